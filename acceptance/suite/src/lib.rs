@@ -1,0 +1,1 @@
+//! End-to-end tests with real terraform, tofu, Kubernetes and Redis.

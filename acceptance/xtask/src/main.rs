@@ -1,0 +1,3 @@
+//! The project's chores: tests, the demo and the testbed.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Specs, quantities, observed state and validation.

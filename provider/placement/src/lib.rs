@@ -1,0 +1,1 @@
+//! Finds a safe layout, or says what to change.

@@ -1,0 +1,1 @@
+//! Compares a cluster with its spec: findings and the next safe steps.
