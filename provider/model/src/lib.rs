@@ -1,1 +1,13 @@
 //! Specs, quantities, observed state and validation.
+//!
+//! Plain data and pure functions: nothing here does I/O or names a Kubernetes or Terraform type.
+//! The doc comment of a spec's field is that attribute's description in the provider schema.
+
+pub mod catalog;
+pub mod cluster;
+pub mod demand;
+pub mod layout;
+pub mod names;
+pub mod problem;
+pub mod quantity;
+pub mod scheduling;

@@ -1,0 +1,124 @@
+//! The arguments of a cluster.
+
+mod parts;
+mod validate;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::layout::Survive;
+use crate::scheduling::{Labels, Toleration};
+pub use parts::*;
+pub use validate::{MAX_REPLICAS_PER_SHARD, MAX_SHARDS};
+
+/// A Redis or Valkey cluster, placed at plan time so that it fits and survives what it is asked to.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ClusterSpec {
+    /// The cluster's name, which its Kubernetes objects start with. Changing it replaces the cluster.
+    pub name: String,
+    /// An existing namespace. Changing it replaces the cluster.
+    #[serde(default = "default_namespace")]
+    pub namespace: String,
+    /// Redis Cluster, a primary with replicas and sentinels, or one member. Changing it replaces the cluster.
+    #[serde(default)]
+    pub mode: Mode,
+    /// The number of shards: 3 by default in cluster mode, otherwise 1.
+    #[serde(default)]
+    pub shards: Option<u32>,
+    /// Replicas beside each primary: 1 by default, and 0 in standalone mode.
+    #[serde(default)]
+    pub replicas_per_shard: Option<u32>,
+    /// The name of the `rediskube_node_pool` to run on. Unset allows every node.
+    #[serde(default)]
+    pub node_pool: Option<String>,
+    /// The name of the `rediskube_zone_spread` to follow.
+    #[serde(default)]
+    pub zone_spread: Option<String>,
+    /// The loss to survive, in place of a `zone_spread`. With neither, `best_effort`.
+    #[serde(default)]
+    pub survive: Option<Survive>,
+    /// Labels that a node must have, beyond those of the pool.
+    #[serde(default)]
+    pub node_selector: Labels,
+    /// Tolerations, beyond those of the pool.
+    #[serde(default)]
+    pub tolerations: Vec<Toleration>,
+    /// The architectures that the image runs on, such as `amd64` and `arm64`. Unset allows all.
+    #[serde(default)]
+    pub architectures: Vec<String>,
+    /// The size of each data member, exporter and sidecars aside.
+    #[serde(default)]
+    pub resources: Resources,
+    /// Each data member's volume.
+    #[serde(default)]
+    pub storage: Storage,
+    /// Where home primaries run, when that differs from the rest.
+    #[serde(default)]
+    pub primary: Position,
+    /// Where the other data members run, when that differs from the rest.
+    #[serde(default)]
+    pub replica: Position,
+    /// The sentinels, in Sentinel mode.
+    #[serde(default)]
+    pub sentinel: Sentinels,
+    /// A Prometheus exporter beside each data member.
+    #[serde(default)]
+    pub exporter: Exporter,
+    /// Labels for every object and pod of the cluster.
+    #[serde(default)]
+    pub labels: Labels,
+    /// Annotations for every pod.
+    #[serde(default)]
+    pub annotations: Labels,
+    /// The priority class of every pod.
+    #[serde(default)]
+    pub priority_class_name: Option<String>,
+    /// `warn` turns a lack of room into a warning and leaves the choice of nodes to the scheduler.
+    #[serde(default)]
+    pub capacity_check: CapacityCheck,
+}
+
+fn default_namespace() -> String {
+    "default".into()
+}
+
+impl ClusterSpec {
+    /// A cluster with every default.
+    pub fn named(name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            namespace: default_namespace(),
+            ..Self::default()
+        }
+    }
+
+    pub fn shard_count(&self) -> u32 {
+        self.shards
+            .unwrap_or(if self.mode == Mode::Cluster { 3 } else { 1 })
+    }
+
+    pub fn replica_count(&self) -> u32 {
+        self.replicas_per_shard
+            .unwrap_or(u32::from(self.mode != Mode::Standalone))
+    }
+
+    pub fn sentinel_count(&self) -> u32 {
+        if self.mode == Mode::Sentinel {
+            self.sentinel.count
+        } else {
+            0
+        }
+    }
+
+    pub fn quorum(&self) -> u32 {
+        self.sentinel.quorum.unwrap_or(self.sentinel.count / 2 + 1)
+    }
+
+    pub fn proxy_count(&self) -> u32 {
+        match &self.sentinel.proxy {
+            Some(proxy) if self.mode == Mode::Sentinel && proxy.enabled => proxy.count,
+            _ => 0,
+        }
+    }
+}

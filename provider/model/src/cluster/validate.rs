@@ -1,0 +1,189 @@
+//! The checks that need nothing but a cluster's arguments.
+
+use super::{ClusterSpec, Mode, Position, Resources};
+use crate::names::{
+    self, MAX_CLUSTER_NAME, check_dns_label, check_dns_name, check_label_key, check_label_value,
+};
+use crate::problem::{Problem, Problems};
+use crate::quantity::Quantity;
+use crate::scheduling::{check_labels, check_tolerations};
+
+pub const MAX_SHARDS: u32 = 1000;
+pub const MAX_REPLICAS_PER_SHARD: u32 = 9;
+const MAX_SENTINELS: u32 = 15;
+/// Below this a server has no room for data beside its own buffers.
+const MIN_DATA_MEMORY: i64 = 32 << 20;
+const MIN_OTHER_MEMORY: i64 = 16 << 20;
+
+impl ClusterSpec {
+    pub fn validate(&self) -> Vec<Problem> {
+        let mut problems = Problems::default();
+        self.check_names(&mut problems);
+        self.check_counts(&mut problems);
+        self.check_positions(&mut problems);
+        self.check_sizes(&mut problems);
+        problems.into_vec()
+    }
+
+    fn check_names(&self, problems: &mut Problems) {
+        problems.check(&["name"], check_dns_label(&self.name, MAX_CLUSTER_NAME));
+        if self.name.starts_with(|c: char| c.is_ascii_digit()) {
+            problems.add(
+                &["name"],
+                "must start with a letter, since it names a Service",
+            );
+        }
+        problems.check(&["namespace"], check_dns_label(&self.namespace, 63));
+        for (path, name) in [
+            (&["priority_class_name"][..], &self.priority_class_name),
+            (&["storage", "class"], &self.storage.class),
+        ] {
+            if let Some(name) = name {
+                problems.check(path, check_dns_name(name));
+            }
+        }
+        check_labels(&["labels"], &self.labels, problems);
+        for (attribute, map) in [("labels", &self.labels), ("annotations", &self.annotations)] {
+            for key in map.keys() {
+                if key.starts_with("rediskube.io/") || key == names::MANAGED_BY_LABEL {
+                    problems.add(&[attribute, key], "the provider sets this key itself");
+                }
+            }
+        }
+        for key in self.annotations.keys() {
+            problems.check(&["annotations", key], check_label_key(key));
+        }
+    }
+
+    fn check_counts(&self, problems: &mut Problems) {
+        let mut within = |path: &[&str], count: u32, least: u32, most: u32| {
+            if !(least..=most).contains(&count) {
+                problems.add(path, format!("must be from {least} to {most}, not {count}"));
+            }
+        };
+        within(&["shards"], self.shard_count(), 1, MAX_SHARDS);
+        within(
+            &["replicas_per_shard"],
+            self.replica_count(),
+            0,
+            MAX_REPLICAS_PER_SHARD,
+        );
+        if self.mode == Mode::Sentinel {
+            within(
+                &["sentinel", "count"],
+                self.sentinel.count,
+                1,
+                MAX_SENTINELS,
+            );
+            within(
+                &["sentinel", "quorum"],
+                self.quorum(),
+                1,
+                self.sentinel.count.max(1),
+            );
+            if let Some(proxy) = &self.sentinel.proxy {
+                within(
+                    &["sentinel", "proxy", "count"],
+                    proxy.count,
+                    1,
+                    MAX_SENTINELS,
+                );
+            }
+        }
+        if self.mode != Mode::Cluster && self.shard_count() > 1 {
+            problems.add(&["shards"], "must be 1 or null outside cluster mode");
+        }
+        if self.mode == Mode::Standalone && self.replica_count() > 0 {
+            problems.add(
+                &["replicas_per_shard"],
+                "must be 0 or null in standalone mode",
+            );
+        }
+    }
+
+    fn check_positions(&self, problems: &mut Problems) {
+        if let Some(spread) = &self.zone_spread {
+            problems.check(&["zone_spread"], check_dns_label(spread, 63));
+            if self.survive.is_some() {
+                problems.add(&["survive"], "set survive or zone_spread, not both");
+            }
+        }
+        for (index, architecture) in self.architectures.iter().enumerate() {
+            problems.check(
+                &["architectures", &index.to_string()],
+                check_label_value(architecture),
+            );
+        }
+        check_position(&[], &self.position(), problems);
+        check_position(&["primary"], &self.primary, problems);
+        check_position(&["replica"], &self.replica, problems);
+        check_position(&["sentinel"], &self.sentinel.position(), problems);
+    }
+
+    fn check_sizes(&self, problems: &mut Problems) {
+        check_resources(&[], &self.resources, MIN_DATA_MEMORY, problems);
+        let proxy = self
+            .sentinel
+            .proxy
+            .as_ref()
+            .map(|proxy| (&["sentinel", "proxy"][..], &proxy.resources));
+        let others = [
+            (&["sentinel"][..], &self.sentinel.resources),
+            (&["exporter"], &self.exporter.resources),
+        ];
+        for (path, resources) in others.into_iter().chain(proxy) {
+            check_resources(path, &resources.into(), MIN_OTHER_MEMORY, problems);
+        }
+        if self.storage.size.units() < 1 << 20 {
+            problems.add(
+                &["storage", "size"],
+                format!("{} is less than 1Mi", self.storage.size),
+            );
+        }
+    }
+}
+
+fn check_position(parent: &[&str], position: &Position, problems: &mut Problems) {
+    let path = |name| [parent, &[name]].concat();
+    if let Some(pool) = &position.node_pool {
+        problems.check(&path("node_pool"), check_dns_label(pool, 63));
+    }
+    if let Some(selector) = &position.node_selector {
+        check_labels(&path("node_selector"), selector, problems);
+    }
+    if let Some(tolerations) = &position.tolerations {
+        check_tolerations(&path("tolerations"), tolerations, problems);
+    }
+}
+
+pub(super) fn check_resources(
+    parent: &[&str],
+    resources: &Resources,
+    least_memory: i64,
+    problems: &mut Problems,
+) {
+    let path = |name| [parent, &["resources", name]].concat();
+    if resources.cpu.millis() <= 0 {
+        problems.add(&path("cpu"), "must be more than zero");
+    }
+    if resources.memory.units() < least_memory {
+        let least = Quantity::from_bytes(least_memory);
+        problems.add(
+            &path("memory"),
+            format!(
+                "{} is too little to start; set at least {least}",
+                resources.memory
+            ),
+        );
+    }
+    if resources
+        .cpu_limit
+        .as_ref()
+        .is_some_and(|limit| *limit < resources.cpu)
+    {
+        problems.add(
+            &path("cpu_limit"),
+            format!("must be at least the request of {}", resources.cpu),
+        );
+    }
+}

@@ -1,0 +1,40 @@
+//! What validation reports.
+
+use std::fmt;
+
+/// One fault in a spec.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    /// From the resource down: attribute names, list positions and map keys.
+    pub path: Vec<String>,
+    pub message: String,
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.path.join("."), self.message)
+    }
+}
+
+/// Collects every fault, so that one run shows them all.
+#[derive(Debug, Default)]
+pub struct Problems(Vec<Problem>);
+
+impl Problems {
+    pub fn add(&mut self, path: &[&str], message: impl Into<String>) {
+        self.0.push(Problem {
+            path: path.iter().map(|step| (*step).to_owned()).collect(),
+            message: message.into(),
+        });
+    }
+
+    pub fn check(&mut self, path: &[&str], verdict: Result<(), String>) {
+        if let Err(message) = verdict {
+            self.add(path, message);
+        }
+    }
+
+    pub fn into_vec(self) -> Vec<Problem> {
+        self.0
+    }
+}
