@@ -6,6 +6,7 @@
 pub mod catalog;
 pub mod cluster;
 pub mod demand;
+pub mod inventory;
 pub mod layout;
 pub mod names;
 pub mod problem;
