@@ -1,1 +1,26 @@
-//! End-to-end tests with real terraform, tofu, Kubernetes and Redis.
+//! Helpers for end-to-end tests. They panic, with all that they know, where a test should fail.
+//!
+//! ```no_run
+//! use rediskube_acceptance::{Cli, scenario};
+//!
+//! scenario("three-zones").run(|bed| {
+//!     let root = bed.root(Cli::Terraform, r#"resource "rediskube_cluster" "c" { name = "c" }"#);
+//!     root.apply().succeeds();
+//!     root.plan().is_empty_plan();
+//!     assert_eq!(bed.list("pods").len(), 6);
+//! });
+//! ```
+
+mod process;
+mod setup;
+mod terraform;
+mod testbed;
+mod wait;
+
+pub use nix::sys::signal::Signal;
+pub use process::{Outcome, Running, run, spawn};
+pub use rediskube_testbed::{API_SERVER, paths, tools};
+pub use setup::{Setup, empty, scenario, scenario_file};
+pub use terraform::{Cli, Root};
+pub use testbed::Testbed;
+pub use wait::{eventually, wait_for, wait_until};

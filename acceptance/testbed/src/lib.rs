@@ -1,1 +1,25 @@
-//! A real Kubernetes control plane with pods as local processes.
+//! A real Kubernetes control plane, with pods as local processes.
+//!
+//! A testbed lives in user, process, mount and network namespaces of its own. So it needs no
+//! privileges, has no route out, can use fixed ports and paths, and leaves nothing behind.
+
+pub mod cli;
+pub mod control;
+pub mod paths;
+pub mod tools;
+
+mod control_plane;
+mod daemon;
+mod environment;
+mod isolation;
+#[expect(dead_code, reason = "only the node agent connects pods")]
+mod network;
+mod options;
+mod pki;
+mod scenario;
+mod storage;
+mod store;
+mod supervisor;
+
+pub use control_plane::{API_SERVER, connect};
+pub use options::Options;

@@ -1,0 +1,175 @@
+//! A test's handle on the testbed that it runs in.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use rediskube_testbed::control::{self, Order};
+use rediskube_testbed::paths;
+use serde_json::{Value, json};
+use tokio::runtime::Runtime;
+
+use crate::process::{self, Outcome};
+use crate::terraform::{Cli, Root};
+
+pub struct Testbed {
+    runtime: Runtime,
+    client: kube::Client,
+}
+
+impl Testbed {
+    pub(crate) fn connect() -> Self {
+        fs::create_dir_all(paths::state("home")).expect("to be inside a testbed");
+        let runtime = Runtime::new().expect("an async runtime");
+        let client = runtime
+            .block_on(rediskube_testbed::connect())
+            .expect("a Kubernetes client");
+        Self { runtime, client }
+    }
+
+    /// A new, empty folder that goes with the testbed.
+    pub fn folder(&self) -> PathBuf {
+        tempfile::tempdir_in(paths::STATE)
+            .expect("a new folder")
+            .keep()
+    }
+
+    /// A new root module with this `main.tf`, after `init`.
+    #[track_caller]
+    pub fn root(&self, cli: Cli, hcl: &str) -> Root {
+        let root = self.empty_root(cli);
+        root.write(hcl).init().succeeds();
+        root
+    }
+
+    /// A copy of a root module under `examples/`, after `init`.
+    #[track_caller]
+    pub fn example(&self, cli: Cli, name: &str) -> Root {
+        // All are copied, since an example may use a module beside it.
+        let copy = self.folder();
+        copy_sources(&paths::workspace().join("examples"), &copy).expect("a copy of the examples");
+        let root = Root::new(cli, copy.join(name));
+        root.init().succeeds();
+        root
+    }
+
+    /// A new root module with no files.
+    pub fn empty_root(&self, cli: Cli) -> Root {
+        Root::new(cli, self.folder())
+    }
+
+    /// The provider's binary, run as a command.
+    pub fn provider(&self, args: &[&str]) -> Outcome {
+        process::run(Command::new(paths::PROVIDER).args(args))
+    }
+
+    pub fn kubectl(&self, args: &[&str]) -> Outcome {
+        process::run(Command::new("kubectl").args(args))
+    }
+
+    /// `kubectl get WORDS -o json`, such as `get("node cache-1")` or `get("secret x -n apps")`.
+    #[track_caller]
+    pub fn get(&self, words: &str) -> Value {
+        let args: Vec<_> = ["get", "-o", "json"]
+            .into_iter()
+            .chain(words.split_whitespace())
+            .collect();
+        self.kubectl(&args).succeeds().json()
+    }
+
+    /// The items of `kubectl get WORDS -o json`, such as `list("pods,pvc -l app=x")`.
+    #[track_caller]
+    pub fn list(&self, words: &str) -> Vec<Value> {
+        serde_json::from_value(self.get(words)["items"].take()).expect("a list")
+    }
+
+    /// `kubectl apply` of YAML or JSON.
+    #[track_caller]
+    pub fn apply(&self, manifest: &str) {
+        let file = self.file(manifest);
+        self.kubectl(&["apply", "-f", &file.to_string_lossy()])
+            .succeeds();
+    }
+
+    /// Creates objects as a scenario file does: with their status, and pods that only hold room.
+    #[track_caller]
+    pub fn load(&self, objects: &[Value]) {
+        let list = json!({"apiVersion": "v1", "kind": "List", "items": objects});
+        self.order(Order::Load(self.file(&list.to_string())));
+    }
+
+    /// Reads an API path, or `None` if nothing is there. It is far cheaper than kubectl in a loop.
+    #[track_caller]
+    pub fn read(&self, path: &str) -> Option<Value> {
+        let request = http::Request::get(path)
+            .body(Vec::new())
+            .expect("a valid path");
+        match self.block_on(self.client.request(request)) {
+            Ok(value) => Some(value),
+            Err(kube::Error::Api(status)) if status.code == 404 => None,
+            Err(error) => panic!("cannot read {path}: {error}"),
+        }
+    }
+
+    /// A client with the administrator's rights, to use in [`Self::block_on`].
+    pub fn client(&self) -> kube::Client {
+        self.client.clone()
+    }
+
+    pub fn block_on<T>(&self, future: impl Future<Output = T>) -> T {
+        self.runtime.block_on(future)
+    }
+
+    #[track_caller]
+    pub(crate) fn order(&self, order: Order) {
+        if let Err(error) = control::send(&order) {
+            panic!("{order:?} failed: {error:#}");
+        }
+    }
+
+    fn file(&self, contents: &str) -> PathBuf {
+        let file = self.folder().join("objects.yaml");
+        fs::write(&file, contents).expect("a writable folder");
+        file
+    }
+
+    /// What a person would look at first after a failure.
+    pub(crate) fn report(&self) -> String {
+        let kubectl = |line: &str| self.kubectl(&line.split(' ').collect::<Vec<_>>()).stdout;
+        let head = |text: String| text.lines().take(40).collect::<Vec<_>>().join("\n");
+        let mut report = format!(
+            "--- pods\n{}\n--- warnings\n{}\n",
+            head(kubectl("get pods -A -o wide")),
+            head(kubectl("get events -A --field-selector type=Warning")),
+        );
+        let pods = self.read("/api/v1/pods?limit=20").unwrap_or_default();
+        for pod in pods["items"].as_array().into_iter().flatten() {
+            let text = |field: &str| pod["metadata"][field].as_str().unwrap_or_default();
+            let (namespace, name) = (text("namespace"), text("name"));
+            if pod["status"]["containerStatuses"].is_array() {
+                let log = kubectl(&format!(
+                    "logs -n {namespace} {name} --all-containers --tail=15"
+                ));
+                report += &format!("--- log of {name}\n{log}");
+            }
+        }
+        report
+    }
+}
+
+/// Copies a tree without the hidden files and state that running Terraform in it may have left.
+fn copy_sources(from: &std::path::Path, to: &std::path::Path) -> std::io::Result<()> {
+    fs::create_dir_all(to)?;
+    for entry in fs::read_dir(from)? {
+        let name = entry?.file_name();
+        let text = name.to_string_lossy();
+        if text.starts_with('.') || text.contains(".tfstate") {
+            continue;
+        }
+        match from.join(&name) {
+            folder if folder.is_dir() => copy_sources(&folder, &to.join(&name))?,
+            file => drop(fs::copy(file, to.join(&name))?),
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,75 @@
+//! Orders to a running testbed, one line of JSON each way over a Unix socket.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::IpAddr;
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt};
+use tokio::net::UnixListener;
+
+use crate::paths;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Order {
+    /// Creates the objects of a scenario file.
+    Load(PathBuf),
+    /// Cuts the power of these nodes at the same moment.
+    StopNodes(Vec<String>),
+    StartNodes(Vec<String>),
+    /// Cuts the power of every running node, then restores it.
+    PowerCycle,
+    /// Sends SIGKILL to a container's main process.
+    KillContainer {
+        namespace: String,
+        pod: String,
+        container: String,
+    },
+    /// Keeps a pod's address for the next pod of this name to start, which waits until it is free.
+    ReserveAddress {
+        namespace: String,
+        pod: String,
+        address: IpAddr,
+    },
+}
+
+type Answer = Result<(), String>;
+
+fn socket() -> PathBuf {
+    paths::state("control.sock")
+}
+
+/// Returns once the order has been carried out. The caller must be inside the testbed.
+pub fn send(order: &Order) -> Result<()> {
+    let mut stream = UnixStream::connect(socket()).context("cannot reach the testbed")?;
+    writeln!(stream, "{}", serde_json::to_string(order)?)?;
+    let mut line = String::new();
+    BufReader::new(stream).read_line(&mut line)?;
+    let answer: Answer = serde_json::from_str(&line).context("the testbed did not answer")?;
+    answer.map_err(anyhow::Error::msg)
+}
+
+/// Carries out orders, one at a time.
+pub(crate) fn serve<F>(obey: impl Fn(Order) -> F + Send + Sync + 'static) -> Result<()>
+where
+    F: Future<Output = Result<()>> + Send,
+{
+    let listener = UnixListener::bind(socket())?;
+    tokio::spawn(async move {
+        while let Ok((stream, _)) = listener.accept().await {
+            let mut stream = tokio::io::BufReader::new(stream);
+            let mut line = String::new();
+            let done = async {
+                stream.read_line(&mut line).await?;
+                obey(serde_json::from_str(&line)?).await
+            };
+            let answer: Answer = done.await.map_err(|error| format!("{error:#}"));
+            let _ = stream
+                .write_all(format!("{}\n", serde_json::json!(answer)).as_bytes())
+                .await;
+        }
+    });
+    Ok(())
+}

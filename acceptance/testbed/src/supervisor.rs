@@ -1,0 +1,69 @@
+//! The third stage: starts everything in order, and ends when the command or a server does.
+
+use std::io::Write;
+
+use anyhow::{Context, Result, bail};
+use kube::Client;
+
+use crate::control::{self, Order};
+use crate::control_plane::ControlPlane;
+use crate::network::{self, Subnet};
+use crate::options::{Launch, Options};
+use crate::{daemon, environment, isolation, pki, scenario, storage, tools};
+
+pub(crate) fn supervise(launch: &Launch) -> Result<i32> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let (failures, mut failed) = tokio::sync::mpsc::unbounded_channel();
+    let control_plane = ControlPlane { failures };
+    let result = runtime.block_on(async {
+        tokio::select! {
+            result = run(launch, &control_plane) => result,
+            Some(failure) = failed.recv() => Err(failure),
+        }
+    });
+    // The kernel cleans up when init ends; unwinding the tasks would only be slower.
+    std::mem::forget(runtime);
+    result
+}
+
+async fn run(launch: &Launch, control_plane: &ControlPlane) -> Result<i32> {
+    start(&launch.options, control_plane).await?;
+    if launch.command.is_empty() {
+        // This fails, and so ends the testbed, if `up` was interrupted.
+        writeln!(std::io::stdout(), "{}", daemon::READY)?;
+        return std::future::pending().await;
+    }
+    let status = tokio::process::Command::from(environment::command(&launch.command)?)
+        .status()
+        .await;
+    status
+        .map(isolation::exit_code)
+        .with_context(|| format!("cannot run {}", launch.command[0]))
+}
+
+async fn start(options: &Options, control_plane: &ControlPlane) -> Result<()> {
+    tools::check()?;
+    let objects = options
+        .nodes
+        .as_deref()
+        .map(scenario::read)
+        .transpose()?
+        .unwrap_or_default();
+    let subnet = Subnet { ipv6: options.ipv6 };
+    network::start_loopback()?;
+    pki::generate()?;
+    environment::prepare()?;
+
+    let client = control_plane.start_api_server(subnet).await?;
+    scenario::load(&client, objects).await?;
+    storage::start(client.clone()).await?;
+    control_plane.start_controllers(&client, false).await?;
+    control::serve(move |order| obey(order, client.clone()))
+}
+
+async fn obey(order: Order, client: Client) -> Result<()> {
+    match order {
+        Order::Load(file) => scenario::load(&client, scenario::read(&file)?).await,
+        _ => bail!("this testbed has no node agent"),
+    }
+}
