@@ -1,1 +1,3 @@
 //! Reads and changes Kubernetes and Redis.
+
+pub mod connection;
