@@ -1,0 +1,13 @@
+//! A Terraform and OpenTofu provider that runs Redis and Valkey on Kubernetes.
+
+pub mod cli;
+pub mod session;
+pub mod typed;
+
+use rediskube_plugin::Plugin;
+use typed::Registry;
+
+/// Everything that the provider offers.
+pub fn plugin() -> Plugin {
+    Registry::default().finish()
+}

@@ -1,0 +1,290 @@
+//! A typed resource as the protocol wants it, within Terraform's rules for a valid plan.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use async_trait::async_trait;
+use rediskube_plugin::provider::{self as wire, Block, ImportKey};
+use rediskube_plugin::{Call, Schema, Value};
+use serde_json::json;
+
+use super::shape::Shape;
+use super::{Change, Config, Context, Diagnostic, Plan, Resource, Result, State, schema};
+use crate::session::Session;
+
+pub struct Adapter<R: Resource> {
+    shape: Shape<R::Args, R::Outputs>,
+    identity: Schema,
+    session: Arc<Session>,
+    /// Only the process that makes the first plan refreshes; the one that applies never does.
+    has_refreshed: AtomicBool,
+}
+
+impl<R: Resource> Adapter<R> {
+    pub fn new(session: Arc<Session>) -> Self {
+        let mut shape = Shape::new();
+        shape.schema.version = R::VERSION;
+        shape.allow_stored_defaults();
+        let identity = schema::arguments(&schema::json_schema::<R::Identity>());
+        Self {
+            shape,
+            identity,
+            session,
+            has_refreshed: AtomicBool::new(false),
+        }
+    }
+
+    fn state(&self, object: &Value) -> Result<State<R>> {
+        Ok(State {
+            args: self.shape.args(object)?,
+            outputs: self.shape.stored_outputs(object)?,
+        })
+    }
+
+    fn config(&self, config: &Value) -> Result<Config<R::Args>> {
+        self.shape.config(config)?.validated(R::validate)
+    }
+
+    /// The arguments whose meaning differs from the prior state's, or is unknown.
+    fn changed(&self, prior: &Value, state: &State<R>, config: &Value) -> Vec<&str> {
+        let is_left_to_us = |name| self.shape.open_outputs(config).any(|output| output == name);
+        let differs = |name: &str| {
+            self.shape
+                .differs(prior, &state.args, name, config.get(name))
+        };
+        (self.shape.arguments.iter())
+            .filter(|name| !is_left_to_us(*name) && differs(name))
+            .map(String::as_str)
+            .collect()
+    }
+
+    fn planned(&self, prior: &Value, config: &Value, changed: &[&str], plan: &Plan) -> Value {
+        let mut planned = config.clone();
+        // The plan at apply must repeat what the first one knew, so another spelling may only be
+        // passed over by a first plan, and by one that leads to no apply.
+        let is_at_rest =
+            plan.keeps && changed.is_empty() && self.has_refreshed.load(Ordering::Relaxed);
+        let may_keep = |name: &str| match (config.get(name).is_null(), prior.get(name).is_null()) {
+            (true, was_null) => was_null || self.shape.is_computed(name),
+            (false, was_null) => !was_null,
+        };
+        let keeps_all = is_at_rest
+            && self.shape.arguments.iter().all(|name| may_keep(name))
+            && (plan.known.iter()).all(|(name, value)| {
+                Value::from(value.clone()).to_json() == prior.get(name).to_json()
+            });
+        if keeps_all {
+            return prior.clone();
+        }
+        for name in &self.shape.arguments {
+            if config.get(name).is_null() && may_keep(name) && !changed.contains(&name.as_str()) {
+                planned.set(name, prior.get(name).clone());
+            }
+        }
+        for name in self.shape.open_outputs(config) {
+            let value = match plan.known.get(name.as_str()) {
+                Some(value) => value.clone().into(),
+                None if plan.keeps && !prior.is_null() => prior.get(name).clone(),
+                None => Value::Unknown,
+            };
+            planned.set(name, value);
+        }
+        planned
+    }
+
+    async fn plan_change(
+        &self,
+        cx: &Context,
+        prior: &Value,
+        mut written: Value,
+    ) -> Result<(Value, Vec<&str>)> {
+        let state = (!prior.is_null()).then(|| self.state(prior)).transpose()?;
+        if let (Some(state), Value::Null) = (&state, &written) {
+            R::plan_delete(cx, state).await?;
+            return Ok((Value::Null, Vec::new()));
+        }
+        let config = self.config(&written)?;
+        self.shape.schema.clear_write_only(&mut written);
+        let changed = state
+            .as_ref()
+            .map(|state| self.changed(prior, state, &written))
+            .unwrap_or_default();
+        let replaced_by: Vec<_> = changed
+            .iter()
+            .copied()
+            .filter(|name| R::REPLACED_BY.contains(name))
+            .collect();
+        let plan = match &state {
+            Some(state) if !replaced_by.is_empty() => {
+                R::plan_delete(cx, state).await.map(|()| Plan::unknown())?
+            }
+            prior => {
+                let changed = prior.is_none() || !changed.is_empty();
+                R::plan(
+                    cx,
+                    Change {
+                        prior: prior.as_ref(),
+                        config: &config,
+                        changed,
+                    },
+                )
+                .await?
+            }
+        };
+        let is_output = |name: &&str| self.shape.outputs.iter().any(|output| output == name);
+        assert!(
+            plan.known.keys().all(is_output),
+            "a plan names an output that does not exist"
+        );
+        Ok((self.planned(prior, &written, &changed, &plan), replaced_by))
+    }
+
+    async fn applying<T>(cx: &Context, work: impl Future<Output = Result<T>>) -> Result<T> {
+        if R::STOPS_ITSELF {
+            work.await
+        } else {
+            cx.until_cancelled(work).await
+        }
+    }
+
+    async fn apply_change(
+        &self,
+        cx: &Context,
+        prior: Value,
+        mut planned: Value,
+        config: &Value,
+    ) -> Result<Value> {
+        if planned.is_null() {
+            Self::applying(cx, R::delete(cx, &self.state(&prior)?)).await?;
+            return Ok(Value::Null);
+        }
+        let args = self.config(config)?.into_known()?;
+        let outputs = if prior.is_null() {
+            Self::applying(cx, R::create(cx, &args)).await?
+        } else {
+            let mut state = self.state(&prior)?;
+            if let Err(failure) = Self::applying(cx, R::update(cx, &mut state, &args)).await {
+                failure
+                    .0
+                    .into_iter()
+                    .for_each(|error| cx.call.report(error));
+                return Ok(self.shape.store(prior, &state.args, &state.outputs));
+            }
+            state.outputs
+        };
+        let outputs = Value::from(json!(outputs));
+        for name in &self.shape.outputs {
+            if !planned.get(name).is_known() {
+                planned.set(name, outputs.get(name).clone());
+            }
+        }
+        Ok(planned)
+    }
+
+    async fn import_args(&self, cx: &Context, key: ImportKey) -> Result<R::Args> {
+        let identity = match key {
+            ImportKey::Id(id) => id.trim().parse(),
+            ImportKey::Identity(value) => {
+                serde_json::from_value(value.to_json()).map_err(|error| error.to_string())
+            }
+        };
+        match identity {
+            Ok(identity) => R::import(cx, identity).await,
+            Err(cause) => {
+                Err(not_importable(&cause, &R::import_ids(cx).await.unwrap_or_default()).into())
+            }
+        }
+    }
+}
+
+/// The error for an import that finds nothing, with the ids that would do.
+pub fn not_importable(cause: &str, ids: &[String]) -> Diagnostic {
+    let detail = match ids {
+        [] => format!("{cause}. Nothing of this kind was found."),
+        ids => format!("{cause}. These exist:\n  {}", ids.join("\n  ")),
+    };
+    Diagnostic::error("Cannot import", detail)
+}
+
+impl<R: Resource> Block for Adapter<R> {
+    fn schema(&self) -> &Schema {
+        &self.shape.schema
+    }
+
+    fn validate(&self, config: &Value) -> Result<()> {
+        self.config(config).map(drop)
+    }
+}
+
+#[async_trait]
+impl<R: Resource> wire::Resource for Adapter<R> {
+    fn identity_schema(&self) -> &Schema {
+        &self.identity
+    }
+
+    fn identity(&self, state: &Value) -> Option<Value> {
+        let args = self.shape.args(state).ok().filter(|_| !state.is_null())?;
+        Some(json!(R::identity(&args)).into())
+    }
+
+    fn upgrade(&self, version: i64, stored: serde_json::Value) -> Result<serde_json::Value> {
+        R::upgrade(version, stored)
+    }
+
+    async fn read(&self, call: &Call, stored: wire::State) -> Result<wire::State> {
+        self.has_refreshed.store(true, Ordering::Relaxed);
+        if self.session.connection().is_none() {
+            return Ok(stored);
+        }
+        let cx = Context::new(&self.session, call);
+        let value = match cx
+            .until_cancelled(R::read(&cx, self.state(&stored.value)?))
+            .await?
+        {
+            Some(state) => self.shape.store(stored.value, &state.args, &state.outputs),
+            None => Value::Null,
+        };
+        Ok(wire::State { value, ..stored })
+    }
+
+    async fn plan(&self, call: &Call, prior: wire::State, config: Value) -> Result<wire::Plan> {
+        let cx = Context::new(&self.session, call);
+        let (value, replaced_by) = cx
+            .until_cancelled(self.plan_change(&cx, &prior.value, config))
+            .await?;
+        let requires_replace = replaced_by
+            .iter()
+            .map(|name| vec![(*name).to_owned()])
+            .collect();
+        Ok(wire::Plan {
+            state: wire::State { value, ..prior },
+            requires_replace,
+        })
+    }
+
+    async fn apply(
+        &self,
+        call: &Call,
+        prior: Value,
+        planned: wire::State,
+        config: Value,
+    ) -> Result<wire::State> {
+        let cx = Context::new(&self.session, call);
+        let value = self
+            .apply_change(&cx, prior, planned.value, &config)
+            .await?;
+        Ok(wire::State { value, ..planned })
+    }
+
+    async fn import(&self, call: &Call, key: ImportKey) -> Result<wire::State> {
+        let cx = Context::new(&self.session, call);
+        let args = cx.until_cancelled(self.import_args(&cx, key)).await?;
+        let value = self
+            .shape
+            .store(Value::Map([].into()), &args, &R::Outputs::default());
+        Ok(wire::State {
+            value,
+            private: Vec::new(),
+        })
+    }
+}
