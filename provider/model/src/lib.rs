@@ -3,12 +3,21 @@
 //! Plain data and pure functions: nothing here does I/O or names a Kubernetes or Terraform type.
 //! The doc comment of a spec's field is that attribute's description in the provider schema.
 
+pub mod acl;
 pub mod catalog;
 pub mod cluster;
+pub mod config;
+pub mod credentials;
 pub mod demand;
+pub mod digest;
 pub mod inventory;
 pub mod layout;
 pub mod names;
+pub mod observed;
 pub mod problem;
 pub mod quantity;
+pub mod record;
 pub mod scheduling;
+pub mod slots;
+pub mod step;
+pub mod version;

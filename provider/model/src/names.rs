@@ -11,6 +11,13 @@ pub const SHARD_LABEL: &str = "rediskube.io/shard";
 /// The member's full name.
 pub const MEMBER_LABEL: &str = "rediskube.io/member";
 
+/// On a pod: a digest of the settings that only a restart can change.
+pub const REVISION_ANNOTATION: &str = "rediskube.io/revision";
+
+pub const REDIS_PORT: u16 = 6379;
+pub const BUS_PORT: u16 = 16379;
+pub const SENTINEL_PORT: u16 = 26379;
+
 pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
 pub const LEGACY_ZONE_LABEL: &str = "failure-domain.beta.kubernetes.io/zone";
 pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
@@ -23,6 +30,35 @@ pub const MAX_CLUSTER_NAME: usize = 40;
 /// The label, with the value `true`, that a pool of `node_names` puts on its nodes.
 pub fn pool_label(pool: &str) -> String {
     format!("pool.rediskube.io/{pool}")
+}
+
+/// The headless Service under which every member has a name, ready or not.
+pub fn members_service(cluster: &str) -> String {
+    format!("{cluster}-members")
+}
+
+/// The Secret that clients read, when the provider keeps the password.
+pub fn client_secret(cluster: &str) -> String {
+    format!("{cluster}-auth")
+}
+
+/// The Secret with the logins of the provider and of replication.
+pub fn internal_secret(cluster: &str) -> String {
+    format!("{cluster}-internal")
+}
+
+/// The ConfigMap with the scripts and the list of members.
+pub fn shared_config_map(cluster: &str) -> String {
+    format!("{cluster}-scripts")
+}
+
+/// The ConfigMap with the record, and the Lease.
+pub fn record(cluster: &str) -> String {
+    format!("{cluster}-record")
+}
+
+pub fn disruption_budget(cluster: &str, group: &str) -> String {
+    format!("{cluster}-{group}")
 }
 
 pub fn check_dns_label(text: &str, max_length: usize) -> Result<(), String> {

@@ -1,7 +1,10 @@
 //! The arguments of a cluster.
 
 mod parts;
+mod server;
 mod validate;
+
+use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -9,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::layout::Survive;
 use crate::scheduling::{Labels, Toleration};
 pub use parts::*;
+pub use server::*;
 pub use validate::{MAX_REPLICAS_PER_SHARD, MAX_SHARDS};
 
 /// A Redis or Valkey cluster, placed at plan time so that it fits and survives what it is asked to.
@@ -77,6 +81,33 @@ pub struct ClusterSpec {
     /// `warn` turns a lack of room into a warning and leaves the choice of nodes to the scheduler.
     #[serde(default)]
     pub capacity_check: CapacityCheck,
+    /// The server to run.
+    #[serde(default)]
+    pub engine: Engine,
+    /// The tag of the engine's official image. Unset takes the provider's default when the cluster is created, and keeps it.
+    #[serde(default)]
+    pub version: Option<String>,
+    /// Any image that holds the server, its CLI and a POSIX shell, in place of `version`.
+    #[serde(default)]
+    pub image: Option<String>,
+    /// Server settings, as in `redis.conf`. They are changed live where the server allows it.
+    #[serde(default)]
+    pub config: BTreeMap<String, String>,
+    /// The default user's password.
+    #[serde(default)]
+    pub auth: Auth,
+    /// Further users.
+    #[serde(default)]
+    pub acl: Acl,
+    /// Refuses to destroy or replace the cluster until an apply has set it to false.
+    #[serde(default)]
+    pub deletion_protection: bool,
+    /// Lets apply mend the cluster even where that discards data. Set it for one apply, when an error asks for it.
+    #[serde(default)]
+    pub accept_data_loss: bool,
+    /// How long each operation may take.
+    #[serde(default)]
+    pub timeouts: Timeouts,
 }
 
 fn default_namespace() -> String {

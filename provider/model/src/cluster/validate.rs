@@ -22,6 +22,7 @@ impl ClusterSpec {
         self.check_counts(&mut problems);
         self.check_positions(&mut problems);
         self.check_sizes(&mut problems);
+        self.check_server(&mut problems);
         problems.into_vec()
     }
 
@@ -118,6 +119,20 @@ impl ClusterSpec {
         check_position(&["primary"], &self.primary, problems);
         check_position(&["replica"], &self.replica, problems);
         check_position(&["sentinel"], &self.sentinel.position(), problems);
+    }
+
+    fn check_server(&self, problems: &mut Problems) {
+        self.check_image(problems);
+        self.check_config(problems);
+        self.check_logins(problems);
+        let timeouts = &self.timeouts;
+        for (name, text) in [
+            ("create", &timeouts.create),
+            ("update", &timeouts.update),
+            ("delete", &timeouts.delete),
+        ] {
+            problems.check(&["timeouts", name], super::parse_duration(text).map(drop));
+        }
     }
 
     fn check_sizes(&self, problems: &mut Problems) {

@@ -1,0 +1,173 @@
+//! A cluster's passwords, and how the clients' one is rotated.
+
+use std::collections::BTreeMap;
+
+use crate::acl::{self, ADMIN_USER, DEFAULT_USER, EXPORTER_USER, User, Users};
+use crate::cluster::{ClusterSpec, Password};
+use crate::digest::sha256_hex;
+
+const EVERYTHING: &str = "~* &* +@all";
+/// With no password to keep them out, a stray sentinel or replica could otherwise take a member over.
+const NO_REPLICATION: &str = "-replicaof -slaveof -psync -sync -failover";
+const EXPORTER_RULES: &str = "-@all +@connection +info +config|get +cluster|info +cluster|slots +cluster|nodes \
+                              +slowlog +latency +memory +command";
+
+/// What the internal Secret holds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Credentials {
+    pub admin: Password,
+    pub replication: Password,
+    pub exporter: Password,
+    /// The default user's password.
+    pub client: Password,
+    /// The `password_wo_version` under which `client` was taken.
+    pub client_version: Option<u32>,
+    /// The hash of the password before it, while that still works.
+    pub previous_hash: Option<String>,
+}
+
+/// What the Secrets and ConfigMaps that the spec names hold now.
+#[derive(Clone, Debug, Default)]
+pub struct Supplied {
+    pub password: Option<Password>,
+    pub user_passwords: BTreeMap<String, Password>,
+    pub file_users: Users,
+}
+
+impl Credentials {
+    /// `published` is the password that clients were given, should only the internal Secret be lost.
+    pub fn new(
+        spec: &ClusterSpec,
+        supplied: &Supplied,
+        published: Option<Password>,
+        mut generate: impl FnMut() -> Password,
+    ) -> Self {
+        let given = supplied
+            .password
+            .clone()
+            .or_else(|| spec.auth.password_wo.clone())
+            .or(published);
+        Self {
+            admin: generate(),
+            replication: generate(),
+            exporter: generate(),
+            client: given.unwrap_or_else(generate),
+            client_version: spec.auth.password_wo_version,
+            previous_hash: None,
+        }
+    }
+
+    /// The first half of a rotation: the new password works beside the old one.
+    pub fn rotated(
+        &self,
+        spec: &ClusterSpec,
+        supplied: &Supplied,
+        generate: impl FnOnce() -> Password,
+    ) -> Self {
+        let version = spec.auth.password_wo_version;
+        let client = match (&supplied.password, &spec.auth.password_wo) {
+            (Some(password), _) => password.clone(),
+            _ if version == self.client_version => self.client.clone(),
+            (None, Some(password)) => password.clone(),
+            (None, None) if version.is_some() => generate(),
+            (None, None) => self.client.clone(),
+        };
+        let replaced = (client != self.client).then(|| sha256_hex(self.client.expose()));
+        Self {
+            client,
+            client_version: version,
+            previous_hash: replaced.or_else(|| self.previous_hash.clone()),
+            ..self.clone()
+        }
+    }
+
+    /// The second half, once every server and the clients' Secret have the new password.
+    pub fn settled(&self, spec: &ClusterSpec) -> Self {
+        let previous_hash = self
+            .previous_hash
+            .clone()
+            .filter(|_| spec.auth.keep_previous);
+        Self {
+            previous_hash,
+            ..self.clone()
+        }
+    }
+
+    /// Every user but the shard's replication user.
+    pub fn users(&self, spec: &ClusterSpec, supplied: &Supplied) -> Users {
+        let mut users = supplied.file_users.clone();
+        for (name, declared) in &spec.acl.users {
+            let user = User::new(&declared.rules);
+            let password = supplied.user_passwords.get(name);
+            users.insert(
+                name.clone(),
+                password.into_iter().fold(user, User::with_password),
+            );
+        }
+        let default = users
+            .entry(DEFAULT_USER.into())
+            .or_insert_with(|| User::new(EVERYTHING));
+        default.needs_no_password = !spec.auth.enabled;
+        if spec.auth.enabled {
+            default
+                .password_hashes
+                .insert(sha256_hex(self.client.expose()));
+            default.password_hashes.extend(self.previous_hash.clone());
+        } else {
+            default.password_hashes.clear();
+            default
+                .rules
+                .extend(NO_REPLICATION.split(' ').map(str::to_owned));
+        }
+        users.insert(
+            ADMIN_USER.into(),
+            User::new(EVERYTHING).with_password(&self.admin),
+        );
+        users.insert(
+            EXPORTER_USER.into(),
+            User::new(EXPORTER_RULES).with_password(&self.exporter),
+        );
+        acl::stamp(users)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn accepted(credentials: &Credentials, spec: &ClusterSpec) -> Vec<&'static str> {
+        let hashes = &credentials.users(spec, &Supplied::default())[DEFAULT_USER].password_hashes;
+        ["old", "new", "generated"]
+            .into_iter()
+            .filter(|text| hashes.contains(&sha256_hex(text)))
+            .collect()
+    }
+
+    #[test]
+    fn both_passwords_work_until_the_rotation_is_settled() {
+        let (nothing, generate) = (Supplied::default(), || Password::new("generated"));
+        let mut spec = ClusterSpec::named("a");
+        spec.auth.password_wo = Some(Password::new("old"));
+        let first = Credentials::new(&spec, &nothing, None, generate);
+
+        spec.auth.password_wo = Some(Password::new("new"));
+        assert_eq!(
+            first.rotated(&spec, &nothing, generate),
+            first,
+            "the version has not changed"
+        );
+        spec.auth.password_wo_version = Some(2);
+        let rotated = first.rotated(&spec, &nothing, generate);
+        assert_eq!(accepted(&rotated, &spec), ["old", "new"]);
+        assert_eq!(rotated.rotated(&spec, &nothing, generate), rotated);
+        assert_eq!(accepted(&rotated.settled(&spec), &spec), ["new"]);
+        spec.auth.keep_previous = true;
+        assert_eq!(accepted(&rotated.settled(&spec), &spec), ["old", "new"]);
+
+        spec.auth.password_wo = None;
+        assert_eq!(
+            accepted(&first.rotated(&spec, &nothing, generate), &spec),
+            ["old", "generated"]
+        );
+    }
+}

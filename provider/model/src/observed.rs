@@ -1,0 +1,224 @@
+//! What one look at Kubernetes and at the servers shows. It holds no secret.
+
+use std::collections::BTreeMap;
+
+use crate::config::Config;
+use crate::layout::MemberId;
+use crate::slots::Slots;
+use crate::version::Version;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Observed {
+    /// One entry for each member in the record.
+    pub members: BTreeMap<MemberId, MemberState>,
+    /// How the objects that all members share differ from the spec.
+    pub shared_drift: Vec<String>,
+    pub logins: Logins,
+    /// Names the set of users that every server should have.
+    pub users_revision: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Logins {
+    #[default]
+    Settled,
+    /// The internal Secret must be written, for this reason.
+    Outdated(String),
+    /// Once every server has its users, the clients' Secret must be written or the previous
+    /// password dropped, for this reason.
+    Unsettled(String),
+    /// A Secret or ConfigMap that the spec names is missing or unusable.
+    Unusable(String),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct MemberState {
+    pub workload: Option<Workload>,
+    /// A digest of the config file in the member's ConfigMap.
+    pub config_revision: Option<String>,
+    pub claim: Option<Claim>,
+    pub pod: Option<Pod>,
+    /// Why it is not running, in Kubernetes' or the container's own words.
+    pub trouble: Option<Trouble>,
+    pub presence: Presence,
+}
+
+/// The member's StatefulSet.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Workload {
+    /// The pod revision of its template.
+    pub revision: String,
+    /// Whether the template still names one node.
+    pub pinned: bool,
+    pub uses_claim: bool,
+    /// How it differs from what the record asks for, the pin aside.
+    pub drift: Option<String>,
+    /// Whether the pod was started from an edit by someone else.
+    pub pod_is_edited: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Claim {
+    pub requested_bytes: i64,
+    pub class: Option<String>,
+    pub bound: bool,
+    /// It outlived an earlier cluster of this name.
+    pub was_kept: bool,
+    /// Its volume is gone.
+    pub lost: bool,
+    pub deleting: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Pod {
+    pub uid: String,
+    pub revision: String,
+    pub node: Option<String>,
+    pub zone: Option<String>,
+    pub address: Option<String>,
+    pub pinned: bool,
+    pub ready: bool,
+    pub deleting: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Trouble {
+    pub kind: TroubleKind,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TroubleKind {
+    /// Admission or a quota refuses the pod.
+    NotCreated,
+    Unschedulable,
+    /// The volume cannot be provisioned, attached or mounted.
+    Volume,
+    /// The registry has no such image, or refuses it.
+    NoSuchImage,
+    ImagePull,
+    /// The container cannot be set up, as when a Secret is missing.
+    ContainerConfig,
+    Crashing,
+    /// The server exits because it cannot load its files.
+    UnreadableData,
+    NodeDown,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Presence {
+    /// No container is running.
+    #[default]
+    Absent,
+    /// A container is running, and its server gave no answer, for this reason.
+    Unreachable(String),
+    Loading,
+    Serving(Box<Server>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Server {
+    pub version: Version,
+    /// Such as `redis 8.8.0`.
+    pub full_version: String,
+    /// `None` on a primary.
+    pub upstream: Option<Upstream>,
+    pub offset: u64,
+    pub keys: u64,
+    /// Memory that the data takes, without the server's own buffers.
+    pub data_bytes: u64,
+    /// False while its files are being written anew, as after a full sync.
+    pub files_are_whole: bool,
+    /// Whether its replication user is on. A member that starts empty keeps it off until it has
+    /// joined, so that a replica that finds it at a known address is not wiped.
+    pub feeds_replicas: bool,
+    /// Without the settings that the provider owns.
+    pub config: Config,
+    /// Why its users or passwords are not the ones that it should have.
+    pub users_drift: Option<String>,
+    /// Each user's rules, with no passwords.
+    pub rules: BTreeMap<String, String>,
+    /// Empty outside cluster mode.
+    pub table: Table,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Upstream {
+    pub host: String,
+    pub link_is_up: bool,
+    /// Whether it has been in sync at any time since it started.
+    pub has_synced: bool,
+    /// Whether a full copy is on its way.
+    pub is_syncing: bool,
+}
+
+/// One server's view of the Redis Cluster.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Table {
+    pub myself: Entry,
+    pub others: Vec<Entry>,
+    pub open: Vec<OpenSlot>,
+    /// `cluster_state:ok`.
+    pub is_ok: bool,
+    /// Whether the server can move slots atomically.
+    pub moves_atomically: bool,
+    /// Whether such a move is under way.
+    pub is_moving: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Entry {
+    pub id: String,
+    /// `None` once another server has answered at its address.
+    pub address: Option<String>,
+    /// The id of the primary that it follows.
+    pub follows: Option<String>,
+    pub epoch: u64,
+    pub slots: Slots,
+    pub is_failing: bool,
+    /// The id is made up until the handshake ends.
+    pub in_handshake: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct OpenSlot {
+    pub slot: u16,
+    pub importing: bool,
+    /// The id of the server at the other end.
+    pub peer: String,
+}
+
+impl MemberState {
+    pub fn server(&self) -> Option<&Server> {
+        match &self.presence {
+            Presence::Serving(server) => Some(server),
+            _ => None,
+        }
+    }
+
+    pub fn address(&self) -> Option<&str> {
+        self.pod.as_ref()?.address.as_deref()
+    }
+
+    pub fn trouble_kind(&self) -> Option<TroubleKind> {
+        self.trouble.as_ref().map(|trouble| trouble.kind)
+    }
+}
+
+impl Observed {
+    pub fn server(&self, member: MemberId) -> Option<&Server> {
+        self.members.get(&member)?.server()
+    }
+
+    pub fn servers(&self) -> impl Iterator<Item = (MemberId, &Server)> {
+        self.members
+            .iter()
+            .filter_map(|(id, state)| Some((*id, state.server()?)))
+    }
+}
+
+impl Table {
+    pub fn entry(&self, id: &str) -> Option<&Entry> {
+        self.others.iter().find(|entry| entry.id == id)
+    }
+}

@@ -1,0 +1,120 @@
+//! Steps: the safe actions from which every change is made.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::layout::MemberId;
+use crate::slots::Slots;
+
+/// Each step can be cut off at any point, and can be repeated.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// Writes the internal Secret, with a new password beside the old one.
+    WriteLogins,
+    /// Gives clients the new password, and drops the old one unless it is to be kept.
+    SettleLogins,
+    /// Writes the objects that all members share.
+    WriteShared,
+    On(MemberId, Action),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Action {
+    /// Writes the member's config file, claim and StatefulSet, pinned to its planned node.
+    Create,
+    /// Writes the StatefulSet with no pin. The pod is left as it is.
+    WriteWorkload,
+    /// Creates the claim, or grows it.
+    WriteClaim,
+    /// Writes the config file and the StatefulSet, then replaces the pod.
+    Restart {
+        pinned: bool,
+    },
+    /// Deletes the claim and the pod, so that the member starts empty.
+    Rebuild,
+    /// Deletes every object of the member, its claim too.
+    Remove,
+    /// Sets these on the server, in order, then writes the config file.
+    Configure(Vec<(String, String)>),
+    WriteUsers,
+    FeedReplicas,
+    Meet(Vec<MemberId>),
+    Forget(Vec<String>),
+    /// Takes slots that nobody serves.
+    Claim(Slots),
+    /// Becomes a replica of this member. Whatever it held is dropped.
+    Follow(MemberId),
+    Promote(Promotion),
+    /// Hands slots, with their keys, to another primary.
+    Move {
+        to: MemberId,
+        slots: Slots,
+        atomically: bool,
+    },
+    /// Drops the marks of slots that are not on their way anywhere.
+    Close(Slots),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Promotion {
+    /// The primary stops taking writes until the replica has them all.
+    Coordinated,
+    /// The primary is gone; the other primaries vote.
+    Forced,
+    /// The primary is gone, and too few primaries are left to vote.
+    Unilateral,
+}
+
+/// How much a change may disturb a cluster, mildest first.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum Disruption {
+    #[default]
+    None,
+    Failover,
+    Restart,
+    Move,
+}
+
+impl fmt::Display for Disruption {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+impl Step {
+    pub fn describe(&self, cluster: &str) -> String {
+        let (member, action) = match self {
+            Self::WriteLogins => return "write the internal Secret".into(),
+            Self::SettleLogins => return "publish the password".into(),
+            Self::WriteShared => return "write the shared objects".into(),
+            Self::On(member, action) => (member.name(cluster), action),
+        };
+        match action {
+            Action::Create => format!("create {member}"),
+            Action::WriteWorkload => format!("write the StatefulSet of {member}"),
+            Action::WriteClaim => format!("write the claim of {member}"),
+            Action::Restart { .. } => format!("restart {member}"),
+            Action::Rebuild => format!("give {member} a new volume"),
+            Action::Remove => format!("remove {member}"),
+            Action::Configure(_) => format!("configure {member}"),
+            Action::WriteUsers => format!("write the users of {member}"),
+            Action::FeedReplicas => format!("let {member} feed replicas"),
+            Action::Meet(peers) => format!("introduce {member} to {} members", peers.len()),
+            Action::Forget(ids) => format!("have {member} forget {} servers", ids.len()),
+            Action::Claim(slots) => format!("give {member} {} slots", slots.len()),
+            Action::Follow(primary) => format!("have {member} follow {}", primary.name(cluster)),
+            Action::Promote(_) => format!("fail over to {member}"),
+            Action::Move { to, slots, .. } => format!(
+                "move {} slots from {member} to {}",
+                slots.len(),
+                to.name(cluster)
+            ),
+            Action::Close(slots) => format!("close {} slots on {member}", slots.len()),
+        }
+    }
+}
