@@ -1,3 +1,5 @@
 //! Reads and changes Kubernetes and Redis.
 
+pub mod catalog;
 pub mod connection;
+pub mod nodes;
