@@ -11,13 +11,17 @@
 //! });
 //! ```
 
+mod clients;
+mod pods;
 mod process;
 mod setup;
 mod terraform;
 mod testbed;
 mod wait;
 
+pub use clients::Endpoint;
 pub use nix::sys::signal::Signal;
+pub use pods::is_ready;
 pub use process::{Outcome, Running, run, spawn};
 pub use rediskube_testbed::{API_SERVER, paths, tools};
 pub use setup::{Setup, empty, scenario, scenario_file};

@@ -112,9 +112,12 @@ impl Setup {
                 .stderr(writer)
                 .spawn()
                 .expect("the testbed's binary, which `cargo build --workspace` makes");
-        let mut finished = false;
+        let (mut finished, mut reason, mut follows_panic) = (false, String::new(), false);
         for line in BufReader::new(reader).split(b'\n').map_while(Result::ok) {
             let line = String::from_utf8_lossy(&line);
+            if std::mem::replace(&mut follows_panic, line.contains(" panicked at ")) {
+                reason = format!(": {line}");
+            }
             match line.strip_suffix(FINISHED) {
                 Some(rest) => {
                     print!("{rest}");
@@ -127,7 +130,7 @@ impl Setup {
         let status = testbed.wait().expect("the testbed's exit status");
         assert!(
             status.success() && finished,
-            "failed in the testbed ({status}): see above"
+            "failed in the testbed ({status}){reason}"
         );
     }
 }

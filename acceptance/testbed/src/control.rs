@@ -27,7 +27,7 @@ pub enum Order {
         pod: String,
         container: String,
     },
-    /// Keeps a pod's address for the next pod of this name to start, which waits until it is free.
+    /// Keeps an address for the next pod of this name to start, which waits until it is free.
     ReserveAddress {
         namespace: String,
         pod: String,

@@ -8,11 +8,11 @@ pub mod control;
 pub mod paths;
 pub mod tools;
 
+mod agent;
 mod control_plane;
 mod daemon;
 mod environment;
 mod isolation;
-#[expect(dead_code, reason = "only the node agent connects pods")]
 mod network;
 mod options;
 mod pki;

@@ -49,6 +49,13 @@ pub(crate) fn snapshot<K>(store: &mut Store<K>) -> Vec<Arc<K>> {
     store.borrow_and_update().values().cloned().collect()
 }
 
+pub(crate) fn find<K>(store: &Store<K>, namespace: &str, name: &str) -> Option<Arc<K>> {
+    store
+        .borrow()
+        .get(&(namespace.into(), name.into()))
+        .cloned()
+}
+
 fn key(object: &impl ResourceExt) -> (String, String) {
     (object.namespace().unwrap_or_default(), object.name_any())
 }

@@ -1,10 +1,12 @@
 //! The third stage: starts everything in order, and ends when the command or a server does.
 
 use std::io::Write;
+use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use kube::Client;
 
+use crate::agent::Agent;
 use crate::control::{self, Order};
 use crate::control_plane::ControlPlane;
 use crate::network::{self, Subnet};
@@ -57,13 +59,32 @@ async fn start(options: &Options, control_plane: &ControlPlane) -> Result<()> {
     let client = control_plane.start_api_server(subnet).await?;
     scenario::load(&client, objects).await?;
     storage::start(client.clone()).await?;
-    control_plane.start_controllers(&client, false).await?;
-    control::serve(move |order| obey(order, client.clone()))
+    let agent = match options.no_agent {
+        true => None,
+        false => Some(Agent::start(client.clone(), subnet, &options.cluster_domain).await?),
+    };
+    control_plane
+        .start_controllers(&client, agent.is_some())
+        .await?;
+    control::serve(move |order| obey(order, client.clone(), agent.clone()))
 }
 
-async fn obey(order: Order, client: Client) -> Result<()> {
+async fn obey(order: Order, client: Client, agent: Option<Arc<Agent>>) -> Result<()> {
+    let agent = || agent.as_ref().context("this testbed has no node agent");
     match order {
         Order::Load(file) => scenario::load(&client, scenario::read(&file)?).await,
-        _ => bail!("this testbed has no node agent"),
+        Order::StopNodes(names) => agent()?.stop_nodes(&names).await,
+        Order::StartNodes(names) => agent()?.start_nodes(&names).await,
+        Order::PowerCycle => agent()?.power_cycle().await,
+        Order::KillContainer {
+            namespace,
+            pod,
+            container,
+        } => agent()?.kill_container(&namespace, &pod, &container).await,
+        Order::ReserveAddress {
+            namespace,
+            pod,
+            address,
+        } => agent()?.reserve_address(&namespace, &pod, address),
     }
 }

@@ -68,7 +68,7 @@ fn both_programs_install_the_provider_from_the_mirror() {
 }
 
 #[test]
-#[should_panic(expected = "failed in the testbed")]
+#[should_panic(expected = "failed in the testbed (exit status: 101): on purpose")]
 fn a_failing_body_fails_its_test() {
     empty().without_agent().run(|_| panic!("on purpose"));
 }

@@ -1,10 +1,14 @@
 //! One bridge with no route out, and a network namespace on it for each pod.
 
+pub(crate) mod dns;
+mod host;
 mod netlink;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use anyhow::{Context, Result};
+
+pub(crate) use host::{Host, Network};
 
 const BRIDGE: &str = "pods";
 
@@ -50,10 +54,4 @@ fn mac(host: u16) -> [u8; 6] {
 
 pub(crate) fn start_loopback() -> Result<()> {
     netlink::set_up("lo").context("cannot bring up the loopback interface")
-}
-
-pub(crate) fn start_bridge(subnet: Subnet) -> Result<()> {
-    netlink::add_bridge(BRIDGE, mac(1))
-        .and_then(|()| netlink::add_address(BRIDGE, subnet.gateway(), subnet.prefix_len()))
-        .context("cannot create a bridge: see \"Requirements\" in docs/testing.md")
 }

@@ -1,0 +1,156 @@
+//! Pods and nodes: looking at them, and doing them harm.
+//!
+//! A pod or claim is named `NAME` in the default namespace, and `NAMESPACE/NAME` elsewhere.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use rediskube_testbed::control::Order;
+use rediskube_testbed::paths;
+use serde_json::Value;
+
+use crate::process::Outcome;
+use crate::testbed::Testbed;
+use crate::wait::eventually;
+
+fn split(name: &str) -> (&str, &str) {
+    name.split_once('/').unwrap_or(("default", name))
+}
+
+fn owned(names: &[impl AsRef<str>]) -> Vec<String> {
+    names.iter().map(|name| name.as_ref().into()).collect()
+}
+
+/// Whether a pod or node has the condition `Ready`.
+pub fn is_ready(object: &Value) -> bool {
+    let mut conditions = object["status"]["conditions"]
+        .as_array()
+        .into_iter()
+        .flatten();
+    conditions.any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
+}
+
+impl Testbed {
+    #[track_caller]
+    fn core_object(&self, plural: &str, name: &str) -> Value {
+        let (namespace, name) = split(name);
+        self.read(&format!("/api/v1/namespaces/{namespace}/{plural}/{name}"))
+            .unwrap_or_default()
+    }
+
+    /// The pod, or null if there is none.
+    #[track_caller]
+    pub fn pod(&self, name: &str) -> Value {
+        self.core_object("pods", name)
+    }
+
+    /// Returns the pod once it exists and passes the test.
+    #[track_caller]
+    pub fn wait_for_pod(&self, name: &str, what: &str, test: impl Fn(&Value) -> bool) -> Value {
+        eventually(&format!("{name}: {what}"), || match self.pod(name) {
+            pod if !pod.is_null() && test(&pod) => Ok(pod),
+            pod => Err(pod["status"].to_string()),
+        })
+    }
+
+    /// A pod that is being deleted does not count. One whose node has only just lost power does.
+    #[track_caller]
+    pub fn wait_ready(&self, name: &str) -> Value {
+        self.wait_for_pod(name, "ready", |pod| {
+            is_ready(pod) && pod["metadata"]["deletionTimestamp"].is_null()
+        })
+    }
+
+    #[track_caller]
+    pub fn pod_address(&self, name: &str) -> IpAddr {
+        let pod = self.wait_for_pod(name, "an address", |pod| pod["status"]["podIP"].is_string());
+        serde_json::from_value(pod["status"]["podIP"].clone()).expect("an address")
+    }
+
+    /// Deletes gracefully, and returns once that pod is gone.
+    #[track_caller]
+    pub fn delete_pod(&self, name: &str) {
+        let (namespace, name) = split(name);
+        self.kubectl(&["delete", "pod", "-n", namespace, name])
+            .succeeds();
+    }
+
+    /// Runs a shell script in the pod's first container.
+    pub fn sh(&self, pod: &str, script: &str) -> Outcome {
+        let (namespace, pod) = split(pod);
+        self.kubectl(&[
+            "exec", "--quiet", "-n", namespace, pod, "--", "sh", "-c", script,
+        ])
+    }
+
+    /// One value of a Secret, decoded.
+    #[track_caller]
+    pub fn secret(&self, name: &str, key: &str) -> String {
+        let secret = self.core_object("secrets", name);
+        let Some(value) = secret["data"][key].as_str() else {
+            panic!("no Secret {name} has the key {key}")
+        };
+        String::from_utf8(BASE64_STANDARD.decode(value).expect("base64")).expect("text")
+    }
+
+    /// The files of a bound claim.
+    #[track_caller]
+    pub fn claim_folder(&self, name: &str) -> PathBuf {
+        match self.core_object("persistentvolumeclaims", name)["spec"]["volumeName"].as_str() {
+            Some(volume) => paths::volume(volume),
+            None => panic!("the claim {name} is missing or not bound"),
+        }
+    }
+
+    /// SIGKILL; returns once the container is dead. It restarts in the same pod.
+    #[track_caller]
+    pub fn kill_container(&self, pod: &str, container: &str) {
+        let (namespace, pod) = split(pod);
+        self.order(Order::KillContainer {
+            namespace: namespace.into(),
+            pod: pod.into(),
+            container: container.into(),
+        });
+    }
+
+    /// The next pod of this name to start gets this address, and waits until it is free.
+    #[track_caller]
+    pub fn reserve_address(&self, pod: &str, address: IpAddr) {
+        let (namespace, pod) = split(pod);
+        self.order(Order::ReserveAddress {
+            namespace: namespace.into(),
+            pod: pod.into(),
+            address,
+        });
+    }
+
+    /// The names of the nodes with this `topology.kubernetes.io/zone`.
+    #[track_caller]
+    pub fn nodes_in_zone(&self, zone: &str) -> Vec<String> {
+        let nodes = self.list(&format!("nodes -l topology.kubernetes.io/zone={zone}"));
+        assert!(!nodes.is_empty(), "no node is in the zone {zone}");
+        nodes
+            .iter()
+            .filter_map(|node| node["metadata"]["name"].as_str().map(Into::into))
+            .collect()
+    }
+
+    /// A power cut: on return the nodes' pods are dead and silent, and Kubernetes does not know yet.
+    #[track_caller]
+    pub fn stop_nodes(&self, names: &[impl AsRef<str>]) {
+        self.order(Order::StopNodes(owned(names)));
+    }
+
+    /// Their pods start again, with new addresses. On return none still has its old "ready".
+    #[track_caller]
+    pub fn start_nodes(&self, names: &[impl AsRef<str>]) {
+        self.order(Order::StartNodes(owned(names)));
+    }
+
+    /// Stops every running node, then starts them.
+    #[track_caller]
+    pub fn power_cycle(&self) {
+        self.order(Order::PowerCycle);
+    }
+}

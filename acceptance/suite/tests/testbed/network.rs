@@ -1,0 +1,205 @@
+use std::collections::BTreeSet;
+use std::io::ErrorKind;
+use std::net::{IpAddr, ToSocketAddrs};
+use std::process::Command;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Pod;
+use redis::Commands;
+use rediskube_acceptance::{Endpoint, Testbed, eventually, is_ready, run, scenario, wait_until};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+use crate::pod::main_status;
+
+const PODS: [&str; 3] = ["redis-0", "redis-1", "redis-2"];
+
+fn start_redis(bed: &Testbed) -> [IpAddr; 3] {
+    bed.apply(include_str!("fixtures/redis.yaml"));
+    PODS.map(|pod| {
+        bed.wait_ready(pod);
+        let address = bed.pod_address(pod);
+        await_addresses(&format!("{pod}.redis"), &[address]);
+        address
+    })
+}
+
+fn await_addresses(name: &str, expected: &[IpAddr]) {
+    eventually(&format!("{name} to resolve to {expected:?}"), || {
+        let found = (name, 0).to_socket_addrs().into_iter().flatten();
+        let found: BTreeSet<_> = found.map(|socket| socket.ip()).collect();
+        if found == expected.iter().copied().collect() {
+            Ok(())
+        } else {
+            Err(found)
+        }
+    });
+}
+
+fn server(host: impl ToString) -> Endpoint {
+    Endpoint::new(host).password("example")
+}
+
+fn form_cluster(addresses: [IpAddr; 3]) {
+    let mut create = Command::new("redis-cli");
+    create
+        .env("REDISCLI_AUTH", "example")
+        .args(["--cluster", "create"]);
+    run(create
+        .args(addresses.map(|address| format!("{address}:6379")))
+        .arg("--cluster-yes"))
+    .succeeds();
+    wait_until("the cluster to be up", || {
+        addresses.iter().all(|address| {
+            server(address)
+                .cli(&["cluster", "info"])
+                .mentions("cluster_state:ok")
+        })
+    });
+}
+
+#[test]
+fn real_clients_use_a_cluster_of_pods() {
+    scenario("three-zones").run(|bed| {
+        let addresses = start_redis(bed);
+        form_cluster(addresses);
+        server("redis-0.redis.default.svc.cluster.local")
+            .check_cluster()
+            .succeeds();
+        let mut client = server("redis").connect_cluster().unwrap();
+        for key in 0..100 {
+            let () = client.set(key, key).unwrap();
+            assert_eq!(client.get(key), Ok(key));
+        }
+
+        let full_name = "redis-0.redis.default.svc.cluster.local";
+        bed.sh("redis-0", "hostname -f").succeeds().says(full_name);
+        bed.sh("redis-1", "getent hosts redis-0.redis")
+            .succeeds()
+            .says(&format!("{} {full_name}", addresses[0]));
+        bed.sh("redis-1", "getent hosts redis-9.redis").exits(2);
+        bed.sh("redis-1", "getent hosts redis-0.ready").exits(2);
+        bed.sh("redis-1", "redis-cli -h redis-2.redis ping")
+            .says("PONG");
+        let routes = bed.sh("redis-1", "tail -n +2 /proc/net/route | cut -f 2");
+        assert_eq!(
+            routes.stdout, "0000F40A\n",
+            "a pod has one route, to the other pods"
+        );
+
+        std::fs::write(bed.claim_folder("data-redis-0").join("unready"), "").unwrap();
+        await_addresses("ready", &addresses[1..]);
+        await_addresses("redis", &addresses);
+    });
+}
+
+#[test]
+fn ipv6_and_another_domain() {
+    scenario("three-zones")
+        .ipv6()
+        .cluster_domain("example.test")
+        .run(|bed| {
+            let addresses = start_redis(bed);
+            assert!(addresses[0].is_ipv6());
+            bed.sh(
+                "redis-1",
+                "redis-cli -h redis-0.redis.default.svc.example.test ping",
+            )
+            .says("PONG");
+            bed.sh(
+                "redis-1",
+                "getent hosts redis-0.redis.default.svc.cluster.local",
+            )
+            .exits(2);
+            assert!(server(addresses[2]).connect().is_ok());
+        });
+}
+
+#[test]
+fn ports_are_forwarded_through_the_api_server() {
+    scenario("three-zones").run(|bed| {
+        start_redis(bed);
+        let pods = kube::Api::<Pod>::default_namespaced(bed.client());
+        bed.block_on(async {
+            let mut forward = pods.portforward("redis-0", &[6379, 1]).await.unwrap();
+            let error = forward.take_error(1).unwrap().await.unwrap();
+            assert!(error.contains("refused"), "{error}");
+
+            let (mut stream, text) = (forward.take_stream(6379).unwrap(), "x".repeat(500_000));
+            let bulk = format!("${}\r\n{text}\r\n", text.len());
+            let request = format!("AUTH example\r\n*2\r\n$4\r\nECHO\r\n{bulk}QUIT\r\n");
+            stream.write_all(request.as_bytes()).await.unwrap();
+            let mut reply = String::new();
+            stream.read_to_string(&mut reply).await.unwrap();
+            assert!(reply == format!("+OK\r\n{bulk}+OK\r\n"), "{:.100}", reply);
+        });
+    });
+}
+
+#[test]
+fn a_stopped_node_goes_silent_and_returns_with_its_data() {
+    scenario("three-zones").run(|bed| {
+        let addresses = start_redis(bed);
+        let mut connection = server(addresses[0]).connect().unwrap();
+        let id: String = redis::cmd("CLUSTER")
+            .arg("MYID")
+            .query(&mut connection)
+            .unwrap();
+        let node = bed.pod("redis-0")["spec"]["nodeName"]
+            .as_str()
+            .unwrap()
+            .to_owned();
+        let node_is_ready = || is_ready(&bed.read(&format!("/api/v1/nodes/{node}")).unwrap());
+        let mut socket = std::net::TcpStream::connect((addresses[0], 6379)).unwrap();
+
+        bed.stop_nodes(&[&node]);
+        socket
+            .set_read_timeout(Some(Duration::from_millis(500)))
+            .unwrap();
+        let heard = std::io::Read::read(&mut socket, &mut [0]).map_err(|error| error.kind());
+        assert_eq!(heard, Err(ErrorKind::WouldBlock));
+        bed.kubectl(&["logs", "redis-0"]).fails();
+        wait_until("the node to be missed", || !node_is_ready());
+        let pod = bed.wait_for_pod("redis-0", "not ready", |pod| !is_ready(pod));
+        assert!(
+            main_status(&pod)["state"]["running"].is_object(),
+            "nobody could report its end"
+        );
+        await_addresses("ready", &addresses[1..]);
+
+        bed.start_nodes(&[&node]);
+        let pod = bed.wait_ready("redis-0");
+        assert_eq!(main_status(&pod)["restartCount"], 1);
+        assert_eq!(
+            main_status(&pod)["lastState"]["terminated"]["exitCode"],
+            255
+        );
+        let address = bed.pod_address("redis-0");
+        assert!(!addresses.contains(&address));
+        await_addresses("redis-0.redis", &[address]);
+        server(address).cli(&["cluster", "myid"]).says(&id);
+        wait_until("the node to be back", node_is_ready);
+        wait_until("its taints to go", || {
+            bed.get(&format!("node {node}"))["spec"]["taints"].is_null()
+        });
+    });
+}
+
+#[test]
+fn addresses_change_unless_reserved() {
+    scenario("three-zones").run(|bed| {
+        let first = start_redis(bed);
+        let ids = first.map(|address| server(address).cli(&["cluster", "myid"]).stdout);
+        bed.delete_pod("redis-2");
+        bed.wait_ready("redis-2");
+        assert!(!first.contains(&bed.pod_address("redis-2")));
+
+        bed.reserve_address("redis-0", first[1]);
+        bed.reserve_address("redis-1", first[0]);
+        bed.power_cycle();
+        for pod in PODS {
+            assert_eq!(main_status(&bed.wait_ready(pod))["restartCount"], 1);
+        }
+        server(first[1]).cli(&["cluster", "myid"]).says(&ids[0]);
+        server(first[0]).cli(&["cluster", "myid"]).says(&ids[1]);
+    });
+}

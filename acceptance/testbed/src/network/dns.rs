@@ -1,0 +1,147 @@
+//! Cluster DNS, from the EndpointSlices that the real controller writes.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::net::IpAddr;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use k8s_openapi::api::core::v1::Service;
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+use kube::ResourceExt;
+use nix::mount::{MsFlags, mount};
+use simple_dns::rdata::RData;
+use simple_dns::{CLASS, Packet, PacketFlag, QTYPE, RCODE, ResourceRecord, TYPE};
+use tokio::net::UdpSocket;
+
+use crate::store::{Objects, Store};
+use crate::{isolation, paths};
+
+pub(crate) const NSSWITCH: &str = "passwd: files\ngroup: files\nhosts: files dns\n";
+
+pub(crate) struct Dns {
+    pub domain: String,
+    pub services: Store<Service>,
+    pub slices: Store<EndpointSlice>,
+}
+
+pub(crate) fn resolv_conf(server: IpAddr, namespace: &str, domain: &str) -> String {
+    format!(
+        "search {namespace}.svc.{domain} svc.{domain} {domain}\nnameserver {server}\noptions ndots:5\n"
+    )
+}
+
+/// Lets commands in the testbed resolve names as a pod in the default namespace does.
+pub(crate) fn use_for_commands(server: IpAddr, domain: &str) -> Result<()> {
+    let resolver = resolv_conf(server, "default", domain);
+    for (name, contents) in [
+        ("resolv.conf", resolver.as_str()),
+        ("nsswitch.conf", NSSWITCH),
+    ] {
+        let (ours, theirs) = (paths::state(name), Path::new("/etc").join(name));
+        fs::write(&ours, contents)?;
+        mount(
+            Some(&ours),
+            &theirs,
+            None::<&str>,
+            MsFlags::MS_BIND,
+            None::<&str>,
+        )
+        .with_context(|| format!("cannot cover {}", theirs.display()))?;
+    }
+    // The host's caching daemon would answer in our place.
+    let nscd = Path::new("/var/run/nscd");
+    if nscd.is_dir() {
+        isolation::mount_tmpfs(nscd)
+    } else {
+        Ok(())
+    }
+}
+
+impl Dns {
+    pub async fn start(self, address: IpAddr) -> Result<()> {
+        let socket = UdpSocket::bind((address, 53))
+            .await
+            .context("cannot listen for DNS")?;
+        tokio::spawn(async move {
+            let mut query = [0; 1500];
+            loop {
+                if let Ok((length, client)) = socket.recv_from(&mut query).await
+                    && let Some(reply) = self.reply(&query[..length])
+                {
+                    let _ = socket.send_to(&reply, client).await;
+                }
+            }
+        });
+        Ok(())
+    }
+
+    fn reply(&self, query: &[u8]) -> Option<Vec<u8>> {
+        let query = Packet::parse(query).ok()?;
+        let question = query.questions.first()?;
+        let mut reply = Packet::new_reply(query.id());
+        reply.set_flags(PacketFlag::AUTHORITATIVE_ANSWER | PacketFlag::RECURSION_AVAILABLE);
+        reply.questions.push(question.clone());
+        let name = question.qname.to_string().to_ascii_lowercase();
+        let addresses = name
+            .strip_suffix(&format!(".svc.{}", self.domain))
+            .map(|name| resolve(name, &self.services.borrow(), &self.slices.borrow()))
+            .unwrap_or_default();
+        if addresses.is_empty() {
+            *reply.rcode_mut() = RCODE::NameError;
+        }
+        for address in addresses {
+            let data = match (address, question.qtype) {
+                (IpAddr::V4(v4), QTYPE::TYPE(TYPE::A)) => RData::A(v4.into()),
+                (IpAddr::V6(v6), QTYPE::TYPE(TYPE::AAAA)) => RData::AAAA(v6.into()),
+                _ => continue,
+            };
+            reply.answers.push(ResourceRecord::new(
+                question.qname.clone(),
+                CLASS::IN,
+                0,
+                data,
+            ));
+        }
+        reply.build_bytes_vec_compressed().ok()
+    }
+}
+
+/// Looks up `SERVICE.NAMESPACE` or, for a headless Service, `HOSTNAME.SERVICE.NAMESPACE`.
+fn resolve(
+    name: &str,
+    services: &Objects<Service>,
+    slices: &Objects<EndpointSlice>,
+) -> BTreeSet<IpAddr> {
+    let (hostname, service, namespace) = match name.split('.').collect::<Vec<_>>()[..] {
+        [service, namespace] => (None, service, namespace),
+        [hostname, service, namespace] => (Some(hostname), service, namespace),
+        _ => return BTreeSet::new(),
+    };
+    let spec = services
+        .get(&(namespace.into(), service.into()))
+        .and_then(|found| found.spec.as_ref());
+    if !spec.is_some_and(|spec| hostname.is_none() || spec.cluster_ip.as_deref() == Some("None")) {
+        return BTreeSet::new();
+    }
+    slices
+        .values()
+        .filter(|slice| slice.metadata.namespace.as_deref() == Some(namespace))
+        .filter(|slice| {
+            slice
+                .labels()
+                .get("kubernetes.io/service-name")
+                .is_some_and(|owner| owner == service)
+        })
+        .flat_map(|slice| &slice.endpoints)
+        .filter(|endpoint| {
+            endpoint
+                .conditions
+                .as_ref()
+                .and_then(|c| c.ready)
+                .unwrap_or(true)
+        })
+        .filter(|endpoint| hostname.is_none() || endpoint.hostname.as_deref() == hostname)
+        .filter_map(|endpoint| endpoint.addresses.first()?.parse().ok())
+        .collect()
+}
