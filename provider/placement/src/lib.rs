@@ -1,1 +1,38 @@
 //! Finds a safe layout, or says what to change.
+//!
+//! `site` decides which nodes would take a member, `roster` who the members are, and `compile`
+//! turns both into numbers for the `solver`. `plan` tries the levels of safety from the strongest
+//! down, and `refusal` words a failure. `check` judges a layout without using any of them.
+
+mod admission;
+mod booking;
+mod capacity;
+mod check;
+mod compile;
+mod picture;
+mod plan;
+mod refusal;
+mod request;
+mod restart;
+mod room;
+mod roster;
+mod site;
+mod solver;
+mod words;
+
+use rediskube_model::inventory::Inventory;
+
+pub use booking::Booking;
+pub use capacity::{Capacity, CapacityQuery, NodeCapacity, ZoneCapacity, capacity};
+pub use check::{check, survives};
+pub use picture::picture;
+pub use refusal::{Refusal, RefusalKind};
+pub use request::{Current, Outcome, Placement, Request};
+pub use restart::why_unschedulable;
+pub use site::topology_key;
+
+/// The safest layout that the request allows. The same input gives the same answer.
+pub fn place(inventory: &Inventory, request: &Request) -> Result<Placement, Refusal> {
+    plan::plan(inventory, request, plan::Effort::Full)
+        .map_err(|failure| refusal::explain(inventory, request, failure))
+}

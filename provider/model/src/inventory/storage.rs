@@ -15,6 +15,17 @@ pub const VOLUME_TOPOLOGY_LABELS: [(&str, &str); 2] = [
     ),
 ];
 
+/// The CSI driver that serves a provisioner, which may be a former built-in one.
+pub fn csi_driver(provisioner: &str) -> &str {
+    match provisioner {
+        "kubernetes.io/aws-ebs" => "ebs.csi.aws.com",
+        "kubernetes.io/azure-disk" => "disk.csi.azure.com",
+        "kubernetes.io/cinder" => "cinder.csi.openstack.org",
+        "kubernetes.io/gce-pd" => "pd.csi.storage.gke.io",
+        driver => driver,
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct StorageInventory {
     pub classes: BTreeMap<String, StorageClass>,
@@ -62,6 +73,13 @@ pub struct Volume {
     pub reach: Reach,
 }
 
+impl Volume {
+    /// Whether a new claim of this class and size could be bound to it.
+    pub fn serves(&self, class: &StorageClass, size: i64) -> bool {
+        self.available && self.class == class.name && self.size >= size
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct StorageCapacity {
     pub class: String,
@@ -95,6 +113,18 @@ impl NodeTerm {
 }
 
 impl Reach {
+    /// The nodes that meet every requirement.
+    pub fn matching(labels: &[Requirement]) -> Self {
+        let term = NodeTerm {
+            labels: labels.to_vec(),
+            name: Vec::new(),
+        };
+        Self {
+            terms: Vec::from_iter((!labels.is_empty()).then_some(term)),
+            topology: Vec::new(),
+        }
+    }
+
     pub fn only_node(name: &str) -> Self {
         Self {
             terms: vec![NodeTerm {

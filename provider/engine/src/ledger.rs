@@ -1,0 +1,179 @@
+//! What one plan has decided so far, laid over what exists.
+//!
+//! Terraform plans resources one by one, in parallel, and creates nothing meanwhile. The ledger
+//! lets a cluster see a pool that does not exist yet, and keeps two clusters from booking one seat.
+//! Planning a resource again replaces its entry. A planned delete frees nothing, since it may run last.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use rediskube_model::catalog::{Catalog, NodePoolSpec, TaintSpec, ZoneSpreadSpec};
+use rediskube_model::inventory::{Inventory, Node};
+use rediskube_model::scheduling::Effect;
+use rediskube_placement::{Booking, Placement, Refusal, Request, place};
+
+/// Every method takes the live inventory and catalog, and lays the entries over them itself.
+#[derive(Debug, Default)]
+pub struct Ledger(Mutex<Entries>);
+
+/// The pool or nodes, the key and the effect.
+type TaintId = (Option<String>, Vec<String>, String, Effect);
+/// The namespace and the name.
+type ClusterId = (String, String);
+
+#[derive(Debug, Default)]
+struct Entries {
+    catalog: Catalog,
+    taints: BTreeMap<TaintId, TaintSpec>,
+    bookings: BTreeMap<ClusterId, Booking>,
+}
+
+impl Ledger {
+    pub fn record_pool(&self, pool: NodePoolSpec) {
+        self.entries()
+            .catalog
+            .node_pools
+            .insert(pool.name.clone(), pool);
+    }
+
+    pub fn record_spread(&self, spread: ZoneSpreadSpec) {
+        self.entries()
+            .catalog
+            .zone_spreads
+            .insert(spread.name.clone(), spread);
+    }
+
+    pub fn record_taint(&self, taint: TaintSpec) {
+        let id = (
+            taint.node_pool.clone(),
+            taint.node_names.clone(),
+            taint.key.clone(),
+            taint.effect,
+        );
+        self.entries().taints.insert(id, taint);
+    }
+
+    /// Gives up a cluster's seats.
+    pub fn release(&self, namespace: &str, name: &str) {
+        self.entries()
+            .bookings
+            .remove(&(namespace.to_owned(), name.to_owned()));
+    }
+
+    pub fn catalog(&self, live: &Catalog) -> Catalog {
+        self.entries().catalog(live)
+    }
+
+    pub fn overlay(&self, inventory: &Inventory, catalog: &Catalog) -> (Inventory, Catalog) {
+        self.entries().overlay(inventory, catalog, None)
+    }
+
+    /// Places the cluster and books its seats, with no other cluster in between.
+    pub fn place(&self, inventory: &Inventory, request: &Request) -> Result<Placement, Refusal> {
+        let mut entries = self.entries();
+        let placement = entries.place(inventory, request)?;
+        entries
+            .bookings
+            .insert(cluster_id(request), placement.booking.clone());
+        Ok(placement)
+    }
+
+    /// Places the cluster and books nothing.
+    pub fn preview(&self, inventory: &Inventory, request: &Request) -> Result<Placement, Refusal> {
+        self.entries().place(inventory, request)
+    }
+
+    /// Each change is a single insert or removal, so a panic elsewhere leaves the entries whole.
+    fn entries(&self) -> MutexGuard<'_, Entries> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn cluster_id(request: &Request) -> ClusterId {
+    (request.spec.namespace.clone(), request.spec.name.clone())
+}
+
+impl Entries {
+    fn catalog(&self, live: &Catalog) -> Catalog {
+        let mut catalog = live.clone();
+        catalog.node_pools.extend(self.catalog.node_pools.clone());
+        catalog
+            .zone_spreads
+            .extend(self.catalog.zone_spreads.clone());
+        catalog
+    }
+
+    fn place(&self, inventory: &Inventory, request: &Request) -> Result<Placement, Refusal> {
+        let (inventory, catalog) =
+            self.overlay(inventory, request.catalog, Some(&cluster_id(request)));
+        let request = Request {
+            catalog: &catalog,
+            ..request.clone()
+        };
+        place(&inventory, &request)
+    }
+
+    fn overlay(
+        &self,
+        live: &Inventory,
+        catalog: &Catalog,
+        except: Option<&ClusterId>,
+    ) -> (Inventory, Catalog) {
+        let (mut inventory, catalog) = (live.clone(), self.catalog(catalog));
+        // A pool's selector may match a label that a pool of named nodes puts there.
+        let mut pools: Vec<_> = self.catalog.node_pools.values().collect();
+        pools.sort_by_key(|pool| pool.node_names.is_empty());
+        for pool in pools {
+            label_nodes(&mut inventory.nodes, pool);
+        }
+        for taint in self.taints.values() {
+            taint_nodes(&mut inventory, &catalog, taint);
+        }
+        for (_, booking) in self.bookings.iter().filter(|(id, _)| Some(*id) != except) {
+            booking.apply(&mut inventory);
+        }
+        (inventory, catalog)
+    }
+}
+
+fn label_nodes(nodes: &mut [Node], pool: &NodePoolSpec) {
+    let (labels, membership) = (
+        pool.node_labels(),
+        rediskube_model::names::pool_label(&pool.name),
+    );
+    for node in nodes {
+        if !pool.covers(&node.name, &node.labels) {
+            if node.labels.contains_key(&membership) {
+                Arc::make_mut(&mut node.labels).remove(&membership);
+            }
+        } else if labels
+            .iter()
+            .any(|(key, value)| node.label(key) != Some(value))
+        {
+            Arc::make_mut(&mut node.labels).extend(labels.clone());
+        }
+    }
+}
+
+fn taint_nodes(inventory: &mut Inventory, catalog: &Catalog, spec: &TaintSpec) {
+    let pool = spec
+        .node_pool
+        .as_ref()
+        .and_then(|name| catalog.node_pools.get(name));
+    for node in &mut inventory.nodes {
+        if spec.node_names.contains(&node.name)
+            || pool.is_some_and(|it| it.covers(&node.name, &node.labels))
+        {
+            node.taints
+                .retain(|it| (&it.key, it.effect) != (&spec.key, spec.effect));
+            node.taints.push(spec.taint());
+        }
+    }
+    if let Some(pool) = pool {
+        inventory
+            .pool_taints
+            .entry(pool.name.clone())
+            .or_default()
+            .push(spec.taint());
+    }
+}

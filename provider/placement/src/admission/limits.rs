@@ -1,0 +1,199 @@
+//! LimitRanges: the defaults that they fill in, and the bounds that they set.
+
+use rediskube_model::cluster::ClusterSpec;
+use rediskube_model::inventory::{Amounts, Limit, LimitSubject, Namespace, Size};
+use rediskube_model::layout::Role;
+use rediskube_model::quantity::Quantity;
+
+use super::{Fix, Objection, amount, resources_path};
+use crate::Request;
+use crate::words::path;
+
+pub const CPU: &str = "cpu";
+pub const MEMORY: &str = "memory";
+pub const EPHEMERAL_STORAGE: &str = "ephemeral-storage";
+
+/// One resource of a container or a pod, in thousandths.
+#[derive(Clone, Copy, Default)]
+pub struct Asked {
+    pub request: Option<i128>,
+    pub limit: Option<i128>,
+}
+
+fn limits_on(namespace: &Namespace, subject: LimitSubject) -> impl Iterator<Item = &Limit> {
+    namespace
+        .limits
+        .iter()
+        .filter(move |limit| limit.subject == subject)
+}
+
+/// What each container asks of the resource once the defaults are filled in.
+pub fn containers(
+    spec: &ClusterSpec,
+    namespace: &Namespace,
+    role: Role,
+    resource: &str,
+) -> Vec<Asked> {
+    let default = |of: fn(&Limit) -> [&Amounts; 2]| {
+        let mut amounts = limits_on(namespace, LimitSubject::Container).flat_map(of);
+        amounts
+            .find_map(|amounts| amounts.get(resource))
+            .map(Quantity::exact_millis)
+    };
+    let default_limit = default(|limit| [&limit.default_limit, &limit.max]);
+    let default_request = default(|limit| [&limit.default_request, &limit.default_limit])
+        .or_else(|| default(|limit| [&limit.max, &limit.min]));
+    let containers = spec.containers(role).into_iter();
+    containers
+        .map(|container| {
+            let (request, limit) = match resource {
+                CPU => (Some(&container.cpu), container.cpu_limit.as_ref()),
+                MEMORY => (Some(&container.memory), Some(&container.memory)),
+                _ => (None, None),
+            };
+            Asked {
+                request: request.map(Quantity::exact_millis).or(default_request),
+                limit: limit.map(Quantity::exact_millis).or(default_limit),
+            }
+        })
+        .collect()
+}
+
+pub fn total(containers: &[Asked]) -> Asked {
+    Asked {
+        request: containers.iter().map(|asked| asked.request).sum(),
+        limit: containers.iter().map(|asked| asked.limit).sum(),
+    }
+}
+
+/// What the scheduler will count for a pod of the role.
+pub fn pod_size(request: &Request, namespace: &Namespace, role: Role) -> Size {
+    let sum = |resource, per_unit: i128| {
+        let millis = total(&containers(request.spec, namespace, role, resource)).request;
+        i64::try_from((millis.unwrap_or(0) + per_unit - 1) / per_unit).unwrap_or(i64::MAX)
+    };
+    request.admitted_size(role).unwrap_or_else(|| Size {
+        cpu: sum(CPU, 1),
+        memory: sum(MEMORY, 1000),
+        ephemeral_storage: sum(EPHEMERAL_STORAGE, 1000),
+    })
+}
+
+pub fn check_limits(spec: &ClusterSpec, namespace: &Namespace) -> Vec<Objection> {
+    let mut objections = Vec::new();
+    for role in spec
+        .roles()
+        .into_iter()
+        .filter(|&role| role != Role::Replica)
+    {
+        for resource in [CPU, MEMORY] {
+            let containers = containers(spec, namespace, role, resource);
+            let each = (containers.iter().enumerate())
+                .map(|(index, asked)| (LimitSubject::Container, index, *asked));
+            for (subject, index, asked) in each.chain([(LimitSubject::Pod, 0, total(&containers))])
+            {
+                for limit in limits_on(namespace, subject) {
+                    let Some(breach) = breach(limit, resource, asked) else {
+                        continue;
+                    };
+                    let field = if breach.of_limit && resource == CPU {
+                        "cpu_limit"
+                    } else {
+                        resource
+                    };
+                    objections.push(breach.objection(limit, resources_path(role, index, field)));
+                }
+            }
+        }
+    }
+    if spec.storage.enabled {
+        let size = Some(spec.storage.size.exact_millis());
+        let asked = Asked {
+            request: size,
+            limit: size,
+        };
+        for limit in limits_on(namespace, LimitSubject::Claim) {
+            let breach = breach(limit, "storage", asked);
+            objections.extend(breach.map(|it| it.objection(limit, path(&["storage", "size"]))));
+        }
+    }
+    objections
+}
+
+struct Breach {
+    rule: String,
+    /// The limit is what has to change, as opposed to the request.
+    of_limit: bool,
+    allowed: i128,
+}
+
+impl Breach {
+    fn objection(self, limit: &Limit, attribute: Vec<String>) -> Objection {
+        let subject = match limit.subject {
+            LimitSubject::Container => "container",
+            LimitSubject::Pod => "pod",
+            LimitSubject::Claim => "claim",
+        };
+        Objection {
+            attribute,
+            reason: format!(
+                "LimitRange {:?} holds each {subject} to {}.",
+                limit.name, self.rule
+            ),
+            fix: Fix::Set(self.allowed),
+        }
+    }
+}
+
+fn breach(limit: &Limit, resource: &str, asked: Asked) -> Option<Breach> {
+    let bound = |amounts: &Amounts| amounts.get(resource).map(Quantity::exact_millis);
+    let show = |millis| amount(resource, millis);
+    let request = asked.request.unwrap_or(0);
+    let its_limit = asked
+        .limit
+        .map_or("none".into(), |millis| show(millis).to_string());
+    let breach = |of_limit, allowed, rule| {
+        Some(Breach {
+            rule,
+            of_limit,
+            allowed,
+        })
+    };
+    if let Some(min) = bound(&limit.min).filter(|&min| request < min) {
+        return breach(
+            false,
+            min,
+            format!("at least {} {resource}, not {}", show(min), show(request)),
+        );
+    }
+    if let Some(max) = bound(&limit.max) {
+        if request > max {
+            return breach(
+                false,
+                max,
+                format!("at most {} {resource}, not {}", show(max), show(request)),
+            );
+        }
+        if asked.limit.is_none_or(|limit| limit > max) {
+            return breach(
+                true,
+                max,
+                format!(
+                    "a {resource} limit of at most {}, not {its_limit}",
+                    show(max)
+                ),
+            );
+        }
+    }
+    if bound(&limit.default_limit).is_some() && asked.limit.is_some_and(|limit| limit < request) {
+        let rule = format!(
+            "a default {resource} limit of {its_limit}, below the request of {}",
+            show(request)
+        );
+        return breach(true, request, rule);
+    }
+    let ratio = limit.max_ratio.get(resource)?;
+    let most = request.saturating_mul(ratio.exact_millis()) / 1000;
+    let rule = format!("a {resource} limit of at most {ratio} times its request, not {its_limit}");
+    breach(true, most, rule).filter(|_| asked.limit.is_none_or(|limit| limit > most))
+}

@@ -1,0 +1,62 @@
+//! What a namespace's LimitRanges and ResourceQuotas would do to our pods and claims.
+
+mod limits;
+mod quota;
+
+use rediskube_model::layout::Role;
+use rediskube_model::quantity::Quantity;
+
+use crate::site::Site;
+pub use limits::pod_size;
+pub use quota::{Bill, Charge, bill, check_quotas};
+
+/// Something that admission would refuse.
+#[derive(Debug)]
+pub struct Objection {
+    pub attribute: Vec<String>,
+    pub reason: String,
+    pub fix: Fix,
+}
+
+/// The change that answers an objection. Amounts are in thousandths.
+#[derive(Debug)]
+pub enum Fix {
+    /// Give the objection's attribute this value.
+    Set(i128),
+    RaiseQuota {
+        quota: String,
+        resource: String,
+        to: i128,
+    },
+}
+
+/// What would be refused of a single pod or claim, however few there are.
+pub fn check_pods(site: &Site) -> Vec<Objection> {
+    let mut objections = limits::check_limits(site.spec, site.namespace);
+    objections.extend(quota::missing_cpu_limits(site));
+    objections
+}
+
+/// The attribute that sizes a container of `ClusterSpec::containers`.
+fn resources_path(role: Role, container: usize, field: &str) -> Vec<String> {
+    let parent: &[&str] = match (role, container) {
+        (Role::Primary | Role::Replica, 0) => &[],
+        (Role::Primary | Role::Replica, _) => &["exporter"],
+        (Role::Sentinel, _) => &["sentinel"],
+        (Role::Proxy, _) => &["sentinel", "proxy"],
+    };
+    crate::words::path(&[parent, &["resources", field]].concat())
+}
+
+/// Thousandths of a resource, as people write it.
+pub fn amount(resource: &str, millis: i128) -> Quantity {
+    let clamp = |number: i128| i64::try_from(number).unwrap_or(i64::MAX);
+    if ["memory", "storage", "size"]
+        .iter()
+        .any(|unit| resource.ends_with(unit))
+    {
+        Quantity::from_bytes(clamp(millis / 1000))
+    } else {
+        Quantity::from_millis(clamp(millis))
+    }
+}

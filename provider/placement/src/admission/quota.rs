@@ -1,0 +1,200 @@
+//! ResourceQuotas: what each member adds to them.
+
+use std::collections::BTreeMap;
+
+use rediskube_model::inventory::{MemberPod, Quota, Size};
+use rediskube_model::layout::{MemberId, Role};
+use rediskube_model::scheduling::Operator;
+
+use super::limits::{CPU, EPHEMERAL_STORAGE, MEMORY, containers, total};
+use super::{Fix, Objection, amount, resources_path};
+use crate::site::Site;
+use crate::words::path;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Charge {
+    pub quota: String,
+    pub resource: String,
+    /// In thousandths.
+    pub amount: i128,
+}
+
+/// What one member adds to the quotas of its namespace.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Bill {
+    pub pod: Vec<Charge>,
+    pub claim: Vec<Charge>,
+}
+
+const ONE: i128 = 1000;
+
+/// `present` is the member's pod, if it has one: then only its growth is charged.
+pub fn bill(site: &Site, member: MemberId, role: Role, present: Option<&MemberPod>) -> Bill {
+    if site.namespace.quotas.is_empty() {
+        return Bill::default();
+    }
+    let charges = |usage: Vec<(String, i128)>, applies: &dyn Fn(&Quota) -> bool| {
+        let quotas = site.namespace.quotas.iter().filter(|quota| applies(quota));
+        let charges = quotas.flat_map(|quota| {
+            (usage
+                .iter()
+                .filter(|(name, amount)| *amount > 0 && quota.hard.contains_key(name)))
+            .map(|(resource, amount)| Charge {
+                quota: quota.name.clone(),
+                resource: resource.clone(),
+                amount: *amount,
+            })
+        });
+        charges.collect()
+    };
+    Bill {
+        pod: charges(pod_usage(site, role, present), &|quota| {
+            counts_pods(site, quota)
+        }),
+        claim: charges(claim_usage(site, member), &|quota| quota.scopes.is_empty()),
+    }
+}
+
+fn pod_usage(site: &Site, role: Role, present: Option<&MemberPod>) -> Vec<(String, i128)> {
+    let before = present.map_or(Size::default(), |pod| pod.size);
+    let growth = site.demands[&role].size.beyond(before);
+    let mut usage = Vec::new();
+    for (resource, requested) in [
+        (CPU, i128::from(growth.cpu)),
+        (MEMORY, i128::from(growth.memory) * ONE),
+        (
+            EPHEMERAL_STORAGE,
+            i128::from(growth.ephemeral_storage) * ONE,
+        ),
+    ] {
+        let limit = total(&containers(site.spec, site.namespace, role, resource)).limit;
+        // A limit grows at least as much as its request, and of a present pod we know no more.
+        let limited = limit
+            .filter(|_| present.is_none())
+            .unwrap_or(0)
+            .max(requested);
+        usage.push((resource.to_owned(), requested));
+        usage.push((format!("requests.{resource}"), requested));
+        usage.extend(limit.map(|_| (format!("limits.{resource}"), limited)));
+    }
+    if present.is_none() {
+        usage.extend(
+            ["pods", "count/pods", "count/statefulsets.apps"].map(|name| (name.into(), ONE)),
+        );
+    }
+    usage
+}
+
+fn claim_usage(site: &Site, member: MemberId) -> Vec<(String, i128)> {
+    let spec = site.spec;
+    if !spec.has_claim(member) {
+        return Vec::new();
+    }
+    let present = site.namespace.claims.get(&member.claim_name(&spec.name));
+    let growth =
+        i128::from(spec.storage.size.units() - present.map_or(0, |claim| claim.size)) * ONE;
+    let count = if present.is_some() { 0 } else { ONE };
+    let class = match present {
+        Some(claim) => claim.class.as_ref(),
+        None => site
+            .supply
+            .class
+            .map(|class| &class.name)
+            .or(spec.storage.class.as_ref()),
+    };
+    let mut usage = vec![("count/persistentvolumeclaims".to_owned(), count)];
+    for (name, amount) in [
+        ("persistentvolumeclaims", count),
+        ("requests.storage", growth),
+    ] {
+        usage.push((name.to_owned(), amount));
+        usage.extend(class.map(|class| {
+            (
+                format!("{class}.storageclass.storage.k8s.io/{name}"),
+                amount,
+            )
+        }));
+    }
+    usage
+}
+
+fn counts_pods(site: &Site, quota: &Quota) -> bool {
+    quota.scopes.iter().all(|scope| match scope.key.as_str() {
+        "NotTerminating" | "NotBestEffort" => scope.operator == Operator::Exists,
+        "PriorityClass" => scope.accepts(site.spec.priority_class_name.as_deref()),
+        _ => false,
+    })
+}
+
+pub fn check_quotas<'a>(site: &Site, bills: impl Iterator<Item = &'a Bill>) -> Vec<Objection> {
+    let mut totals = BTreeMap::<_, i128>::new();
+    for charge in bills.flat_map(|bill| bill.pod.iter().chain(&bill.claim)) {
+        *totals.entry((&charge.quota, &charge.resource)).or_default() += charge.amount;
+    }
+    let mut objections = Vec::new();
+    for quota in &site.namespace.quotas {
+        for (resource, hard) in &quota.hard {
+            let Some(&added) = totals.get(&(&quota.name, resource)) else {
+                continue;
+            };
+            let used = quota.used.get(resource).copied().unwrap_or(0);
+            if used + added > hard.exact_millis() {
+                objections.push(Objection {
+                    attribute: attribute_behind(resource),
+                    reason: format!(
+                        "ResourceQuota {:?} allows {hard} of {resource}; {} is used, and {} needs {} more.",
+                        quota.name,
+                        amount(resource, used),
+                        site.spec.name,
+                        amount(resource, added),
+                    ),
+                    fix: Fix::RaiseQuota {
+                        quota: quota.name.clone(),
+                        resource: resource.clone(),
+                        to: used + added,
+                    },
+                });
+            }
+        }
+    }
+    objections
+}
+
+pub fn missing_cpu_limits(site: &Site) -> Vec<Objection> {
+    let tracks = |quota: &&Quota| quota.hard.contains_key("limits.cpu") && counts_pods(site, quota);
+    let Some(quota) = site.namespace.quotas.iter().find(tracks) else {
+        return Vec::new();
+    };
+    let mut objections = Vec::new();
+    for &role in site.demands.keys().filter(|&&role| role != Role::Replica) {
+        let containers = containers(site.spec, site.namespace, role, CPU);
+        for (index, asked) in containers
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| it.limit.is_none())
+        {
+            let attribute = resources_path(role, index, "cpu_limit");
+            objections.push(Objection {
+                reason: format!(
+                    "ResourceQuota {:?} tracks limits.cpu, so every container must have a cpu \
+                     limit, and {} is unset.",
+                    quota.name,
+                    attribute.join("."),
+                ),
+                attribute,
+                fix: Fix::Set(asked.request.unwrap_or(ONE)),
+            });
+        }
+    }
+    objections
+}
+
+fn attribute_behind(resource: &str) -> Vec<String> {
+    path(match resource {
+        "limits.cpu" => &["resources", "cpu_limit"],
+        _ if resource.ends_with(CPU) => &["resources", "cpu"],
+        _ if resource.ends_with(MEMORY) => &["resources", "memory"],
+        _ if resource.ends_with("requests.storage") => &["storage", "size"],
+        _ => &["namespace"],
+    })
+}

@@ -1,0 +1,138 @@
+//! What a planned layout takes, so that the next cluster of the same plan does not count on it.
+
+use std::collections::BTreeMap;
+
+use rediskube_model::inventory::{FutureNode, Inventory, MemberPod, Namespace, Size, Usage};
+use rediskube_model::layout::MemberId;
+
+use crate::admission::{Bill, Charge};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Booking {
+    pub(crate) namespace: String,
+    pub(crate) cluster: String,
+    pub(crate) class: Option<String>,
+    pub(crate) driver: Option<String>,
+    pub(crate) volume_size: i64,
+    pub(crate) members: Vec<Booked>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Booked {
+    pub member: MemberId,
+    pub place: Place,
+    /// The node of its pod when it was planned.
+    pub was_on: Option<String>,
+    pub size: Size,
+    pub has_claim: bool,
+    pub bill: Bill,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Place {
+    Node(String),
+    Future(FutureNode),
+    Unknown,
+}
+
+impl Booked {
+    pub fn needs_a_pod(&self) -> bool {
+        !matches!(&self.place, Place::Node(node) if Some(node) == self.was_on.as_ref())
+    }
+}
+
+impl Booking {
+    /// Adds to the inventory whatever of the booking it does not show yet.
+    pub fn apply(&self, inventory: &mut Inventory) {
+        let pods = inventory.pods_of(&self.namespace, &self.cluster);
+        let pods: BTreeMap<_, _> = pods.map(|pod| (pod.member, pod.clone())).collect();
+        for booked in &self.members {
+            let pod = pods.get(&booked.member);
+            self.take_room(inventory, booked, pod);
+            let namespace = inventory
+                .namespaces
+                .entry(self.namespace.clone())
+                .or_default();
+            if pod.is_none_or(|pod| booked.size.beyond(pod.size) != Size::default()) {
+                charge(namespace, &booked.bill.pod);
+            }
+            let claim = namespace
+                .claims
+                .get(&booked.member.claim_name(&self.cluster));
+            let unbound = claim.is_none_or(|claim| claim.volume.is_none());
+            if claim.is_none_or(|claim| claim.size < self.volume_size) {
+                charge(namespace, &booked.bill.claim);
+            }
+            if booked.has_claim && unbound && pod.is_none() {
+                self.take_volume(inventory, booked);
+            }
+        }
+    }
+
+    fn take_room(&self, inventory: &mut Inventory, booked: &Booked, pod: Option<&MemberPod>) {
+        let has_arrived = |pod: &&MemberPod| {
+            booked.was_on.as_ref() != Some(&pod.node)
+                || matches!(&booked.place, Place::Node(node) if *node == pod.node)
+        };
+        let add = |used: &mut Usage| {
+            used.size += booked.size;
+            used.pods += 1;
+        };
+        match (pod.filter(has_arrived), &booked.place) {
+            (Some(pod), _) => {
+                if let Some(node) = inventory.node_index(&pod.node) {
+                    inventory.nodes[node].used.size += booked.size.beyond(pod.size);
+                }
+            }
+            (None, Place::Node(name)) => {
+                let Some(node) = inventory
+                    .node_index(name)
+                    .map(|it| &mut inventory.nodes[it])
+                else {
+                    return;
+                };
+                add(&mut node.used);
+                let driver = self.driver.as_ref().filter(|_| booked.has_claim);
+                if let Some(attached) = driver.and_then(|it| node.attachments.get_mut(it)) {
+                    attached.used += 1;
+                }
+            }
+            (None, Place::Future(node)) => add(inventory.promised.entry(node.clone()).or_default()),
+            (None, Place::Unknown) => {}
+        }
+    }
+
+    /// Like the scheduler, takes the smallest unclaimed volume that will do.
+    fn take_volume(&self, inventory: &mut Inventory, booked: &Booked) {
+        let (Place::Node(node), Some(class)) = (&booked.place, &self.class) else {
+            return;
+        };
+        let (Some(node), Some(class)) = (
+            inventory.node_index(node),
+            inventory.storage.classes.get(class),
+        ) else {
+            return;
+        };
+        let (node, volumes) = (
+            &inventory.nodes[node],
+            inventory.storage.volumes.values_mut(),
+        );
+        let usable =
+            volumes.filter(|it| it.serves(class, self.volume_size) && it.reach.includes(node));
+        if let Some(volume) = usable.min_by_key(|volume| volume.size) {
+            volume.available = false;
+        }
+    }
+}
+
+fn charge(namespace: &mut Namespace, charges: &[Charge]) {
+    for charge in charges {
+        for quota in namespace
+            .quotas
+            .iter_mut()
+            .filter(|it| it.name == charge.quota)
+        {
+            *quota.used.entry(charge.resource.clone()).or_default() += charge.amount;
+        }
+    }
+}
