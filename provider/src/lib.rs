@@ -1,6 +1,7 @@
 //! A Terraform and OpenTofu provider that runs Redis and Valkey on Kubernetes.
 
 pub mod cli;
+mod resources;
 pub mod session;
 pub mod typed;
 
@@ -9,5 +10,9 @@ use typed::Registry;
 
 /// Everything that the provider offers.
 pub fn plugin() -> Plugin {
-    Registry::default().finish()
+    Registry::default()
+        .resource::<resources::node_pool::NodePool>()
+        .resource::<resources::taint::Taint>()
+        .resource::<resources::zone_spread::ZoneSpread>()
+        .finish()
 }

@@ -1,15 +1,19 @@
 //! What one provider process shares between all its calls.
 
 use std::collections::BTreeSet;
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use rediskube_runtime::connection::Connection;
+use rediskube_engine::Ledger;
+use rediskube_runtime::connection::{self, Connection};
+use rediskube_runtime::nodes::{self, Node};
 
 #[derive(Default)]
 pub struct Session {
     /// Stays empty while the provider block holds unknown values.
     pub(crate) connection: OnceLock<Connection>,
+    pub ledger: Ledger,
     postponed: Mutex<BTreeSet<Postponed>>,
+    nodes: tokio::sync::Mutex<Option<Arc<[Node]>>>,
 }
 
 /// Something in this plan whose arguments are unknown until apply, so that the ledger cannot hold it.
@@ -23,6 +27,20 @@ impl Session {
     /// `None` while the provider block holds unknown values, which is never so at apply.
     pub fn connection(&self) -> Option<&Connection> {
         self.connection.get()
+    }
+
+    /// The nodes' labels and taints, read once for all pools and taints.
+    pub async fn nodes(&self, connection: &Connection) -> Result<Arc<[Node]>, connection::Error> {
+        let mut known = self.nodes.lock().await;
+        match &*known {
+            Some(nodes) => Ok(nodes.clone()),
+            None => Ok(known.insert(nodes::list(connection).await?.into()).clone()),
+        }
+    }
+
+    /// After a change to the nodes, so that the next resource sees it.
+    pub async fn forget_nodes(&self) {
+        *self.nodes.lock().await = None;
     }
 
     pub fn postpone(&self, what: Postponed) {

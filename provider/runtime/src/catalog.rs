@@ -49,10 +49,19 @@ pub trait Entry: Serialize + DeserializeOwned {
     const KIND: &str;
 
     fn problems(&self) -> Vec<Problem>;
+
+    /// The name within the spec, which must be the record's.
+    fn name(&self) -> Option<&str> {
+        None
+    }
 }
 
 impl Entry for NodePoolSpec {
     const KIND: &str = "pool";
+
+    fn name(&self) -> Option<&str> {
+        Some(&self.name)
+    }
 
     fn problems(&self) -> Vec<Problem> {
         self.validate()
@@ -61,6 +70,10 @@ impl Entry for NodePoolSpec {
 
 impl Entry for ZoneSpreadSpec {
     const KIND: &str = "spread";
+
+    fn name(&self) -> Option<&str> {
+        Some(&self.name)
+    }
 
     fn problems(&self) -> Vec<Problem> {
         self.validate()
@@ -247,6 +260,9 @@ impl<T: Entry> Records<T> {
         let spec = match serde_json::from_str::<T>(field(object, "spec")) {
             _ if is_newer(object) => Err(Error::Newer(self.place(name))),
             Err(error) => Err(damaged(error.to_string())),
+            Ok(spec) if spec.name().is_some_and(|own| own != name) => {
+                Err(damaged("its spec has another name".into()))
+            }
             Ok(spec) => match spec.problems().first() {
                 Some(problem) => Err(damaged(problem.to_string())),
                 None => Ok(spec),
