@@ -162,7 +162,7 @@ fn certificates_and_proxy(root: &Root) {
         trusting(&format!("{CLOSED:?}")),
         proxy.address
     );
-    plan(&certified, &arguments).is_empty_plan();
+    plan(&certified.with_env("NO_PROXY", "127.0.0.1"), &arguments).is_empty_plan();
     assert!(proxy.callers() > 0);
 
     plan(
@@ -171,8 +171,9 @@ fn certificates_and_proxy(root: &Root) {
     )
     .fails()
     .says("certificate not valid for name");
+    // A local cluster is reached directly, as kubectl reaches it.
     plan(
-        &certified,
+        &certified.with_env("HTTPS_PROXY", CLOSED),
         &format!("host = {API_SERVER:?}\ninsecure = true"),
     )
     .is_empty_plan();

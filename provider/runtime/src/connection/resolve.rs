@@ -1,5 +1,6 @@
 //! From the settings and the environment to a server and a user.
 
+use std::net::IpAddr;
 use std::path::Path;
 
 use base64::Engine;
@@ -30,6 +31,7 @@ pub fn resolve(settings: &Settings, environment: &Environment) -> Result<kube::C
     };
     override_cluster(&mut cluster, &settings)?;
     override_user(&mut user, &settings)?;
+    let named_proxy = cluster.proxy_url.clone();
 
     let context = Context {
         user: Some(String::new()),
@@ -51,7 +53,39 @@ pub fn resolve(settings: &Settings, environment: &Environment) -> Result<kube::C
         }],
         ..Kubeconfig::default()
     };
-    kube::Config::try_from(only).map_err(|error| Error::Settings(error.to_string()))
+    let mut config =
+        kube::Config::try_from(only).map_err(|error| Error::Settings(error.to_string()))?;
+    config.proxy_url = proxy(&config, named_proxy);
+    Ok(config)
+}
+
+/// As kubectl has it: a proxy that was named is always used, and one from `HTTPS_PROXY` only for an
+/// https server on another machine.
+fn proxy(config: &kube::Config, named: Option<String>) -> Option<http::Uri> {
+    let host = config
+        .cluster_url
+        .host()
+        .unwrap_or_default()
+        .trim_matches(['[', ']']);
+    let is_local = host == "localhost"
+        || host
+            .parse()
+            .is_ok_and(|address: IpAddr| address.is_loopback());
+    let applies = !is_local && config.cluster_url.scheme_str() == Some("https");
+    let inherited = config
+        .proxy_url
+        .as_ref()
+        .filter(|_| applies)
+        .map(ToString::to_string);
+    // kube has parsed it already, so this cannot drop a proxy.
+    with_scheme("http", named.or(inherited)?).parse().ok()
+}
+
+fn with_scheme(scheme: &str, address: String) -> String {
+    match address.trim() {
+        address if address.contains("://") => address.to_owned(),
+        address => format!("{scheme}://{address}"),
+    }
 }
 
 fn ambient(settings: &Settings, environment: &Environment) -> Result<(Cluster, AuthInfo), Error> {
@@ -96,10 +130,6 @@ fn ambient(settings: &Settings, environment: &Environment) -> Result<(Cluster, A
 }
 
 fn override_cluster(cluster: &mut Cluster, settings: &Settings) -> Result<(), Error> {
-    let with_scheme = |scheme: &str, address: String| match address.trim() {
-        address if address.contains("://") => address.to_owned(),
-        address => format!("{scheme}://{address}"),
-    };
     let or_present = |given: &Option<String>, present: &mut Option<String>| {
         given
             .clone()
