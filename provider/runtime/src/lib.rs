@@ -2,4 +2,5 @@
 
 pub mod catalog;
 pub mod connection;
+pub mod inventory;
 pub mod nodes;

@@ -1,6 +1,8 @@
 //! The command line.
 
 mod install;
+mod place;
+mod snapshot;
 
 use std::process::ExitCode;
 
@@ -12,10 +14,16 @@ use clap::Parser;
 enum Command {
     /// Copies this program to where `terraform init` and `tofu init` find it.
     Install(install::Args),
+    /// Plans a cluster on a snapshot, and shows its layout or what to change.
+    Place(place::Args),
+    /// Prints what `place` needs to know of a Kubernetes cluster, as JSON.
+    Snapshot(snapshot::Args),
 }
 
 pub async fn run() -> ExitCode {
     match Command::parse() {
         Command::Install(args) => install::run(args),
+        Command::Place(args) => place::run(args),
+        Command::Snapshot(args) => snapshot::run(args).await,
     }
 }
