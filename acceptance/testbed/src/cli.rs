@@ -61,6 +61,8 @@ enum Action {
 }
 
 pub fn main() -> ! {
+    // Otherwise `ps` shows the later stages as "exe".
+    let _ = nix::sys::prctl::set_name(c"testbed");
     std::process::exit(perform(Action::parse()).unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
         1

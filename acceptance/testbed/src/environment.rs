@@ -10,7 +10,8 @@ use crate::{paths, tools};
 
 const INSIDE: &str = "REDISKUBE_INSIDE_TESTBED";
 
-pub(crate) fn is_inside() -> bool {
+/// Whether a testbed started this process.
+pub fn is_inside() -> bool {
     std::env::var_os(INSIDE).is_some()
 }
 

@@ -22,4 +22,5 @@ mod store;
 mod supervisor;
 
 pub use control_plane::{API_SERVER, connect};
+pub use environment::is_inside;
 pub use options::Options;

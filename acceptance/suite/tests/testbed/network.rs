@@ -118,6 +118,9 @@ fn ipv6_and_another_domain() {
 fn ports_are_forwarded_through_the_api_server() {
     scenario("three-zones").run(|bed| {
         start_redis(bed);
+        bed.kubectl(&["port-forward", "redis-0", "6379"])
+            .fails()
+            .says("but not SPDY");
         let pods = kube::Api::<Pod>::default_namespaced(bed.client());
         bed.block_on(async {
             let mut forward = pods.portforward("redis-0", &[6379, 1]).await.unwrap();

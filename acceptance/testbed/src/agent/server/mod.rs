@@ -48,10 +48,7 @@ pub(super) async fn start(agent: Arc<Agent>) -> Result<()> {
             let (agent, tls) = (agent.clone(), tls.clone());
             let service = hyper::service::service_fn(move |request| {
                 let agent = agent.clone();
-                async move {
-                    let refuse = |error| text(StatusCode::BAD_REQUEST, format!("{error:#}"));
-                    Ok::<_, Infallible>(answer(&agent, request).await.unwrap_or_else(refuse))
-                }
+                async move { Ok::<_, Infallible>(respond(&agent, request).await) }
             });
             tokio::spawn(async move {
                 let _ = stream.set_nodelay(true);
@@ -64,6 +61,18 @@ pub(super) async fn start(agent: Arc<Agent>) -> Result<()> {
         }
     });
     Ok(())
+}
+
+async fn respond(agent: &Agent, request: Request<Incoming>) -> Response {
+    let is_upgrade = request.headers().contains_key(hyper::header::UPGRADE);
+    answer(agent, request).await.unwrap_or_else(|error| {
+        let message = format!("{error:#}");
+        // The refusal of an upgrade reaches kubectl as it is, and kubectl shows only a Status.
+        let status = serde_json::json!({
+            "apiVersion": "v1", "kind": "Status", "status": "Failure", "code": 400, "message": message,
+        });
+        text(StatusCode::BAD_REQUEST, if is_upgrade { status.to_string() } else { message })
+    })
 }
 
 async fn answer(agent: &Agent, request: Request<Incoming>) -> Result<Response> {
