@@ -1,6 +1,7 @@
 //! A Terraform and OpenTofu provider that runs Redis and Valkey on Kubernetes.
 
 pub mod cli;
+mod data_sources;
 mod resources;
 pub mod session;
 pub mod typed;
@@ -14,5 +15,7 @@ pub fn plugin() -> Plugin {
         .resource::<resources::node_pool::NodePool>()
         .resource::<resources::taint::Taint>()
         .resource::<resources::zone_spread::ZoneSpread>()
+        .data_source::<data_sources::capacity::Capacity>()
+        .data_source::<data_sources::placement::Placement>()
         .finish()
 }

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use rediskube_engine::Ledger;
 use rediskube_runtime::connection::{self, Connection};
+use rediskube_runtime::inventory::Reader;
 use rediskube_runtime::nodes::{self, Node};
 
 #[derive(Default)]
@@ -12,6 +13,7 @@ pub struct Session {
     /// Stays empty while the provider block holds unknown values.
     pub(crate) connection: OnceLock<Connection>,
     pub ledger: Ledger,
+    pub inventory: Reader,
     postponed: Mutex<BTreeSet<Postponed>>,
     nodes: tokio::sync::Mutex<Option<Arc<[Node]>>>,
 }
@@ -41,6 +43,7 @@ impl Session {
     /// After a change to the nodes, so that the next resource sees it.
     pub async fn forget_nodes(&self) {
         *self.nodes.lock().await = None;
+        self.inventory.refresh().await;
     }
 
     pub fn postpone(&self, what: Postponed) {

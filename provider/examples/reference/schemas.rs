@@ -9,6 +9,7 @@ use rediskube_plugin::provider::Block;
 use rediskube_plugin::{Attribute, Attributes, Plugin, Schema, Type};
 use schemars::schema_for;
 use serde_json::{Value as Json, json};
+use terraform_provider_rediskube::cli::RequestFile;
 
 use crate::Files;
 
@@ -19,6 +20,7 @@ pub fn all(plugin: &Plugin) -> Files {
         ("node-pool.schema", schema_for!(NodePoolSpec).to_value()),
         ("taint.schema", schema_for!(TaintSpec).to_value()),
         ("zone-spread.schema", schema_for!(ZoneSpreadSpec).to_value()),
+        ("place-request.schema", schema_for!(RequestFile).to_value()),
         ("place-result.schema", schema_for!(Outcome).to_value()),
     ]
     .into_iter()

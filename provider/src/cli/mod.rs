@@ -7,6 +7,7 @@ mod snapshot;
 use std::process::ExitCode;
 
 use clap::Parser;
+pub use place::request::RequestFile;
 
 /// A Terraform and OpenTofu provider that runs Redis and Valkey on Kubernetes.
 #[derive(Parser)]

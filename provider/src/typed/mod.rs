@@ -106,7 +106,7 @@ pub trait Resource: Sized + 'static {
 pub trait Source: 'static {
     const NAME: &str;
     type Args: Fields;
-    /// Its doc comment describes the whole source.
+    /// Its doc comment, or else that of `Args`, describes the whole source.
     type Outputs: Fields;
 
     fn validate(args: &Self::Args) -> Vec<Problem>;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use rediskube_plugin::provider::{self as wire, Block};
-use rediskube_plugin::{Call, Plugin, Schema, Value};
+use rediskube_plugin::{Attributes, Call, Plugin, Schema, Value};
 use rediskube_runtime::connection::{Connection, Settings};
 use serde_json::json;
 
@@ -63,13 +63,25 @@ impl Registry {
 
     fn source<S: Source>(&self) -> Box<dyn wire::Source> {
         let mut shape = Shape::new();
-        shape.schema.description =
-            schema::outputs(&schema::json_schema::<S::Outputs>()).description;
+        drop_write_only(&mut shape.schema.attributes);
+        let answer = schema::outputs(&schema::json_schema::<S::Outputs>()).description;
+        if !answer.is_empty() {
+            shape.schema.description = answer;
+        }
         Box::new(SourceBlock::<S> {
             shape,
             session: self.session.clone(),
         })
     }
+}
+
+/// Only a resource can keep an argument out of state, so a source does not take one.
+fn drop_write_only(attributes: &mut Attributes) {
+    attributes.retain(|_, attribute| !attribute.write_only);
+    (attributes
+        .values_mut()
+        .filter_map(|attribute| attribute.ty.nested_mut()))
+    .for_each(drop_write_only);
 }
 
 struct ProviderBlock {

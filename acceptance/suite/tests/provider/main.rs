@@ -6,6 +6,7 @@ mod import;
 mod lifecycle;
 mod loopback;
 mod plugin;
+mod reference;
 mod refusals;
 
 use rediskube_acceptance::{Testbed, scenario};

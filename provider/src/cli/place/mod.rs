@@ -1,6 +1,6 @@
 //! `place`: plans a cluster on a snapshot, with no Kubernetes and no Terraform.
 
-mod request;
+pub(super) mod request;
 
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};

@@ -11,13 +11,14 @@ use rediskube_runtime::inventory::document;
 use serde::Deserialize;
 use serde_json::Value;
 
-#[derive(Default, Deserialize)]
+/// What `place --request` reads.
+#[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(
     default,
     deny_unknown_fields,
     expecting = "cluster, node_pools, taints and zone_spreads"
 )]
-struct RequestFile {
+pub struct RequestFile {
     cluster: Option<ClusterSpec>,
     node_pools: Vec<NodePoolSpec>,
     taints: Vec<TaintSpec>,

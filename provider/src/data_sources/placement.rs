@@ -1,0 +1,45 @@
+//! `data "rediskube_placement"`.
+
+use rediskube_model::cluster::ClusterSpec;
+use rediskube_model::problem::Problem;
+use rediskube_placement::{Outcome, Request};
+
+use super::with_live;
+use crate::typed::{Context, Result, Source};
+
+pub struct Placement;
+
+impl Source for Placement {
+    const NAME: &str = "rediskube_placement";
+    type Args = ClusterSpec;
+    type Outputs = Outcome;
+
+    fn validate(spec: &ClusterSpec) -> Vec<Problem> {
+        spec.validate()
+    }
+
+    async fn read(cx: &Context, spec: ClusterSpec) -> Result<Outcome> {
+        let pools: Vec<_> = spec
+            .roles()
+            .into_iter()
+            .filter_map(|role| spec.position_of(role).node_pool)
+            .collect();
+        let (namespace, spread) = (spec.namespace.clone(), spec.zone_spread.clone());
+        let pools = pools.iter().map(String::as_str).collect();
+        with_live(
+            cx,
+            Some(&namespace),
+            pools,
+            spread.as_deref(),
+            move |cx, inventory, catalog| {
+                Outcome::new(
+                    &spec.name,
+                    &cx.session
+                        .ledger
+                        .preview(inventory, &Request::new(&spec, catalog)),
+                )
+            },
+        )
+        .await
+    }
+}
