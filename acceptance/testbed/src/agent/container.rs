@@ -102,7 +102,10 @@ impl<'a> Supervisor<'a> {
             self.run_once(volumes).await;
             let succeeded = self.worker.runs(&self.name).succeeded();
             match (self.role, pod.restart_policy.as_deref(), succeeded) {
-                (Role::Init(_), _, true) => return Ok(self.let_the_next_start()),
+                (Role::Init(_), _, true) => {
+                    self.let_the_next_start();
+                    return Ok(());
+                }
                 (Role::Init(_), Some("Never"), false) => return Err(InitFailed),
                 (Role::Main, Some("Never"), _) | (Role::Main, Some("OnFailure"), true) => {
                     return Ok(());
