@@ -80,6 +80,14 @@ impl ClusterSpec {
             .ok_or_else(|| not_in_catalog(path, "node_pool", &name, catalog.node_pools.keys()))
     }
 
+    /// The names of the pools that its members use.
+    pub fn pool_names(&self) -> std::collections::BTreeSet<String> {
+        self.roles()
+            .into_iter()
+            .filter_map(|role| self.position_of(role).node_pool)
+            .collect()
+    }
+
     /// The spread that the cluster names, or the one that its own `survive` stands for.
     pub fn spread(&self, catalog: &Catalog) -> Result<ZoneSpreadSpec, Problem> {
         let Some(name) = &self.zone_spread else {

@@ -8,11 +8,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::catalog::{Catalog, ZoneSpreadSpec};
 use crate::cluster::ClusterSpec;
 use crate::config::{self, Config};
 use crate::demand::Constraints;
 use crate::digest;
 use crate::layout::{Layout, MemberId, Role, Seat};
+use crate::problem::Problem;
 use crate::slots::Slots;
 use crate::version::Version;
 
@@ -27,8 +29,7 @@ pub struct Record {
     pub settled: Option<Arguments>,
     /// False from the start of an apply until nothing is left to do.
     pub finished: bool,
-    /// Each role's nodes, as pool and selectors stood when the target was planned.
-    pub constraints: BTreeMap<Role, Constraints>,
+    pub terms: Terms,
     pub layout: Layout,
     /// Members to remove once nothing depends on them.
     pub retiring: Vec<Seat>,
@@ -41,12 +42,36 @@ pub struct Record {
     /// The slots on their way. A failover can drop the servers' own marks of them.
     pub moving: Vec<SlotMove>,
     pub baseline: Option<Baseline>,
+    /// The stored record had been deleted, and this one was made from the StatefulSets.
+    #[serde(skip)]
+    pub is_salvaged: bool,
+}
+
+/// What pools, selectors and the spread came to when the target was planned.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Terms {
+    pub constraints: BTreeMap<Role, Constraints>,
+    pub spread: ZoneSpreadSpec,
+}
+
+impl Terms {
+    pub fn of(spec: &ClusterSpec, catalog: &Catalog) -> Result<Self, Problem> {
+        let constraints = spec
+            .roles()
+            .into_iter()
+            .map(|role| Ok((role, spec.constraints(role, catalog)?)));
+        Ok(Self {
+            constraints: constraints.collect::<Result<_, Problem>>()?,
+            spread: ZoneSpreadSpec {
+                name: String::new(),
+                ..spec.spread(catalog)?
+            },
+        })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Arguments {
-    /// As written, without write-only values, so that an import gives back the same configuration.
-    pub configured: Value,
     /// With the defaults of the release that applied them.
     pub spec: ClusterSpec,
     pub image: String,
@@ -109,17 +134,13 @@ pub enum RecordError {
 }
 
 impl Record {
-    pub fn new(
-        target: Arguments,
-        constraints: BTreeMap<Role, Constraints>,
-        layout: Layout,
-    ) -> Self {
+    pub fn new(target: Arguments, terms: Terms, layout: Layout) -> Self {
         Self {
             version: RECORD_VERSION,
             target,
             settled: None,
             finished: false,
-            constraints,
+            terms,
             layout,
             retiring: Vec::new(),
             stale_pods: BTreeMap::new(),
@@ -127,6 +148,7 @@ impl Record {
             rebalance: None,
             moving: Vec::new(),
             baseline: None,
+            is_salvaged: false,
         }
     }
 
@@ -169,6 +191,7 @@ impl Record {
     /// A digest of all that a pod of this role takes up only by restarting.
     pub fn pod_revision(&self, role: Role) -> String {
         let tolerations = self
+            .terms
             .constraints
             .get(&role)
             .map(|constraints| &constraints.tolerations);

@@ -67,7 +67,7 @@ pub enum Promotion {
     Unilateral,
 }
 
-/// How much a change may disturb a cluster, mildest first.
+// Mildest first.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]

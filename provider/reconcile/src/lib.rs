@@ -1,1 +1,18 @@
 //! Compares a cluster with its spec: findings and the next safe steps.
+//!
+//! Everything here is a pure function of the record and of one observation. Nothing is remembered
+//! between calls, which is why an apply can be cut off anywhere and taken up by the next.
+
+pub mod change;
+mod cluster;
+mod findings;
+mod health;
+mod next;
+mod provision;
+mod retire;
+mod roll;
+mod settings;
+mod view;
+
+pub use findings::{Finding, findings, live_members, live_survives};
+pub use next::{Next, Obstacle, disruption_of, next};

@@ -9,7 +9,8 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::layout::Survive;
+use crate::layout::{MemberId, Survive};
+use crate::names;
 use crate::scheduling::{Labels, Toleration};
 pub use parts::*;
 pub use server::*;
@@ -81,6 +82,9 @@ pub struct ClusterSpec {
     /// `warn` turns a lack of room into a warning and leaves the choice of nodes to the scheduler.
     #[serde(default)]
     pub capacity_check: CapacityCheck,
+    /// The Kubernetes cluster's DNS domain.
+    #[serde(default = "default_cluster_domain")]
+    pub cluster_domain: String,
     /// The server to run.
     #[serde(default)]
     pub engine: Engine,
@@ -110,6 +114,10 @@ pub struct ClusterSpec {
     pub timeouts: Timeouts,
 }
 
+fn default_cluster_domain() -> String {
+    "cluster.local".into()
+}
+
 fn default_namespace() -> String {
     "default".into()
 }
@@ -120,8 +128,23 @@ impl ClusterSpec {
         Self {
             name: name.to_owned(),
             namespace: default_namespace(),
+            cluster_domain: default_cluster_domain(),
             ..Self::default()
         }
+    }
+
+    /// The full DNS name of one of the cluster's Services.
+    pub fn service_host(&self, service: &str) -> String {
+        format!("{service}.{}.svc.{}", self.namespace, self.cluster_domain)
+    }
+
+    /// A member's DNS name, which stays the same when its address changes.
+    pub fn member_host(&self, member: MemberId) -> String {
+        format!(
+            "{}.{}",
+            member.pod_name(&self.name),
+            self.service_host(&names::members_service(&self.name))
+        )
     }
 
     pub fn shard_count(&self) -> u32 {

@@ -34,6 +34,7 @@ impl ClusterSpec {
                 "must start with a letter, since it names a Service",
             );
         }
+        problems.check(&["cluster_domain"], check_dns_name(&self.cluster_domain));
         problems.check(&["namespace"], check_dns_label(&self.namespace, 63));
         for (path, name) in [
             (&["priority_class_name"][..], &self.priority_class_name),

@@ -1,0 +1,190 @@
+//! What a plan refuses, and what it warns of, given the data that the cluster holds.
+
+use rediskube_model::layout::MemberId;
+use rediskube_model::problem::{Problem, Problems};
+use rediskube_model::quantity::Quantity;
+use rediskube_model::record::{Rebalance, Record};
+use rediskube_model::step::Disruption;
+use rediskube_model::version::Version;
+
+use super::Existing;
+use crate::roll::only_copy;
+use crate::view::View;
+
+pub fn refusals(existing: Existing, target: &Record) -> Vec<Problem> {
+    let mut problems = Problems::default();
+    let view = View::new(target, existing.observed, Disruption::None);
+    check_room_for_data(existing, target, &mut problems);
+    check_volumes(existing, &view, &mut problems);
+    check_version(existing, target, &mut problems);
+    if !view.spec.is_persistent() && !view.spec.accept_data_loss {
+        let mut lone = lone_restarts(&view)
+            .filter(|member| view.server(*member).is_none_or(|server| server.keys > 0));
+        if let Some(member) = lone.next() {
+            problems.add(&["replicas_per_shard"], only_copy(&view.name(member)));
+        }
+    }
+    problems.into_vec()
+}
+
+/// The running members that are to restart with no replica to stand in.
+fn lone_restarts<'a>(view: &'a View) -> impl Iterator<Item = MemberId> + 'a {
+    let restarting = view
+        .seats()
+        .filter(|(seat, state)| view.is_outdated(seat) && state.trouble.is_none());
+    restarting
+        .map(|(seat, _)| seat.member)
+        .filter(|member| member.shard().is_some() && view.spec.replica_count() == 0)
+}
+
+fn check_room_for_data(existing: Existing, target: &Record, problems: &mut Problems) {
+    let Some(before) = existing
+        .record
+        .settled
+        .as_ref()
+        .map(|settled| &settled.spec)
+    else {
+        return;
+    };
+    let (view, after) = (existing.view(), target.spec());
+    let has_fewer_shards = after.shard_count() < before.shard_count();
+    let has_less_memory = after.max_memory() < before.max_memory();
+    if !has_fewer_shards && !has_less_memory {
+        return;
+    }
+    let path: &[&str] = match (has_fewer_shards, after.config.contains_key("maxmemory")) {
+        (true, _) => &["shards"],
+        (false, true) => &["config", "maxmemory"],
+        (false, false) => &["resources", "memory"],
+    };
+    let mut sizes = Vec::new();
+    for shard in existing.record.slots.keys() {
+        match view.shard(*shard).filter_map(|(_, state)| Some(state.server()?.data_bytes)).max() {
+            Some(bytes) => sizes.push(bytes),
+            None => return problems.add(path, format!("no member of shard {shard} answers, so it is not known whether its data would fit")),
+        }
+    }
+    let needed = match target.rebalance {
+        Some(_) => sizes.iter().sum::<u64>() / u64::from(after.shard_count().max(1)),
+        None => sizes.into_iter().max().unwrap_or(0),
+    };
+    if needed > after.max_memory() {
+        problems.add(
+            path,
+            format!(
+                "the data needs {} in a shard, and with {} shards of {} each has a maxmemory of {}",
+                mebibytes(needed),
+                after.shard_count(),
+                after.resources.memory,
+                mebibytes(after.max_memory())
+            ),
+        );
+    }
+    let wrong_order = match target.rebalance {
+        Some(Rebalance::BeforeRestarts) => has_fewer_shards && needed > before.max_memory(),
+        Some(Rebalance::AfterRestarts) => has_less_memory,
+        None => false,
+    };
+    if wrong_order && existing.changes_version(&target.target) {
+        problems.add(&[after.image_attribute()], "slots cannot move while versions differ, and the data would not fit in between: change the version in an apply of its own");
+    }
+}
+
+fn mebibytes(bytes: u64) -> String {
+    format!("{}Mi", bytes.div_ceil(1 << 20))
+}
+
+fn check_volumes(existing: Existing, view: &View, problems: &mut Problems) {
+    let size = &view.spec.storage.size;
+    // A claim that someone else has grown is not ours to refuse.
+    if *size >= existing.record.spec().storage.size {
+        return;
+    }
+    let claims = view
+        .seats()
+        .filter_map(|(seat, state)| Some((seat, state.claim.as_ref()?)));
+    if let Some((seat, claim)) = claims
+        .max_by_key(|(_, claim)| claim.requested_bytes)
+        .filter(|(_, claim)| claim.requested_bytes > size.units())
+    {
+        problems.add(&["storage", "size"], format!(
+            "a volume cannot shrink, and {} has {}. Keep that size, or move to smaller volumes by naming another storage.class",
+            seat.member.claim_name(&view.spec.name), Quantity::from_bytes(claim.requested_bytes)
+        ));
+    }
+}
+
+/// The versions that write the data: those of the primaries.
+pub(super) fn data_versions(existing: Existing) -> Vec<Version> {
+    let view = existing.view();
+    let last_known = existing
+        .record
+        .baseline
+        .as_ref()
+        .map(|baseline| baseline.data_version);
+    let shards = existing.record.slots.keys();
+    shards
+        .filter_map(|shard| {
+            view.leader(*shard)
+                .map(|(_, leader)| leader.version)
+                .or(last_known)
+        })
+        .collect()
+}
+
+fn check_version(existing: Existing, target: &Record, problems: &mut Problems) {
+    let Some(version) = Version::of_image(&target.target.image) else {
+        return;
+    };
+    if let Some(writer) = data_versions(existing)
+        .into_iter()
+        .find(|writer| !version.can_read(*writer))
+    {
+        problems.add(&[target.spec().image_attribute()], format!(
+            "{version} cannot read the data, which {writer} has written. Stay on {writer} or go to a later version"
+        ));
+    }
+}
+
+pub fn warnings(existing: Option<Existing>, target: &Record) -> Vec<String> {
+    let spec = target.spec();
+    let mut warnings = Vec::new();
+    // A rewrite needs room for the new files beside the old ones.
+    if spec.is_persistent() && spec.storage.size.units().unsigned_abs() < 2 * spec.max_memory() {
+        warnings.push(format!(
+            "storage.size ({}) is too small for the memory: a full member needs {} while it rewrites its files",
+            spec.storage.size, mebibytes(2 * spec.max_memory())
+        ));
+    }
+    if spec.accept_data_loss {
+        warnings.push(
+            "accept_data_loss is set, so this apply may discard data: unset it afterwards".into(),
+        );
+    }
+    let Some(existing) = existing else {
+        return warnings;
+    };
+    if lone_restarts(&View::new(target, existing.observed, Disruption::None))
+        .next()
+        .is_some()
+    {
+        warnings.push(
+            "there will be downtime: a shard with no replica is down while its member restarts"
+                .into(),
+        );
+    }
+    let version = Version::of_image(&target.target.image);
+    let older = data_versions(existing)
+        .into_iter()
+        .find(|writer| version.is_some_and(|version| !writer.can_read(version)));
+    match (version, older) {
+        (Some(version), Some(older)) => {
+            warnings.push(format!("this upgrade cannot be turned back after its first failover: {older} cannot read what {version} writes"));
+        }
+        (None, _) if existing.changes_version(&target.target) => {
+            warnings.push("the image's name gives no version: if its data format is newer, the change cannot be turned back after its first failover".into());
+        }
+        _ => {}
+    }
+    warnings
+}

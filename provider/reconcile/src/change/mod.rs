@@ -1,0 +1,254 @@
+//! From a cluster as it is and new arguments to the record that an apply works towards.
+
+mod checks;
+mod disruption;
+mod seating;
+mod summary;
+
+use std::collections::BTreeMap;
+
+use rediskube_model::cluster::ClusterSpec;
+
+use rediskube_model::layout::{Layout, MemberId, Role, Seat};
+use rediskube_model::observed::{MemberState, Observed, TroubleKind};
+use rediskube_model::record::{Arguments, Rebalance, Record, Staleness, Terms};
+use rediskube_model::step::Disruption;
+use rediskube_model::version::Version;
+use rediskube_placement::Current;
+
+use crate::findings::where_it_is;
+use crate::view::View;
+pub use checks::{refusals, warnings};
+pub use disruption::disruption_between;
+pub use seating::kept_shards_beyond;
+pub use summary::Summary;
+
+/// A cluster that exists.
+#[derive(Clone, Copy)]
+pub struct Existing<'a> {
+    pub record: &'a Record,
+    pub observed: &'a Observed,
+}
+
+/// What the arguments ask for, with pools looked up.
+#[derive(Clone, Debug)]
+pub struct Wanted {
+    pub arguments: Arguments,
+    pub terms: Terms,
+}
+
+/// A cluster keeps its image while its arguments name the same one, whatever a later release's default.
+pub fn image_for(spec: &ClusterSpec, record: Option<&Record>) -> String {
+    let earlier = record
+        .into_iter()
+        .flat_map(|record| record.settled.iter().chain([&record.target]));
+    let mut same = earlier.filter(|earlier| earlier.spec.names_same_image_as(spec));
+    same.next()
+        .map_or_else(|| spec.chosen_image(), |earlier| earlier.image.clone())
+}
+
+impl<'a> Existing<'a> {
+    fn view(&self) -> View<'a> {
+        View::new(self.record, self.observed, Disruption::None)
+    }
+
+    pub fn wanted(&self) -> Wanted {
+        Wanted {
+            arguments: self.record.target.clone(),
+            terms: self.record.terms.clone(),
+        }
+    }
+
+    /// The arguments that describe the cluster: those of the last apply that finished, with the
+    /// image of an unfinished upgrade once that can no longer be turned back.
+    pub fn true_spec(&self) -> ClusterSpec {
+        let target = self.record.spec();
+        let Some(settled) = &self.record.settled else {
+            return target.clone();
+        };
+        let earlier = Version::of_image(&settled.image);
+        let can_return = checks::data_versions(*self)
+            .into_iter()
+            .all(|writer| earlier.is_none_or(|earlier| earlier.can_read(writer)));
+        let image = if can_return { &settled.spec } else { target };
+        ClusterSpec {
+            engine: image.engine,
+            version: image.version.clone(),
+            image: image.image.clone(),
+            ..settled.spec.clone()
+        }
+    }
+
+    /// The members from which placement starts.
+    pub fn current(&self, wanted: &Wanted) -> Vec<Current> {
+        let view = self.view();
+        let trial = Record {
+            target: wanted.arguments.clone(),
+            terms: wanted.terms.clone(),
+            ..self.record.clone()
+        };
+        let revisions: BTreeMap<Role, String> = wanted
+            .terms
+            .constraints
+            .keys()
+            .map(|role| (*role, trial.pod_revision(*role)))
+            .collect();
+        let has_objects = |seat: &&Seat| {
+            let state = view.state(seat.member);
+            let is_leaving = self.record.is_retiring(seat.member) && state.workload.is_none();
+            !is_leaving
+                && (state.workload.is_some() || state.claim.is_some() || state.pod.is_some())
+        };
+        let current = self.record.seats().filter(has_objects).map(|seat| {
+            let state = view.state(seat.member);
+            let has_heir = seat
+                .member
+                .shard()
+                .and_then(|shard| self.record.layout.home_primary(shard))
+                .is_some_and(|home| home != seat.member);
+            let role = if seat.role == Role::Primary && has_heir {
+                Role::Replica
+            } else {
+                seat.role
+            };
+            let runs_on = state.pod.as_ref().is_some_and(|pod| {
+                pod.node.is_some() && Some(&pod.revision) == revisions.get(&role)
+            });
+            Current {
+                seat: Seat {
+                    role,
+                    ..where_it_is(seat, state)
+                },
+                replace: has_other_storage(&wanted.arguments.spec, seat.member, state),
+                restarts: !runs_on && state.trouble_kind() != Some(TroubleKind::NodeDown),
+            }
+        });
+        current.collect()
+    }
+
+    /// The record's own layout, with each member where it is now.
+    pub fn layout_as_it_is(&self) -> Layout {
+        let view = self.view();
+        let seats = view.seats().map(|(seat, state)| Seat {
+            node: where_it_is(seat, state).node.or(seat.node.clone()),
+            ..seat.clone()
+        });
+        Layout {
+            seats: seats.collect(),
+            ..self.record.layout.clone()
+        }
+    }
+
+    /// Members that the new layout leaves out retire, and nothing that was under way is dropped.
+    pub fn retarget(&self, wanted: Wanted, layout: Layout) -> Record {
+        let view = self.view();
+        let left_out = self
+            .record
+            .seats()
+            .filter(|seat| layout.seat(seat.member).is_none());
+        Record {
+            retiring: left_out
+                .map(|seat| where_it_is(seat, view.state(seat.member)))
+                .collect(),
+            stale_pods: self.stale_pods(&wanted.arguments.spec, &layout),
+            rebalance: self.rebalance(&wanted.arguments),
+            target: wanted.arguments,
+            terms: wanted.terms,
+            layout,
+            finished: false,
+            is_salvaged: false,
+            ..self.record.clone()
+        }
+    }
+
+    fn stale_pods(&self, spec: &ClusterSpec, layout: &Layout) -> BTreeMap<String, Staleness> {
+        let view = self.view();
+        let wanted = spec.server_config();
+        let has_default = |key: &String| {
+            self.record
+                .baseline
+                .as_ref()
+                .is_some_and(|baseline| baseline.defaults.contains_key(key))
+        };
+        let mut earlier = self
+            .record
+            .settled
+            .iter()
+            .flat_map(|settled| settled.spec.config.keys());
+        let lacks_a_setting = earlier.any(|key| !wanted.contains_key(key) && !has_default(key));
+        let is_resumed = !self.record.finished && self.record.spec().config == spec.config;
+        let stale = layout.seats.iter().filter_map(|seat| {
+            let state = view.state(seat.member);
+            let pod = state.pod.as_ref()?;
+            let known = self.record.stale_pods.get(&pod.uid);
+            let has_restarted_for_it = is_resumed && known.is_none();
+            let is_failing = state.server().is_none()
+                && state
+                    .trouble_kind()
+                    .is_some_and(|kind| kind != TroubleKind::NodeDown);
+            let why = if known == Some(&Staleness::Edited)
+                || state
+                    .workload
+                    .as_ref()
+                    .is_some_and(|workload| workload.pod_is_edited)
+            {
+                Staleness::Edited
+            } else if lacks_a_setting && seat.member.shard().is_some() && !has_restarted_for_it {
+                Staleness::SettingRemoved
+            } else if is_failing {
+                Staleness::Failing
+            } else if pod.node.is_some() && pod.node != seat.node {
+                Staleness::Relocated
+            } else {
+                return None;
+            };
+            Some((pod.uid.clone(), why))
+        });
+        stale.collect()
+    }
+
+    /// Slots move while all primaries are of one version, and while they are at their largest.
+    fn rebalance(&self, target: &Arguments) -> Option<Rebalance> {
+        let shards = target.spec.shard_count();
+        let owners = self.record.slots.len();
+        let is_needed = self.record.rebalance.is_some()
+            || shards != self.record.spec().shard_count()
+            || (owners > 0 && owners != shards as usize);
+        let before = self.record.settled.as_ref().unwrap_or(&self.record.target);
+        let moves_first = if self.changes_version(target) {
+            owners > shards as usize
+        } else {
+            target.spec.max_memory() < before.spec.max_memory()
+        };
+        is_needed.then_some(if moves_first {
+            Rebalance::BeforeRestarts
+        } else {
+            Rebalance::AfterRestarts
+        })
+    }
+
+    /// Whether the change may bring another data format.
+    fn changes_version(&self, target: &Arguments) -> bool {
+        let before = &self
+            .record
+            .settled
+            .as_ref()
+            .unwrap_or(&self.record.target)
+            .image;
+        let same_line = Version::of_image(before)
+            .is_some_and(|version| Some(version) == Version::of_image(&target.image));
+        *before != target.image && !same_line
+    }
+}
+
+fn has_other_storage(spec: &ClusterSpec, member: MemberId, state: &MemberState) -> bool {
+    let uses_claim = state
+        .workload
+        .as_ref()
+        .map_or(state.claim.is_some(), |workload| workload.uses_claim);
+    let other_class = state
+        .claim
+        .as_ref()
+        .is_some_and(|claim| spec.storage.class.is_some() && claim.class != spec.storage.class);
+    uses_claim != spec.has_claim(member) || other_class
+}

@@ -1,0 +1,151 @@
+//! Seats a new or changed cluster, within what the reviewed plan allows.
+
+use rediskube_model::catalog::Catalog;
+use rediskube_model::inventory::Inventory;
+use rediskube_model::layout::{Layout, MemberId};
+use rediskube_model::record::{Record, Terms};
+use rediskube_model::step::Disruption;
+use rediskube_placement::{self as placement, Current, Request};
+
+use super::{Existing, Summary, Wanted, disruption_between};
+use crate::Finding;
+
+impl Existing<'_> {
+    /// The current members. One that could not be scheduled again is seated anew, if `cap` allows.
+    pub fn to_seat(
+        &self,
+        wanted: &Wanted,
+        inventory: &Inventory,
+        catalog: &Catalog,
+        cap: Disruption,
+    ) -> Vec<Current> {
+        let request = Request {
+            current: self.current(wanted),
+            ..Request::new(&wanted.arguments.spec, catalog)
+        };
+        let is_stuck = |current: &Current| {
+            cap == Disruption::Move
+                && placement::why_unschedulable(inventory, &request, &current.seat).is_some()
+        };
+        request
+            .current
+            .iter()
+            .map(|current| Current {
+                restarts: current.restarts || is_stuck(current),
+                ..current.clone()
+            })
+            .collect()
+    }
+
+    /// The record for `layout`, or the one that moves nobody where `layout` would go beyond `cap`.
+    pub fn retarget_within(&self, wanted: Wanted, layout: Layout, cap: Disruption) -> Record {
+        let record = self.retarget(wanted.clone(), layout);
+        let is_beyond = Summary::of(&record, self.observed).disruption > cap;
+        is_beyond
+            .then(|| self.in_place(wanted))
+            .flatten()
+            .unwrap_or(record)
+    }
+
+    /// The record that moves nobody, if the arguments allow that.
+    pub fn in_place(&self, wanted: Wanted) -> Option<Record> {
+        let keeps_shape =
+            disruption_between(self.record.spec(), &wanted.arguments.spec) < Disruption::Move;
+        keeps_shape.then(|| {
+            self.retarget(
+                Wanted {
+                    terms: self.record.terms.clone(),
+                    ..wanted
+                },
+                self.layout_as_it_is(),
+            )
+        })
+    }
+
+    /// What the nodes and the catalog say against the layout.
+    pub fn seating_findings(&self, inventory: &Inventory, catalog: &Catalog) -> Vec<Finding> {
+        let spec = self.record.spec();
+        let finding = |text: String| Finding::new(Disruption::Move, text);
+        // A pool or spread that is gone is a finding of its own resource.
+        let Ok(terms) = Terms::of(spec, catalog) else {
+            return Vec::new();
+        };
+        if terms != self.record.terms {
+            return vec![finding(
+                "its node pool or zone spread has changed since the members were placed".into(),
+            )];
+        }
+        let request = Request {
+            current: self.current(&self.wanted()),
+            ..Request::new(spec, catalog)
+        };
+        let is_running = |current: &&Current| {
+            self.observed
+                .members
+                .get(&current.seat.member)
+                .is_some_and(|state| state.trouble.is_none())
+        };
+        let stuck = request
+            .current
+            .iter()
+            .filter(is_running)
+            .filter_map(|current| {
+                let why = placement::why_unschedulable(inventory, &request, &current.seat)?;
+                Some(finding(format!(
+                    "{} could not be scheduled again if it restarted: {why}",
+                    self.record.name_of(current.seat.member)
+                )))
+            });
+        let planned = self.record.layout.survives;
+        let better = (planned < rediskube_model::layout::Survives::Zone)
+            .then(|| placement::place(inventory, &request).ok())
+            .flatten();
+        let better = better
+            .map(|placement| placement.layout.survives)
+            .filter(|possible| *possible > planned);
+        stuck
+            .chain(better.map(|possible| {
+                finding(format!(
+                    "survives is \"{planned}\", and the nodes now allow \"{possible}\""
+                ))
+            }))
+            .collect()
+    }
+}
+
+impl Existing<'_> {
+    /// The storage class of a claim that `target` needs to grow, and that cannot.
+    pub fn class_that_cannot_grow<'a>(
+        &self,
+        target: &Record,
+        inventory: &'a Inventory,
+    ) -> Option<&'a str> {
+        let claims = target
+            .layout
+            .seats
+            .iter()
+            .filter_map(|seat| self.observed.members.get(&seat.member)?.claim.as_ref());
+        let small =
+            claims.filter(|claim| claim.requested_bytes < target.spec().storage.size.units());
+        let mut classes =
+            small.filter_map(|claim| inventory.storage.classes.get(claim.class.as_ref()?));
+        classes
+            .find(|class| !class.allows_expansion)
+            .map(|class| class.name.as_str())
+    }
+}
+
+/// The shards of an earlier cluster of this name, going by its claims, that the spec leaves out.
+pub fn kept_shards_beyond(wanted: &Wanted, inventory: &Inventory) -> Option<u32> {
+    let spec = &wanted.arguments.spec;
+    let claims = inventory
+        .namespaces
+        .get(&spec.namespace)?
+        .claims
+        .iter()
+        .filter(|(_, claim)| !claim.deleting);
+    let highest = claims
+        .filter_map(|(name, _)| MemberId::from_claim_name(&spec.name, name)?.shard())
+        .max()?;
+    (spec.storage.enabled && highest >= spec.shard_count()).then_some(highest.saturating_add(1))
+}

@@ -1,0 +1,173 @@
+//! Who leads each shard, and getting the others to follow.
+
+use rediskube_model::layout::MemberId;
+use rediskube_model::observed::{Entry, MemberState, Presence, Server};
+use rediskube_model::step::{Action, Promotion};
+
+use crate::next::{Obstacle, Verdict, steps, wait};
+use crate::provision::has_lost_its_data;
+use crate::view::View;
+
+/// The primary that has the shard's slots. A shard with none yet is led by its home primary, unless
+/// another member has its keys or its replicas.
+pub(crate) fn leader(view: &View, shard: u32) -> Option<MemberId> {
+    let servers = || {
+        view.shard(shard)
+            .filter_map(|(member, state)| Some((member, state.server()?)))
+    };
+    let primaries = || servers().filter(|(_, server)| server.table.myself.follows.is_none());
+    let owners = primaries().filter(|(_, server)| !server.table.myself.slots.is_empty());
+    if let Some((owner, _)) = owners.max_by_key(|(_, server)| server.table.myself.epoch) {
+        return Some(owner);
+    }
+    let has_data = |server: &Server| {
+        server.keys > 0 || lost_primary(view, server).is_some_and(|lost| !lost.slots.is_empty())
+    };
+    let has_orphan =
+        servers().any(|(_, server)| lost_primary(view, server).is_some() && has_data(server));
+    let may_be_elsewhere =
+        !view.is_led(shard) && view.shard(shard).any(|(_, state)| state.server().is_none());
+    if has_orphan || may_be_elsewhere {
+        return None;
+    }
+    let is_followed =
+        |id: &String| servers().any(|(_, server)| server.table.myself.follows.as_ref() == Some(id));
+    let home = view.record.layout.home_primary(shard);
+    let rank = |(member, server): &(MemberId, &Server)| {
+        (
+            server.keys,
+            is_followed(&server.table.myself.id),
+            Some(*member) == home,
+        )
+    };
+    primaries().max_by_key(rank).map(|(member, _)| member)
+}
+
+/// The entry of the primary that a replica follows, when no serving member is that primary.
+fn lost_primary<'a>(view: &View, server: &'a Server) -> Option<&'a Entry> {
+    let id = server.table.myself.follows.as_ref()?;
+    server
+        .table
+        .entry(id)
+        .filter(|_| view.member_with_id(id).is_none())
+}
+
+/// Promotes a replica where the servers will not do so by themselves.
+pub(crate) fn promote_orphans(view: &View) -> Verdict {
+    let mut obstacles = Vec::new();
+    for shard in view
+        .record
+        .shards()
+        .into_iter()
+        .filter(|shard| view.leader(*shard).is_none())
+    {
+        match promotion(view, shard) {
+            Some(Ok((member, how))) => return steps([(member, Action::Promote(how))]),
+            Some(Err(obstacle)) => obstacles.push(obstacle),
+            None => {}
+        }
+    }
+    wait(obstacles)
+}
+
+fn promotion(view: &View, shard: u32) -> Option<Result<(MemberId, Promotion), Obstacle>> {
+    let has_synced = |server: &Server| {
+        server
+            .upstream
+            .as_ref()
+            .is_some_and(|upstream| upstream.has_synced)
+    };
+    let (heir, server, lost) = view
+        .shard(shard)
+        .filter_map(|(member, state)| {
+            Some((
+                member,
+                state.server()?,
+                lost_primary(view, state.server()?)?,
+            ))
+        })
+        .max_by_key(|(_, server, _)| (has_synced(server), server.keys > 0, server.offset))?;
+    let is_gone_for_good =
+        |state: &MemberState| state.server().is_some() || has_lost_its_data(state);
+    // That we cannot reach a member does not mean that its clients cannot.
+    let is_down = |state: &MemberState| {
+        is_gone_for_good(state) || (state.presence == Presence::Absent && state.trouble.is_some())
+    };
+    if !(lost.is_failing || lost.address.is_none())
+        || !view.shard(shard).all(|(_, state)| is_down(state))
+    {
+        return None;
+    }
+    let may_return = !view.shard(shard).all(|(_, state)| is_gone_for_good(state));
+    let name = view.name(heir);
+    let doubt = match (has_synced(server), may_return) {
+        (true, _) => None,
+        (false, true) => Some(format!(
+            "{name} has restarted since and may lack its last writes"
+        )),
+        (false, false) => {
+            (server.keys == 0 && view.spec.is_persistent()).then(|| format!("{name} has no data"))
+        }
+    };
+    if let Some(doubt) = doubt.filter(|_| !view.spec.accept_data_loss) {
+        return Some(Err(Obstacle::lasting(
+            20,
+            format!(
+                "the primary of shard {shard} is down, and {doubt}. Bring the primary back or, to promote \
+             {name} as it is, set accept_data_loss = true for one apply"
+            ),
+        )));
+    }
+    let voters = || {
+        server
+            .table
+            .others
+            .iter()
+            .filter(|entry| !entry.slots.is_empty())
+    };
+    let present = voters()
+        .filter(|entry| view.member_with_id(&entry.id).is_some())
+        .count();
+    let can_vote = !lost.slots.is_empty() && present > voters().count() / 2;
+    // An election needs the voters to know the heir at its present address.
+    let is_known = |entry: &Entry| {
+        let voter = view
+            .member_with_id(&entry.id)
+            .and_then(|member| view.server(member));
+        voter.is_none_or(|voter| {
+            let known = voter
+                .table
+                .entry(&server.table.myself.id)
+                .and_then(|known| known.address.as_deref());
+            known == view.state(heir).address() && !entry.is_failing
+        })
+    };
+    voters().all(is_known).then_some(Ok((
+        heir,
+        if can_vote {
+            Promotion::Forced
+        } else {
+            Promotion::Unilateral
+        },
+    )))
+}
+
+pub(crate) fn follow(view: &View) -> Verdict {
+    let starved = view.observed.servers().filter(|(member, server)| {
+        let has_joined = view.follows_leader(*member)
+            || (view.leads(*member) && member.shard().is_some_and(|shard| view.is_led(shard)));
+        has_joined && !server.feeds_replicas
+    });
+    let strays = view.data_servers().filter_map(|(seat, server)| {
+        let (leader, primary) = view.leader_of(seat.member)?;
+        let is_stray = leader != seat.member
+            && !view.follows_leader(seat.member)
+            && server.table.myself.slots.is_empty();
+        // Following drops its data, so the member itself must agree that the leader is current.
+        let known = server.table.entry(&primary.table.myself.id)?;
+        let agrees = known.follows.is_none() && known.slots == primary.table.myself.slots;
+        let is_safe = agrees && primary.feeds_replicas && view.is_led(seat.member.shard()?);
+        (is_stray && is_safe).then_some((seat.member, Action::Follow(leader)))
+    });
+    steps(starved.map(|(member, _)| (member, Action::FeedReplicas))).or_else(|| steps(strays))
+}

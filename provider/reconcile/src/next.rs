@@ -1,0 +1,135 @@
+//! The order in which a cluster is mended and changed.
+
+use std::time::Duration;
+
+use rediskube_model::layout::MemberId;
+use rediskube_model::observed::Observed;
+use rediskube_model::record::{Rebalance, Record};
+use rediskube_model::step::{Action, Disruption, Step};
+
+use crate::view::View;
+use crate::{cluster, health, provision, retire, roll, settings};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Next {
+    /// These are safe in any order, and all at once.
+    Steps(Vec<Step>),
+    /// Store this record, and go on from it.
+    Save(Box<Record>),
+    Wait(Vec<Obstacle>),
+    Done,
+}
+
+/// Something that no step can remove.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Obstacle {
+    /// Stays the same while the obstacle lasts, whatever its wording.
+    pub key: String,
+    pub reason: String,
+    /// How long it may last before waiting is taken to be useless. `None` waits for the timeout.
+    pub patience: Option<Duration>,
+    /// What to try then, in place of giving up.
+    pub last_resort: Option<Step>,
+}
+
+impl Obstacle {
+    pub(crate) fn passing(reason: String) -> Self {
+        Self {
+            key: reason.clone(),
+            reason,
+            patience: None,
+            last_resort: None,
+        }
+    }
+
+    pub(crate) fn lasting(seconds: u64, reason: String) -> Self {
+        Self {
+            patience: Some(Duration::from_secs(seconds)),
+            ..Self::passing(reason)
+        }
+    }
+}
+
+/// What one phase wants: `None` when it is content.
+pub(crate) type Verdict = Option<Next>;
+type Phase = fn(&View) -> Verdict;
+
+pub(crate) fn steps(actions: impl IntoIterator<Item = (MemberId, Action)>) -> Verdict {
+    let steps: Vec<Step> = actions
+        .into_iter()
+        .map(|(member, action)| Step::On(member, action))
+        .collect();
+    (!steps.is_empty()).then_some(Next::Steps(steps))
+}
+
+pub(crate) fn wait(obstacles: impl IntoIterator<Item = Obstacle>) -> Verdict {
+    let obstacles: Vec<Obstacle> = obstacles.into_iter().collect();
+    (!obstacles.is_empty()).then_some(Next::Wait(obstacles))
+}
+
+pub(crate) fn amend(view: &View, edit: impl FnOnce(&mut Record)) -> Verdict {
+    let mut record = view.record.clone();
+    edit(&mut record);
+    (record != *view.record).then(|| Next::Save(Box::new(record)))
+}
+
+/// Each of these is safe on a damaged cluster, so one that must wait does not hold up the others.
+const REPAIRS: &[Phase] = &[
+    provision::write_objects,
+    provision::revive,
+    settings::write_users,
+    cluster::promote_orphans,
+    cluster::cover_slots,
+    cluster::finish_moves,
+    retire::remove_spent,
+    cluster::meet,
+    cluster::follow,
+    roll::restart_laggard,
+    health::all_members,
+    cluster::agree,
+];
+
+/// These start only from a healthy cluster, and each only when those before it are content. So a
+/// change that harms one member goes no further.
+const CHANGES: &[Phase] = &[
+    settings::settle_logins,
+    provision::grow_claims,
+    |view| cluster::rebalance(view, Rebalance::BeforeRestarts),
+    settings::configure,
+    roll::roll,
+    |view| cluster::rebalance(view, Rebalance::AfterRestarts),
+    cluster::forget_stale,
+    retire::await_removal,
+    settings::keep_baseline,
+    health::all_ready,
+];
+
+/// What to do now. `cap` only holds back what can be left undone; the caller enforces it.
+pub fn next(record: &Record, observed: &Observed, cap: Disruption) -> Next {
+    let view = View::new(record, observed, cap);
+    if let Some(first) = provision::write_shared(&view) {
+        return first;
+    }
+    let mut obstacles = Vec::new();
+    for phase in REPAIRS {
+        match phase(&view) {
+            Some(Next::Wait(more)) => obstacles.extend(more),
+            Some(action) => return action,
+            None => {}
+        }
+    }
+    wait(obstacles)
+        .or_else(|| CHANGES.iter().find_map(|phase| phase(&view)))
+        .unwrap_or(Next::Done)
+}
+
+pub fn disruption_of(step: &Step, observed: &Observed) -> Disruption {
+    match step {
+        Step::On(_, Action::Move { .. } | Action::Remove) => Disruption::Move,
+        Step::On(member, Action::Restart { .. }) if observed.server(*member).is_some() => {
+            Disruption::Restart
+        }
+        Step::On(_, Action::Promote(_)) => Disruption::Failover,
+        _ => Disruption::None,
+    }
+}

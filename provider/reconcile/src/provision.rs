@@ -1,0 +1,151 @@
+//! Gives every member its objects, and a new start where it is not running.
+
+use rediskube_model::layout::Seat;
+use rediskube_model::observed::{Logins, MemberState, TroubleKind};
+use rediskube_model::step::{Action, Step};
+
+use crate::next::{Next, Obstacle, Verdict, steps, wait};
+use crate::view::View;
+
+pub(crate) fn write_shared(view: &View) -> Verdict {
+    let logins = match &view.observed.logins {
+        Logins::Unusable(reason) => return wait([Obstacle::lasting(10, reason.clone())]),
+        Logins::Outdated(_) => Some(Step::WriteLogins),
+        Logins::Settled | Logins::Unsettled(_) => None,
+    };
+    let shared = (!view.observed.shared_drift.is_empty()).then_some(Step::WriteShared);
+    let steps: Vec<Step> = logins.into_iter().chain(shared).collect();
+    (!steps.is_empty()).then_some(Next::Steps(steps))
+}
+
+pub(crate) fn write_objects(view: &View) -> Verdict {
+    let kept = view
+        .seats()
+        .filter_map(|(seat, state)| Some((seat.member, missing_object(view, seat, state)?)));
+    // A retiring member's volume may hold slots that nobody else has.
+    let needed = view.record.retiring.iter().filter(|seat| {
+        let state = view.state(seat.member);
+        let has_volume = state.claim.as_ref().is_some_and(|claim| !claim.deleting);
+        has_volume
+            && state.workload.is_none()
+            && seat.member.shard().is_some_and(|shard| !view.is_led(shard))
+    });
+    steps(kept.chain(needed.map(|seat| (seat.member, Action::Create))))
+}
+
+fn missing_object(view: &View, seat: &Seat, state: &MemberState) -> Option<Action> {
+    let Some(workload) = &state.workload else {
+        return Some(Action::Create);
+    };
+    if view.spec.has_claim(seat.member) && state.claim.is_none() {
+        return Some(Action::WriteClaim);
+    }
+    if seat.member.shard().is_some() && state.config_revision.is_none() && state.server().is_none()
+    {
+        return Some(Action::Configure(Vec::new()));
+    }
+    // An evicted pod comes back from the template, so a new one is written only where it already runs.
+    let pod = state
+        .pod
+        .as_ref()
+        .filter(|pod| !pod.deleting && !view.is_outdated(seat))?;
+    let pin_is_spent = workload.pinned && pod.node.is_some();
+    let pin_is_needed = workload.pinned && pod.node.is_none();
+    (pin_is_spent || (workload.drift.is_some() && !pin_is_needed)).then_some(Action::WriteWorkload)
+}
+
+/// A member that is not running has nothing to lose by starting again from the current spec.
+pub(crate) fn revive(view: &View) -> Verdict {
+    let mut actions = Vec::new();
+    let mut obstacles = Vec::new();
+    for seat in view.record.seats() {
+        let state = view.state(seat.member);
+        let is_stopping = state.pod.as_ref().is_some_and(|pod| pod.deleting);
+        let Some(trouble) = state
+            .trouble_kind()
+            .filter(|kind| *kind != TroubleKind::NodeDown)
+        else {
+            continue;
+        };
+        if state.server().is_some() || is_stopping {
+            continue;
+        }
+        let is_retiring = view.record.is_retiring(seat.member);
+        let has_old_template = state
+            .workload
+            .as_ref()
+            .is_some_and(|workload| workload.drift.is_some());
+        let is_pinned = state.pod.as_ref().is_some_and(|pod| pod.pinned);
+        if !is_retiring && (view.is_outdated(seat) || (state.pod.is_none() && has_old_template)) {
+            actions.push((seat.member, Action::Restart { pinned: true }));
+        } else if has_lost_its_data(state) {
+            match may_rebuild(view, seat) {
+                Ok(()) => actions.push((seat.member, Action::Rebuild)),
+                Err(obstacle) => obstacles.push(obstacle),
+            }
+        } else if !is_retiring && trouble == TroubleKind::Unschedulable && is_pinned {
+            // Its seat was taken since the plan; any node of its zone will do.
+            obstacles.push(Obstacle {
+                last_resort: Some(Step::On(seat.member, Action::Restart { pinned: false })),
+                ..Obstacle::lasting(
+                    5,
+                    format!("{} cannot have its planned node", view.name(seat.member)),
+                )
+            });
+        }
+    }
+    steps(actions).or_else(|| wait(obstacles))
+}
+
+pub(crate) fn has_lost_its_data(state: &MemberState) -> bool {
+    state.trouble_kind() == Some(TroubleKind::UnreadableData)
+        || state.claim.as_ref().is_some_and(|claim| claim.lost)
+}
+
+fn may_rebuild(view: &View, seat: &Seat) -> Result<(), Obstacle> {
+    let Some(shard) = seat.member.shard().filter(|shard| !view.is_led(*shard)) else {
+        return Ok(());
+    };
+    let name = view.name(seat.member);
+    let is_empty = |state: &MemberState| {
+        has_lost_its_data(state) || state.server().is_some_and(|server| server.keys == 0)
+    };
+    if !view.shard(shard).all(|(_, state)| is_empty(state)) {
+        return Err(Obstacle::passing(format!(
+            "{name} needs a new volume once shard {shard} has a primary"
+        )));
+    }
+    if view.spec.accept_data_loss {
+        return Ok(());
+    }
+    let cause = view
+        .state(seat.member)
+        .trouble
+        .as_ref()
+        .map_or("", |trouble| &trouble.message);
+    Err(Obstacle {
+        key: format!("{name} holds the last copy"),
+        ..Obstacle::lasting(
+            5,
+            format!(
+                "{name} cannot read its volume, and no other member has the data of shard {shard}: {cause}\n\
+             Repair the volume or, to start the shard empty, set accept_data_loss = true for one apply"
+            ),
+        )
+    })
+}
+
+pub(crate) fn grow_claims(view: &View) -> Verdict {
+    let size = view.spec.storage.size.units();
+    let is_small = |state: &MemberState| {
+        state
+            .claim
+            .as_ref()
+            .is_some_and(|claim| claim.bound && claim.requested_bytes < size)
+    };
+    steps(
+        view.seats()
+            .filter(|(_, state)| is_small(state))
+            .map(|(seat, _)| (seat.member, Action::WriteClaim)),
+    )
+}

@@ -1,0 +1,74 @@
+//! Removes retiring members once nothing depends on them.
+
+use std::collections::BTreeSet;
+
+use rediskube_model::layout::MemberId;
+use rediskube_model::observed::MemberState;
+use rediskube_model::step::Action;
+
+use crate::cluster;
+use crate::next::{Obstacle, Verdict, amend, steps, wait};
+use crate::view::View;
+
+pub(crate) fn remove_spent(view: &View) -> Verdict {
+    let retiring = view.record.retiring.iter().map(|seat| seat.member);
+    let spent: BTreeSet<MemberId> = retiring.filter(|member| is_spent(view, *member)).collect();
+    let left = spent
+        .iter()
+        .filter(|member| has_objects(view.state(**member)));
+    cluster::forget_members(view, &spent)
+        .or_else(|| steps(left.map(|member| (*member, Action::Remove))))
+        .or_else(|| {
+            amend(view, |record| {
+                record.retiring.retain(|seat| !spent.contains(&seat.member))
+            })
+        })
+}
+
+/// A pod or claim that is being deleted may linger for as long as its node is down.
+fn has_objects(state: &MemberState) -> bool {
+    state.workload.is_some()
+        || state.config_revision.is_some()
+        || state.claim.as_ref().is_some_and(|claim| !claim.deleting)
+        || state.pod.as_ref().is_some_and(|pod| !pod.deleting)
+}
+
+fn is_spent(view: &View, member: MemberId) -> bool {
+    let Some(shard) = member.shard() else {
+        return true;
+    };
+    if !cluster::slots_are_at_rest(view) {
+        // A create that failed before any slot was given out has left nothing to keep.
+        return cluster::has_never_formed(view) && cluster::is_blank(view, member);
+    }
+    if view.record.layout.home_primary(shard).is_some() {
+        let is_whole = |member| {
+            view.is_healthy(member)
+                && view
+                    .server(member)
+                    .is_some_and(|server| server.files_are_whole)
+        };
+        return !view.leads(member)
+            && view
+                .record
+                .layout
+                .shard(shard)
+                .all(|seat| is_whole(seat.member));
+    }
+    view.leader(shard).is_none_or(|(_, leader)| {
+        leader.table.myself.slots.is_empty() && (leader.keys == 0 || view.spec.accept_data_loss)
+    })
+}
+
+pub(crate) fn await_removal(view: &View) -> Verdict {
+    wait(view.record.retiring.iter().map(|seat| {
+        let name = view.name(seat.member);
+        match view.leader_of(seat.member) {
+            Some((_, leader)) if leader.table.myself.slots.is_empty() && leader.keys > 0 => Obstacle::lasting(
+                120,
+                format!("{name} has no slots and still holds keys. To drop them, set accept_data_loss = true for one apply"),
+            ),
+            _ => Obstacle::passing(format!("{name} is still needed")),
+        }
+    }))
+}

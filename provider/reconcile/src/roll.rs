@@ -1,0 +1,120 @@
+//! Restarts, one member at a time: replicas, then each primary after it has handed over.
+
+use rediskube_model::layout::{MemberId, Role, Seat};
+use rediskube_model::observed::TroubleKind;
+use rediskube_model::step::{Action, Disruption, Promotion};
+
+use crate::next::{Obstacle, Verdict, steps, wait};
+use crate::view::View;
+
+const RESTART: Action = Action::Restart { pinned: true };
+
+/// An outdated replica that is out of sync may never catch up as it is, as after a bad change or
+/// behind a newer primary, so it does not wait for the cluster to be healthy.
+pub(crate) fn restart_laggard(view: &View) -> Verdict {
+    let is_restarting = view.seats().any(|(seat, state)| {
+        let is_up = state.server().is_some() && state.pod.as_ref().is_some_and(|pod| !pod.deleting);
+        let is_hurt = !view.is_outdated(seat) && !view.is_healthy(seat.member);
+        (!is_up || is_hurt) && state.trouble_kind() != Some(TroubleKind::NodeDown)
+    });
+    let mut laggards = view.data_servers().filter(|(seat, server)| {
+        let is_led = seat.member.shard().is_some_and(|shard| view.is_led(shard));
+        let is_cut_off = server
+            .upstream
+            .as_ref()
+            .is_some_and(|upstream| !upstream.link_is_up);
+        view.is_outdated(seat) && is_led && is_cut_off
+    });
+    steps(
+        laggards
+            .next()
+            .filter(|_| !is_restarting)
+            .map(|(seat, _)| (seat.member, RESTART)),
+    )
+}
+
+pub(crate) fn roll(view: &View) -> Verdict {
+    let outdated = || view.seats().filter(|(seat, _)| view.is_outdated(seat));
+    // One whose template is already new goes first, so that no second template is ever ahead of its pod.
+    let follower = outdated()
+        .filter(|(seat, _)| !view.leads(seat.member))
+        .min_by_key(|(seat, state)| {
+            state
+                .workload
+                .as_ref()
+                .is_none_or(|workload| workload.revision != view.revision(seat))
+        });
+    if let Some((seat, _)) = follower {
+        // A pod that is not ready counts against its shard's disruption budget.
+        return all_others_ready(view, seat.member).or_else(|| steps([(seat.member, RESTART)]));
+    }
+    return_home(view).or_else(|| replace_primary(view, outdated().next()?.0))
+}
+
+fn all_others_ready(view: &View, member: MemberId) -> Verdict {
+    let current = view
+        .seats()
+        .filter(|(seat, _)| seat.member != member && !view.is_outdated(seat));
+    let unready = current.filter(|(_, state)| !state.pod.as_ref().is_some_and(|pod| pod.ready));
+    wait(unready.map(|(seat, _)| {
+        Obstacle::lasting(300, format!("{} is not ready", view.name(seat.member)))
+    }))
+}
+
+/// Before the next shard's turn, since every failover may weaken what the layout survives.
+fn return_home(view: &View) -> Verdict {
+    let (home, _) = view
+        .seats()
+        .find(|(seat, _)| seat.role == Role::Primary && !view.leads(seat.member))?;
+    (view.cap >= Disruption::Failover).then(|| hand_over_to(view, home.member))?
+}
+
+fn replace_primary(view: &View, primary: &Seat) -> Verdict {
+    let shard = primary.member.shard()?;
+    let replicas = view
+        .record
+        .layout
+        .shard(shard)
+        .filter(|seat| seat.member != primary.member);
+    if let Some(heir) = replicas.min_by_key(|seat| seat.zone != primary.zone) {
+        return hand_over_to(view, heir.member);
+    }
+    let keeps_volume = view
+        .state(primary.member)
+        .claim
+        .as_ref()
+        .is_some_and(|claim| !claim.deleting);
+    let has_keys = view
+        .server(primary.member)
+        .is_some_and(|server| server.keys > 0);
+    if has_keys && !(view.spec.is_persistent() && keeps_volume) && !view.spec.accept_data_loss {
+        return wait([Obstacle::lasting(0, only_copy(&view.name(primary.member)))]);
+    }
+    all_others_ready(view, primary.member).or_else(|| steps([(primary.member, RESTART)]))
+}
+
+pub(crate) fn only_copy(name: &str) -> String {
+    format!(
+        "restarting {name} would drop the only copy of its data. Add a replica first or, to let \
+         it start empty, set accept_data_loss = true for one apply"
+    )
+}
+
+fn hand_over_to(view: &View, heir: MemberId) -> Verdict {
+    if !view.server(heir)?.files_are_whole {
+        return wait([Obstacle::passing(format!(
+            "{} is writing its data to disk",
+            view.name(heir)
+        ))]);
+    }
+    // Nobody votes for the replica of a primary with no slots, and nobody writes to one.
+    let is_idle = view
+        .leader_of(heir)
+        .is_some_and(|(_, leader)| leader.table.myself.slots.is_empty());
+    let how = if is_idle {
+        Promotion::Unilateral
+    } else {
+        Promotion::Coordinated
+    };
+    steps([(heir, Action::Promote(how))])
+}

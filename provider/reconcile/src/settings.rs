@@ -1,0 +1,154 @@
+//! What changes on a running server: its users and its settings.
+
+use std::collections::BTreeMap;
+
+use rediskube_model::config::{Config, needs_restart};
+use rediskube_model::layout::Seat;
+use rediskube_model::observed::{Logins, Server};
+use rediskube_model::record::Baseline;
+use rediskube_model::step::{Action, Step};
+
+use crate::next::{Next, Verdict, amend, steps};
+use crate::view::View;
+
+pub(crate) fn write_users(view: &View) -> Verdict {
+    let drifted = view
+        .observed
+        .servers()
+        .filter(|(_, server)| users_drift(view, server).is_some());
+    steps(drifted.map(|(member, _)| (member, Action::WriteUsers)))
+}
+
+pub(crate) fn users_drift(view: &View, server: &Server) -> Option<String> {
+    server.users_drift.clone().or_else(|| {
+        let baseline = baseline_for(view, server)
+            .filter(|baseline| baseline.users_revision == view.observed.users_revision)?;
+        let (user, _) = server.rules.iter().find(|(user, rules)| {
+            baseline
+                .rules
+                .get(*user)
+                .is_some_and(|known| known != *rules)
+        })?;
+        Some(format!("the rules of user {user} were changed"))
+    })
+}
+
+pub(crate) fn settle_logins(view: &View) -> Verdict {
+    matches!(view.observed.logins, Logins::Unsettled(_))
+        .then(|| Next::Steps(vec![Step::SettleLogins]))
+}
+
+/// One member at a time and replicas first, so that a bad value stops at a replica. A member that
+/// is to restart gets its settings then, since they may count on its new size.
+pub(crate) fn configure(view: &View) -> Verdict {
+    let running = view
+        .data_servers()
+        .filter(|(seat, _)| !view.is_outdated(seat));
+    let changes = running
+        .filter_map(|(seat, server)| Some((seat.member, settings_to_set(view, seat, server)?)));
+    steps(
+        changes
+            .min_by_key(|(member, _)| view.leads(*member))
+            .map(|(member, settings)| (member, Action::Configure(settings))),
+    )
+}
+
+fn settings_to_set(view: &View, seat: &Seat, server: &Server) -> Option<Vec<(String, String)>> {
+    let drift = config_drift(view, seat, server);
+    let mut settings: Vec<_> = drift
+        .into_iter()
+        .map(|(key, value)| (key.to_owned(), value.to_owned()))
+        .collect();
+    if view.state(seat.member).config_revision.as_ref() == Some(&view.config_revision) {
+        return (!settings.is_empty()).then_some(settings);
+    }
+    let wanted = view.spec.server_config();
+    let defaults = baseline_for(view, server)
+        .into_iter()
+        .flat_map(|baseline| &baseline.defaults);
+    let unset = defaults.filter(|(key, default)| {
+        !wanted.contains_key(*key)
+            && server
+                .config
+                .get(*key)
+                .is_some_and(|value| value != *default)
+    });
+    let new = wanted
+        .iter()
+        .filter(|(key, value)| server.config.get(*key) != Some(value));
+    settings.extend(
+        unset
+            .chain(new)
+            .filter(|(key, _)| !needs_restart(key))
+            .map(|(key, value)| (key.clone(), value.clone())),
+    );
+    Some(settings)
+}
+
+/// The settings that were changed by hand, each with the value that it should have.
+pub(crate) fn config_drift<'a>(
+    view: &View<'a>,
+    seat: &Seat,
+    server: &Server,
+) -> Vec<(&'a str, &'a str)> {
+    let file = view.state(seat.member).config_revision.as_ref();
+    let baseline =
+        baseline_for(view, server).filter(|baseline| Some(&baseline.config_revision) == file);
+    let expected = baseline.into_iter().flat_map(|baseline| &baseline.config);
+    expected
+        .filter(|(key, value)| {
+            !needs_restart(key) && server.config.get(*key).is_some_and(|live| live != *value)
+        })
+        .map(|(key, value)| (key.as_str(), value.as_str()))
+        .collect()
+}
+
+fn baseline_for<'a>(view: &View<'a>, server: &Server) -> Option<&'a Baseline> {
+    view.record
+        .baseline
+        .as_ref()
+        .filter(|baseline| baseline.server == server.full_version)
+}
+
+/// Comes last, when nothing differs from the old baseline and all that is new has just been set.
+pub(crate) fn keep_baseline(view: &View) -> Verdict {
+    let (_, first) = view.data_servers().next()?;
+    let peers = || {
+        view.data_servers()
+            .map(|(_, server)| server)
+            .filter(|server| server.full_version == first.full_version)
+    };
+    let config = most_common(peers().map(|server| &server.config))?.clone();
+    let wanted = view.spec.server_config();
+    let mut defaults: Config = config
+        .clone()
+        .into_iter()
+        .filter(|(key, _)| !wanted.contains_key(key))
+        .collect();
+    defaults.extend(
+        baseline_for(view, first)
+            .into_iter()
+            .flat_map(|baseline| baseline.defaults.clone()),
+    );
+    let baseline = Baseline {
+        server: first.full_version.clone(),
+        config_revision: view.config_revision.clone(),
+        config,
+        defaults,
+        users_revision: view.observed.users_revision.clone(),
+        rules: most_common(peers().map(|server| &server.rules))?.clone(),
+        data_version: first.version,
+    };
+    amend(view, |record| record.baseline = Some(baseline))
+}
+
+fn most_common<T: Ord>(values: impl Iterator<Item = T>) -> Option<T> {
+    let mut counts = BTreeMap::new();
+    for value in values {
+        *counts.entry(value).or_insert(0) += 1;
+    }
+    counts
+        .into_iter()
+        .max_by_key(|(_, count)| *count)
+        .map(|(value, _)| value)
+}

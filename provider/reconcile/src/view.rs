@@ -1,0 +1,180 @@
+//! The record and an observation, read together.
+
+use std::collections::BTreeMap;
+
+use rediskube_model::cluster::ClusterSpec;
+use rediskube_model::layout::{MemberId, Role, Seat};
+use rediskube_model::observed::{MemberState, Observed, Presence, Server};
+use rediskube_model::record::Record;
+use rediskube_model::slots::Slots;
+use rediskube_model::step::Disruption;
+
+use crate::cluster;
+
+static NOTHING: MemberState = MemberState {
+    workload: None,
+    config_revision: None,
+    claim: None,
+    pod: None,
+    trouble: None,
+    presence: Presence::Absent,
+};
+
+pub(crate) struct View<'a> {
+    pub record: &'a Record,
+    pub spec: &'a ClusterSpec,
+    pub observed: &'a Observed,
+    pub cap: Disruption,
+    /// The member that each shard's others should follow, where one is serving.
+    pub leaders: BTreeMap<u32, MemberId>,
+    /// The slots that serving primaries claim.
+    pub served: Slots,
+    pub config_revision: String,
+    revisions: BTreeMap<Role, String>,
+    by_id: BTreeMap<&'a str, MemberId>,
+}
+
+impl<'a> View<'a> {
+    pub fn new(record: &'a Record, observed: &'a Observed, cap: Disruption) -> Self {
+        let roles = [Role::Primary, Role::Replica, Role::Sentinel, Role::Proxy];
+        let mut view = Self {
+            record,
+            spec: record.spec(),
+            observed,
+            cap,
+            leaders: BTreeMap::new(),
+            served: observed
+                .servers()
+                .map(|(_, server)| &server.table.myself.slots)
+                .sum(),
+            config_revision: record.config_revision(),
+            revisions: roles
+                .into_iter()
+                .map(|role| (role, record.pod_revision(role)))
+                .collect(),
+            by_id: observed
+                .servers()
+                .map(|(member, server)| (server.table.myself.id.as_str(), member))
+                .collect(),
+        };
+        let leaders = record
+            .shards()
+            .into_iter()
+            .filter_map(|shard| Some((shard, cluster::leader(&view, shard)?)));
+        view.leaders = leaders.collect();
+        view
+    }
+
+    pub fn name(&self, member: MemberId) -> String {
+        self.record.name_of(member)
+    }
+
+    pub fn state(&self, member: MemberId) -> &'a MemberState {
+        self.observed.members.get(&member).unwrap_or(&NOTHING)
+    }
+
+    pub fn server(&self, member: MemberId) -> Option<&'a Server> {
+        self.observed.server(member)
+    }
+
+    /// The layout's members, without the retiring ones.
+    pub fn seats(&self) -> impl Iterator<Item = (&'a Seat, &'a MemberState)> {
+        self.record
+            .layout
+            .seats
+            .iter()
+            .map(|seat| (seat, self.state(seat.member)))
+    }
+
+    /// The layout's data members that are serving.
+    pub fn data_servers(&self) -> impl Iterator<Item = (&'a Seat, &'a Server)> {
+        self.seats()
+            .filter(|(seat, _)| seat.member.shard().is_some())
+            .filter_map(|(seat, state)| Some((seat, state.server()?)))
+    }
+
+    /// A shard's members, with the retiring ones.
+    pub fn shard(&self, shard: u32) -> impl Iterator<Item = (MemberId, &'a MemberState)> + use<'a> {
+        let range = MemberId::Data { shard, index: 0 }..=MemberId::Data {
+            shard,
+            index: u32::MAX,
+        };
+        self.observed
+            .members
+            .range(range)
+            .map(|(member, state)| (*member, state))
+    }
+
+    /// The serving member with this Redis Cluster id.
+    pub fn member_with_id(&self, id: &str) -> Option<MemberId> {
+        self.by_id.get(id).copied()
+    }
+
+    pub fn leader(&self, shard: u32) -> Option<(MemberId, &'a Server)> {
+        let member = *self.leaders.get(&shard)?;
+        Some((member, self.server(member)?))
+    }
+
+    pub fn leader_of(&self, member: MemberId) -> Option<(MemberId, &'a Server)> {
+        self.leader(member.shard()?)
+    }
+
+    pub fn leads(&self, member: MemberId) -> bool {
+        self.leader_of(member)
+            .is_some_and(|(leader, _)| leader == member)
+    }
+
+    pub fn serves_all_slots(&self) -> bool {
+        self.served == Slots::all()
+    }
+
+    /// Whether all of the shard's data is on a serving primary.
+    pub fn is_led(&self, shard: u32) -> bool {
+        let owns_slots = |(_, server): (MemberId, &Server)| !server.table.myself.slots.is_empty();
+        let receives = self
+            .record
+            .moving
+            .iter()
+            .any(|slot_move| slot_move.to == shard);
+        self.leader(shard).is_some_and(owns_slots) || (self.serves_all_slots() && !receives)
+    }
+
+    pub fn follows_leader(&self, member: MemberId) -> bool {
+        let (Some(server), Some((_, leader))) = (self.server(member), self.leader_of(member))
+        else {
+            return false;
+        };
+        server.table.myself.follows.as_ref() == Some(&leader.table.myself.id)
+    }
+
+    pub fn is_in_sync(&self, member: MemberId) -> bool {
+        let upstream = self
+            .server(member)
+            .and_then(|server| server.upstream.as_ref());
+        self.follows_leader(member) && upstream.is_some_and(|upstream| upstream.link_is_up)
+    }
+
+    /// Leading or in sync, and not about to stop.
+    pub fn is_healthy(&self, member: MemberId) -> bool {
+        let stays = self
+            .state(member)
+            .pod
+            .as_ref()
+            .is_some_and(|pod| !pod.deleting);
+        stays && (self.leads(member) || self.is_in_sync(member))
+    }
+
+    pub fn revision(&self, seat: &Seat) -> &str {
+        self.revisions.get(&seat.role).map_or("", String::as_str)
+    }
+
+    /// Whether the member has a pod that must be replaced.
+    pub fn is_outdated(&self, seat: &Seat) -> bool {
+        let state = self.state(seat.member);
+        state.pod.as_ref().is_some_and(|pod| {
+            pod.revision != self.revision(seat)
+                || self.record.stale_pods.contains_key(&pod.uid)
+                || state.claim.as_ref().is_some_and(|claim| claim.deleting)
+        })
+    }
+}
