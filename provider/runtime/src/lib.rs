@@ -1,6 +1,10 @@
 //! Reads and changes Kubernetes and Redis.
 
+pub mod api;
 pub mod catalog;
 pub mod connection;
+pub mod deployment;
 pub mod inventory;
 pub mod nodes;
+mod redis;
+pub mod render;

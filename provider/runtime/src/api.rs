@@ -1,0 +1,260 @@
+//! Calls on the objects of one namespace, as plain JSON.
+
+use http::Method;
+use rediskube_engine::Fault;
+use rediskube_model::names::MANAGER;
+use serde_json::{Value, json};
+
+use crate::connection::{Connection, Error};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Kind {
+    pub name: &'static str,
+    pub api_version: &'static str,
+    plural: &'static str,
+}
+
+impl Kind {
+    pub const CLAIM: Self = Self::new("PersistentVolumeClaim", "v1", "persistentvolumeclaims");
+    pub const CONFIG_MAP: Self = Self::new("ConfigMap", "v1", "configmaps");
+    pub const DISRUPTION_BUDGET: Self =
+        Self::new("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets");
+    pub const EVENT: Self = Self::new("Event", "v1", "events");
+    pub const LEASE: Self = Self::new("Lease", "coordination.k8s.io/v1", "leases");
+    pub const NODE: Self = Self::new("Node", "v1", "nodes");
+    pub const POD: Self = Self::new("Pod", "v1", "pods");
+    pub const SECRET: Self = Self::new("Secret", "v1", "secrets");
+    pub const SERVICE: Self = Self::new("Service", "v1", "services");
+    pub const STATEFUL_SET: Self = Self::new("StatefulSet", "apps/v1", "statefulsets");
+
+    pub const fn new(name: &'static str, api_version: &'static str, plural: &'static str) -> Self {
+        Self {
+            name,
+            api_version,
+            plural,
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Api {
+    client: kube::Client,
+    /// `None` is every namespace.
+    namespace: Option<String>,
+}
+
+impl Api {
+    pub fn new(connection: &Connection, namespace: &str) -> Self {
+        Self {
+            client: connection.client(),
+            namespace: Some(namespace.to_owned()),
+        }
+    }
+
+    pub fn everywhere(connection: &Connection) -> Self {
+        Self {
+            client: connection.client(),
+            namespace: None,
+        }
+    }
+
+    pub fn pods(&self) -> kube::Api<k8s_openapi::api::core::v1::Pod> {
+        kube::Api::namespaced(
+            self.client.clone(),
+            self.namespace.as_deref().unwrap_or_default(),
+        )
+    }
+
+    fn collection(&self, kind: Kind) -> String {
+        let root = if kind.api_version.contains('/') {
+            "apis"
+        } else {
+            "api"
+        };
+        let namespace = self.namespace.as_ref().filter(|_| kind != Kind::NODE);
+        let scope = namespace
+            .map(|namespace| format!("namespaces/{}/", escape(namespace)))
+            .unwrap_or_default();
+        format!("/{root}/{}/{scope}{}", kind.api_version, kind.plural)
+    }
+
+    fn path(&self, kind: Kind, name: &str) -> String {
+        format!("{}/{}", self.collection(kind), escape(name))
+    }
+
+    async fn send(
+        &self,
+        method: Method,
+        uri: String,
+        content_type: &str,
+        body: Option<&Value>,
+    ) -> Result<Value, Error> {
+        let request = http::Request::builder()
+            .method(method)
+            .uri(uri)
+            .header(http::header::CONTENT_TYPE, content_type)
+            .body(
+                body.map(|body| body.to_string().into_bytes())
+                    .unwrap_or_default(),
+            )
+            .map_err(|error| Error::Other(error.to_string()))?;
+        Ok(self.client.request(request).await?)
+    }
+
+    async fn call(
+        &self,
+        method: Method,
+        uri: String,
+        body: Option<&Value>,
+    ) -> Result<Value, Error> {
+        self.send(method, uri, "application/json", body).await
+    }
+
+    pub async fn get(&self, kind: Kind, name: &str) -> Result<Option<Value>, Error> {
+        unless_missing(self.call(Method::GET, self.path(kind, name), None).await)
+    }
+
+    pub async fn list(&self, kind: Kind, labels: &str) -> Result<Vec<Value>, Error> {
+        self.list_where(kind, "labelSelector", labels).await
+    }
+
+    pub async fn list_where(
+        &self,
+        kind: Kind,
+        selector: &str,
+        condition: &str,
+    ) -> Result<Vec<Value>, Error> {
+        let uri = format!("{}?{selector}={}", self.collection(kind), escape(condition));
+        match self
+            .call(Method::GET, uri, None)
+            .await?
+            .get_mut("items")
+            .map(Value::take)
+        {
+            Some(Value::Array(items)) => Ok(items),
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    pub async fn create(&self, kind: Kind, object: &Value) -> Result<Value, Error> {
+        self.call(
+            Method::POST,
+            format!("{}?fieldManager={MANAGER}", self.collection(kind)),
+            Some(object),
+        )
+        .await
+    }
+
+    /// The object as admission would leave it. Nothing is stored.
+    pub async fn try_create(&self, kind: Kind, object: &Value) -> Result<Value, Error> {
+        self.call(
+            Method::POST,
+            format!("{}?dryRun=All", self.collection(kind)),
+            Some(object),
+        )
+        .await
+    }
+
+    /// Fails with a conflict unless the object's `resourceVersion` is current.
+    pub async fn replace(&self, kind: Kind, object: &Value) -> Result<Value, Error> {
+        self.call(
+            Method::PUT,
+            format!(
+                "{}?fieldManager={MANAGER}",
+                self.path(kind, name_of(object))
+            ),
+            Some(object),
+        )
+        .await
+    }
+
+    /// Server-side apply, which takes back the fields that others have changed and leaves the rest.
+    pub async fn apply(&self, kind: Kind, object: &Value) -> Result<Value, Error> {
+        let uri = format!(
+            "{}?fieldManager={MANAGER}&force=true",
+            self.path(kind, name_of(object))
+        );
+        self.send(
+            Method::PATCH,
+            uri,
+            "application/apply-patch+yaml",
+            Some(object),
+        )
+        .await
+    }
+
+    pub async fn merge(&self, kind: Kind, name: &str, patch: &Value) -> Result<Value, Error> {
+        let uri = format!("{}?fieldManager={MANAGER}", self.path(kind, name));
+        self.send(
+            Method::PATCH,
+            uri,
+            "application/merge-patch+json",
+            Some(patch),
+        )
+        .await
+    }
+
+    /// With a `uid`, only that object and not a later one of the same name. One that is gone is no error.
+    pub async fn delete(&self, kind: Kind, name: &str, uid: Option<&str>) -> Result<(), Error> {
+        let options = json!({"propagationPolicy": "Background", "preconditions": {"uid": uid}});
+        match self
+            .call(Method::DELETE, self.path(kind, name), Some(&options))
+            .await
+        {
+            Err(error) if uid.is_some() && error.is_conflict() => Ok(()),
+            outcome => unless_missing(outcome).map(drop),
+        }
+    }
+}
+
+pub fn unless_missing<T>(outcome: Result<T, Error>) -> Result<Option<T>, Error> {
+    match outcome {
+        Err(error) if error.is_not_found() => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+fn escape(text: &str) -> String {
+    let escaped = text.bytes().map(|byte| match byte {
+        b'-' | b'.' | b'_' => char::from(byte).to_string(),
+        _ if byte.is_ascii_alphanumeric() => char::from(byte).to_string(),
+        _ => format!("%{byte:02X}"),
+    });
+    escaped.collect()
+}
+
+/// A string field, or `""`.
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// A list field, or none.
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub fn name_of(object: &Value) -> &str {
+    text(&object["metadata"]["name"])
+}
+
+pub fn is_deleting(object: &Value) -> bool {
+    !object["metadata"]["deletionTimestamp"].is_null()
+}
+
+/// The status condition of this type, or null.
+pub fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
+    items(&object["status"]["conditions"])
+        .iter()
+        .find(|condition| condition["type"] == kind)
+        .unwrap_or(&Value::Null)
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        if error.is_transient() || matches!(error, Error::Other(_)) {
+            Self::Passing(error.to_string())
+        } else {
+            Self::Final(error.to_string())
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! What Kubernetes would make of a cluster's objects, asked without creating any.
+
+use std::collections::BTreeMap;
+
+use rediskube_engine::Fault;
+use rediskube_model::inventory::Size;
+use rediskube_model::layout::{MemberId, Role, Seat};
+use rediskube_model::names;
+use rediskube_model::observed::Logins;
+use rediskube_model::record::Record;
+
+use super::execute::taken;
+use super::logins::Vault;
+use super::{Deployment, is_ours};
+use crate::api::Kind;
+use crate::connection::Error;
+use crate::inventory::pod_size;
+use crate::render;
+
+#[derive(Debug, Default)]
+pub struct Admission {
+    /// Each role's whole pod, with what admission injects or rewrites.
+    pub sizes: BTreeMap<Role, Size>,
+    pub refusals: Vec<String>,
+    /// What may be mended before the apply, as by another resource of the same plan.
+    pub warnings: Vec<String>,
+}
+
+impl Deployment {
+    /// The layout of `trial` may be empty.
+    pub async fn try_admission(&self, trial: &Record) -> Result<Admission, Fault> {
+        let spec = trial.spec();
+        let mut admission = Admission::default();
+        for role in spec.roles() {
+            let member = match role {
+                Role::Primary | Role::Replica => MemberId::Data { shard: 0, index: 0 },
+                Role::Sentinel => MemberId::Sentinel(0),
+                Role::Proxy => MemberId::Proxy(0),
+            };
+            let mut pod = render::pod(
+                trial,
+                &Seat {
+                    member,
+                    role,
+                    node: None,
+                    zone: None,
+                },
+                false,
+            )
+            .body;
+            pod["metadata"]["name"] = format!("{}-dry-run", member.name(&self.name)).into();
+            admission.note(role, self.api.try_create(Kind::POD, &pod).await)?;
+        }
+        let mut named = vec![
+            (Kind::SERVICE, spec.name.clone()),
+            (Kind::SERVICE, names::members_service(&spec.name)),
+        ];
+        named.extend(
+            (spec.auth.enabled && spec.auth.secret_name.is_none())
+                .then(|| (Kind::SECRET, names::client_secret(&spec.name))),
+        );
+        for (kind, name) in named {
+            if self
+                .api
+                .get(kind, &name)
+                .await?
+                .is_some_and(|live| !is_ours(&live, &self.name))
+            {
+                admission.refusals.push(taken(kind, &name));
+            }
+        }
+        if let Logins::Unusable(reason) = Vault::read(&self.api, spec).await?.state {
+            admission.warnings.push(format!("{reason}. Apply needs it"));
+        }
+        admission.refusals.dedup();
+        admission.warnings.dedup();
+        Ok(admission)
+    }
+}
+
+impl Admission {
+    fn note(&mut self, role: Role, answer: Result<serde_json::Value, Error>) -> Result<(), Fault> {
+        match answer {
+            Ok(pod) => {
+                let pod = serde_json::from_value(pod).map_err(|error| {
+                    Fault::Final(format!("cannot read the admitted pod: {error}"))
+                })?;
+                let size = self
+                    .sizes
+                    .entry(if role == Role::Replica {
+                        Role::Primary
+                    } else {
+                        role
+                    })
+                    .or_default();
+                *size = size.zip(pod_size(&pod).map_err(Fault::Final)?, i64::max);
+            }
+            Err(error @ Error::Forbidden { .. }) => {
+                self.warnings.push(format!("what admission would refuse, rewrite or inject is not known without a dry run: {error}"));
+            }
+            // Placement counts quotas itself, and knows which pods are being replaced.
+            Err(Error::Refused { message, .. }) if message.contains("exceeded quota") => {}
+            Err(Error::Refused { code, message })
+                if code == 404
+                    || message.contains("not found")
+                    || message.contains("no PriorityClass") =>
+            {
+                self.warnings.push(format!(
+                    "admission could not be asked about the pods yet: {message}"
+                ));
+            }
+            Err(Error::Refused {
+                code: 400 | 403 | 422,
+                message,
+            }) => self
+                .refusals
+                .push(format!("Kubernetes would refuse the pods: {message}")),
+            Err(error) => return Err(error.into()),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,334 @@
+//! Carries out one step.
+
+use rediskube_engine::Fault;
+use rediskube_model::layout::{MemberId, Seat};
+use rediskube_model::names;
+use rediskube_model::observed::{Observed, Server};
+use rediskube_model::quantity::Quantity;
+use rediskube_model::record::Record;
+use rediskube_model::step::{Action, Step};
+use serde_json::{Value, json};
+
+use super::drift::drift;
+use super::logins::client_secret;
+use super::{Deployment, PAUSE, is_ours};
+use crate::api::{Kind, is_deleting, text};
+use crate::redis::{self, Peer};
+use crate::render::{self, Object, SHARED_KINDS};
+
+/// How many pauses the StatefulSet controller gets to take note of a new template.
+const CONTROLLER_PATIENCE: u32 = 40;
+
+impl Deployment {
+    pub(super) async fn take_step(
+        &self,
+        record: &Record,
+        observed: &Observed,
+        step: &Step,
+    ) -> Result<(), Fault> {
+        match step {
+            Step::WriteLogins => self.write_logins(record, observed).await,
+            Step::SettleLogins => self.settle_logins(record).await,
+            Step::WriteShared => self.write_shared(record).await,
+            Step::On(member, action) => {
+                let seat = record.seats().find(|seat| seat.member == *member);
+                let seat =
+                    seat.ok_or_else(|| Fault::Final(format!("{member} is not in the record")))?;
+                self.act(record, observed, seat, action).await
+            }
+        }
+    }
+
+    async fn act(
+        &self,
+        record: &Record,
+        observed: &Observed,
+        seat: &Seat,
+        action: &Action,
+    ) -> Result<(), Fault> {
+        let member = seat.member;
+        let link = || self.link(observed, member);
+        let pod = observed
+            .members
+            .get(&member)
+            .and_then(|state| state.pod.as_ref())
+            .map(|pod| pod.uid.as_str());
+        match action {
+            Action::Create => {
+                tokio::try_join!(
+                    self.write_config(record, member),
+                    self.write_claim(record, member)
+                )?;
+                self.write(&render::stateful_set(record, seat, pod.is_none()))
+                    .await
+                    .map(drop)
+            }
+            Action::WriteWorkload => self
+                .write(&render::stateful_set(record, seat, false))
+                .await
+                .map(drop),
+            Action::WriteClaim => self.write_claim(record, member).await,
+            Action::Restart { pinned } => {
+                self.write_config(record, member).await?;
+                let workload = self
+                    .write(&render::stateful_set(record, seat, *pinned))
+                    .await?;
+                self.await_controller(&workload).await?;
+                self.delete_pod(member, pod).await
+            }
+            Action::Rebuild => {
+                self.api
+                    .delete(Kind::CLAIM, &member.claim_name(&self.name), None)
+                    .await?;
+                self.delete_pod(member, pod).await
+            }
+            Action::Remove => {
+                let name = member.name(&self.name);
+                self.api.delete(Kind::STATEFUL_SET, &name, None).await?;
+                self.delete_pod(member, pod).await?;
+                self.api
+                    .delete(Kind::CLAIM, &member.claim_name(&self.name), None)
+                    .await?;
+                Ok(self.api.delete(Kind::CONFIG_MAP, &name, None).await?)
+            }
+            Action::Configure(settings) => {
+                if !settings.is_empty() {
+                    redis::configure(&link()?, settings).await?;
+                }
+                self.write_config(record, member).await
+            }
+            Action::WriteUsers | Action::FeedReplicas => {
+                let feeds =
+                    *action == Action::FeedReplicas || server(observed, member)?.feeds_replicas;
+                let wanted = self
+                    .memory()
+                    .vault
+                    .wanted(member, feeds)
+                    .ok_or_else(no_logins)?;
+                redis::write_users(&link()?, &wanted).await
+            }
+            Action::Meet(peers) => {
+                let addresses = peers
+                    .iter()
+                    .filter_map(|peer| observed.members.get(peer)?.address());
+                redis::meet(&link()?, addresses.collect()).await
+            }
+            Action::Forget(ids) => redis::forget(&link()?, ids).await,
+            Action::Claim(slots) => {
+                redis::claim(&link()?, slots, member.shard().unwrap_or_default()).await
+            }
+            Action::Follow(primary) => {
+                redis::follow(&link()?, &server(observed, *primary)?.table.myself.id).await
+            }
+            Action::Promote(how) => redis::promote(&link()?, *how).await,
+            Action::Close(slots) => redis::close(&self.peer(observed, member)?, slots).await,
+            Action::Move {
+                to,
+                slots,
+                atomically,
+            } => {
+                let (source, target) = (self.peer(observed, member)?, self.peer(observed, *to)?);
+                let vault = self.memory().vault.clone();
+                if *atomically {
+                    redis::move_atomically(
+                        &source,
+                        &target,
+                        slots,
+                        &vault.wanted(member, true).ok_or_else(no_logins)?,
+                    )
+                    .await
+                } else {
+                    redis::move_in_batch(
+                        &source,
+                        &target,
+                        slots,
+                        &vault.stored.ok_or_else(no_logins)?.admin,
+                    )
+                    .await
+                }
+            }
+        }
+    }
+
+    fn peer<'a>(&self, observed: &'a Observed, member: MemberId) -> Result<Peer<'a>, Fault> {
+        let address = observed
+            .members
+            .get(&member)
+            .and_then(|state| state.address())
+            .unwrap_or_default();
+        Ok(Peer {
+            link: self.link(observed, member)?,
+            server: server(observed, member)?,
+            address,
+        })
+    }
+
+    /// Never takes over an object of the same name that something else made.
+    pub(super) async fn write(&self, object: &Object) -> Result<Value, Fault> {
+        if self
+            .api
+            .get(object.kind, object.name())
+            .await?
+            .is_some_and(|live| !is_ours(&live, &self.name))
+        {
+            return Err(Fault::Final(taken(object.kind, object.name())));
+        }
+        Ok(self.api.apply(object.kind, &object.body).await?)
+    }
+
+    async fn write_config(&self, record: &Record, member: MemberId) -> Result<(), Fault> {
+        if member.shard().is_some() {
+            self.write(&render::config_map(record.spec(), member))
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// A claim that exists is adopted as it is: only its size can change, and only upwards.
+    async fn write_claim(&self, record: &Record, member: MemberId) -> Result<(), Fault> {
+        let spec = record.spec();
+        if !spec.has_claim(member) {
+            return Ok(());
+        }
+        let claim = render::claim(spec, member);
+        let Some(live) = self.api.get(Kind::CLAIM, claim.name()).await? else {
+            return Ok(self.api.create(Kind::CLAIM, &claim.body).await.map(drop)?);
+        };
+        let mut patch = json!({"metadata": {"labels": claim.body["metadata"]["labels"]}});
+        let size = text(&live["spec"]["resources"]["requests"]["storage"]).parse::<Quantity>();
+        let is_labelled = is_ours(&live, &self.name);
+        if is_labelled
+            && live["status"]["phase"] == "Bound"
+            && !is_deleting(&live)
+            && size.is_ok_and(|size| size < spec.storage.size)
+        {
+            patch["spec"] = json!({"resources": claim.body["spec"]["resources"]});
+        }
+        Ok(self
+            .api
+            .merge(Kind::CLAIM, claim.name(), &patch)
+            .await
+            .map(drop)?)
+    }
+
+    /// Until then the controller would make the next pod from the old template.
+    async fn await_controller(&self, workload: &Value) -> Result<(), Fault> {
+        let generation = workload["metadata"]["generation"].as_i64();
+        for _ in 0..CONTROLLER_PATIENCE {
+            let live = self
+                .api
+                .get(Kind::STATEFUL_SET, crate::api::name_of(workload))
+                .await?
+                .unwrap_or_default();
+            if live["status"]["observedGeneration"].as_i64() >= generation {
+                return Ok(());
+            }
+            tokio::time::sleep(PAUSE).await;
+        }
+        Err(Fault::Passing(
+            "the StatefulSet controller has not seen the new template".into(),
+        ))
+    }
+
+    async fn delete_pod(&self, member: MemberId, uid: Option<&str>) -> Result<(), Fault> {
+        match uid {
+            Some(uid) => Ok(self
+                .api
+                .delete(Kind::POD, &member.pod_name(&self.name), Some(uid))
+                .await?),
+            None => Ok(()),
+        }
+    }
+
+    async fn write_shared(&self, record: &Record) -> Result<(), Fault> {
+        let live = self
+            .objects(
+                SHARED_KINDS
+                    .into_iter()
+                    .chain([Kind::CONFIG_MAP])
+                    .collect::<Vec<_>>(),
+            )
+            .await?;
+        let wanted = render::shared(record);
+        let is_current = |object: &&Object| {
+            live.get(object.kind, object.name())
+                .is_some_and(|live| drift(&object.body, live).is_none())
+        };
+        let writes: Vec<_> = wanted
+            .iter()
+            .filter(|object| !is_current(object))
+            .map(|object| self.write(object))
+            .collect();
+        futures::future::try_join_all(writes).await?;
+        for (kind, name) in live.left_over(&wanted).collect::<Vec<_>>() {
+            self.api.delete(kind, name, None).await?;
+        }
+        Ok(())
+    }
+
+    /// A server tries the rules first, since a bad one in the Secret would keep every pod from starting.
+    async fn write_logins(&self, record: &Record, observed: &Observed) -> Result<(), Fault> {
+        let (spec, vault) = (record.spec(), self.memory().vault.clone());
+        let credentials = vault.next(spec);
+        let data_member = observed
+            .servers()
+            .map(|(member, _)| member)
+            .find(|member| member.shard().is_some());
+        if let Some(member) = data_member {
+            redis::try_users(
+                &self.link(observed, member)?,
+                &vault.users_of(spec, &credentials),
+            )
+            .await?;
+        }
+        self.write(&vault.internal_secret(spec, &credentials))
+            .await
+            .map(drop)
+    }
+
+    async fn settle_logins(&self, record: &Record) -> Result<(), Fault> {
+        let (spec, vault) = (record.spec(), self.memory().vault.clone());
+        let settled = vault.stored.as_ref().ok_or_else(no_logins)?.settled(spec);
+        let name = names::client_secret(&self.name);
+        match client_secret(spec, &settled) {
+            Some(secret) => drop(self.write(&secret).await?),
+            None if vault.published.is_some() && spec.auth.secret_name.as_ref() != Some(&name) => {
+                self.api.delete(Kind::SECRET, &name, None).await?;
+            }
+            None => {}
+        }
+        self.write(&vault.internal_secret(spec, &settled))
+            .await
+            .map(drop)
+    }
+
+    /// The controller waits ever longer after a pod was refused. Any change makes it try again now.
+    pub async fn nudge(&self, observed: &Observed) -> Result<(), Fault> {
+        let patch = json!({"metadata": {"annotations": {"rediskube.io/retried": k8s_openapi::jiff::Timestamp::now().to_string()}}});
+        for (member, state) in &observed.members {
+            if state.workload.is_some() && state.pod.is_none() {
+                self.api
+                    .merge(Kind::STATEFUL_SET, &member.name(&self.name), &patch)
+                    .await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn taken(kind: Kind, name: &str) -> String {
+    format!(
+        "{} {name} exists, and belongs to something else: remove it, or choose another name for the cluster",
+        kind.name
+    )
+}
+
+fn server(observed: &Observed, member: MemberId) -> Result<&Server, Fault> {
+    observed
+        .server(member)
+        .ok_or_else(|| Fault::Passing(format!("{member} is not serving")))
+}
+
+fn no_logins() -> Fault {
+    Fault::Passing("the internal Secret is missing".into())
+}

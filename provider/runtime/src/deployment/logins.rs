@@ -1,0 +1,409 @@
+//! The Secrets: what they hold, and what they should.
+
+use std::collections::BTreeMap;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use rediskube_engine::Fault;
+use rediskube_model::acl::{self, DEFAULT_USER, User, Users};
+use rediskube_model::cluster::{ClusterSpec, Password};
+use rediskube_model::credentials::{Credentials, Supplied};
+use rediskube_model::names;
+use rediskube_model::observed::Logins;
+use serde_json::{Value, json};
+
+use crate::api::{Api, Kind, text};
+use crate::connection::Error;
+use crate::render::Object;
+
+/// The internal Secret is a stored format.
+pub mod keys {
+    pub const VERSION: &str = "version";
+    pub const ADMIN_PASSWORD: &str = "admin-password";
+    pub const REPLICATION_PASSWORD: &str = "replication-password";
+    pub const REPLICATION_RULES: &str = "replication-rules";
+    pub const EXPORTER_PASSWORD: &str = "exporter-password";
+    pub const PASSWORD: &str = "password";
+    pub const PASSWORD_VERSION: &str = "password-version";
+    pub const PREVIOUS_HASH: &str = "previous-password-sha256";
+    pub const USERS: &str = "users.acl";
+    pub const MOUNTED: [&str; 4] = [
+        ADMIN_PASSWORD,
+        REPLICATION_PASSWORD,
+        REPLICATION_RULES,
+        USERS,
+    ];
+}
+
+const FORMAT_VERSION: &str = "1";
+
+type Data = BTreeMap<String, String>;
+
+/// Everything that bears on who may log in, as read at one moment.
+#[derive(Clone, Debug, Default)]
+pub struct Vault {
+    /// `None` while the internal Secret is missing or damaged.
+    pub stored: Option<Credentials>,
+    /// The password in the clients' Secret, if the provider keeps one.
+    pub published: Option<Password>,
+    supplied: Supplied,
+    pub state: Logins,
+    /// The users that every server should have.
+    pub users: Users,
+}
+
+impl Vault {
+    pub async fn read(api: &Api, spec: &ClusterSpec) -> Result<Self, Fault> {
+        let (internal_name, client_name) = (
+            names::internal_secret(&spec.name),
+            names::client_secret(&spec.name),
+        );
+        let (internal, client, supplied) = tokio::try_join!(
+            api.get(Kind::SECRET, &internal_name),
+            api.get(Kind::SECRET, &client_name),
+            read_supplied(api, spec)
+        )?;
+        let ours = |secret: Option<Value>| {
+            secret
+                .filter(|secret| super::is_ours(secret, &spec.name))
+                .as_ref()
+                .map(decode)
+        };
+        let (internal, client) = (ours(internal), ours(client));
+        if let Some(version) = internal
+            .as_ref()
+            .and_then(|data| data.get(keys::VERSION))
+            .filter(|version| *version != FORMAT_VERSION)
+        {
+            return Err(Fault::Final(format!(
+                "Secret {internal_name} has format version {version:?}: upgrade the provider"
+            )));
+        }
+        let mut vault = Self {
+            stored: internal.as_ref().and_then(credentials_in),
+            published: client
+                .as_ref()
+                .and_then(|data| data.get(keys::PASSWORD))
+                .map(Password::new),
+            ..Self::default()
+        };
+        match supplied {
+            Ok(supplied) => vault.supplied = supplied,
+            Err(reason) => vault.state = Logins::Unusable(reason),
+        }
+        let file = internal.as_ref().and_then(|data| data.get(keys::USERS));
+        vault.users = file
+            .into_iter()
+            .flat_map(|file| file.lines())
+            .filter_map(acl::parse_line)
+            .collect();
+        if vault.state == Logins::Settled {
+            vault.state = vault.judge(spec, internal.as_ref(), client.as_ref());
+        }
+        Ok(vault)
+    }
+
+    fn judge(&self, spec: &ClusterSpec, internal: Option<&Data>, client: Option<&Data>) -> Logins {
+        let (internal_name, client_name) = (
+            names::internal_secret(&spec.name),
+            names::client_secret(&spec.name),
+        );
+        let (Some(stored), Some(internal)) = (&self.stored, internal) else {
+            return Logins::Outdated(format!("Secret {internal_name} is missing or incomplete"));
+        };
+        let rotated = stored.rotated(spec, &self.supplied, generate);
+        let holds = |live: &Data, wanted: Data| {
+            wanted
+                .iter()
+                .all(|(key, value)| live.get(key) == Some(value))
+        };
+        if rotated.client != stored.client {
+            Logins::Outdated("the password has changed, and the servers do not have it yet".into())
+        } else if !holds(internal, self.internal_data(spec, &rotated)) {
+            Logins::Outdated(format!(
+                "the users in Secret {internal_name} differ from the spec, or from the Secrets that it names"
+            ))
+        } else if stored.settled(spec) != *stored {
+            Logins::Unsettled("the previous password still works".into())
+        } else {
+            match (client_data(spec, stored), client) {
+                (Some(_), None) => Logins::Unsettled(format!("Secret {client_name} is missing")),
+                (Some(wanted), Some(live)) if !holds(live, wanted.clone()) => {
+                    Logins::Unsettled(format!("Secret {client_name} was edited"))
+                }
+                (None, Some(_)) if spec.auth.secret_name.as_ref() != Some(&client_name) => {
+                    Logins::Unsettled(format!("Secret {client_name} is no longer needed"))
+                }
+                _ => Logins::Settled,
+            }
+        }
+    }
+
+    /// What the internal Secret should hold next. Any password that this makes up is new each time.
+    pub fn next(&self, spec: &ClusterSpec) -> Credentials {
+        match &self.stored {
+            Some(stored) => stored.rotated(spec, &self.supplied, generate),
+            None => Credentials::new(spec, &self.supplied, self.published.clone(), generate),
+        }
+    }
+
+    pub fn users_of(&self, spec: &ClusterSpec, credentials: &Credentials) -> Users {
+        credentials.users(spec, &self.supplied)
+    }
+
+    pub fn internal_secret(&self, spec: &ClusterSpec, credentials: &Credentials) -> Object {
+        secret(
+            spec,
+            &names::internal_secret(&spec.name),
+            self.internal_data(spec, credentials),
+        )
+    }
+
+    fn internal_data(&self, spec: &ClusterSpec, credentials: &Credentials) -> Data {
+        let replication = replication_user(credentials, true).words();
+        let entries = [
+            (keys::VERSION, FORMAT_VERSION.to_owned()),
+            (keys::ADMIN_PASSWORD, credentials.admin.expose().to_owned()),
+            (
+                keys::REPLICATION_PASSWORD,
+                credentials.replication.expose().to_owned(),
+            ),
+            // The start script says for itself whether the user is on.
+            (
+                keys::REPLICATION_RULES,
+                replication
+                    .into_iter()
+                    .skip_while(|word| !word.starts_with('#'))
+                    .collect::<Vec<_>>()
+                    .join(" "),
+            ),
+            (
+                keys::EXPORTER_PASSWORD,
+                credentials.exporter.expose().to_owned(),
+            ),
+            (keys::PASSWORD, credentials.client.expose().to_owned()),
+            (
+                keys::PASSWORD_VERSION,
+                credentials
+                    .client_version
+                    .map(|version| version.to_string())
+                    .unwrap_or_default(),
+            ),
+            (
+                keys::PREVIOUS_HASH,
+                credentials.previous_hash.clone().unwrap_or_default(),
+            ),
+            (keys::USERS, acl::to_file(&self.users_of(spec, credentials))),
+        ];
+        entries
+            .into_iter()
+            .map(|(key, value)| (key.to_owned(), value))
+            .collect()
+    }
+
+    /// The passwords that the default user may have, for when the admin's is lost.
+    pub fn client_passwords(&self) -> impl Iterator<Item = &Password> {
+        self.stored
+            .iter()
+            .map(|stored| &stored.client)
+            .chain(&self.published)
+            .chain(&self.supplied.password)
+    }
+
+    /// Hides our passwords in text that a container wrote.
+    pub fn redact(&self, text: &str) -> String {
+        let internal = self
+            .stored
+            .iter()
+            .flat_map(|stored| [&stored.admin, &stored.replication, &stored.exporter]);
+        internal.fold(text.to_owned(), |text, password| {
+            text.replace(password.expose(), "<password>")
+        })
+    }
+}
+
+impl super::Deployment {
+    /// The password that clients use. `None` with auth off.
+    pub async fn client_password(&self, spec: &ClusterSpec) -> Result<Option<Password>, Fault> {
+        let vault = Vault::read(&self.api, spec).await?;
+        let password = vault.published.or(vault.stored.map(|stored| stored.client));
+        match password {
+            None if spec.auth.enabled => Err(Fault::Final("its Secrets are missing".into())),
+            password => Ok(password.filter(|_| spec.auth.enabled)),
+        }
+    }
+}
+
+pub fn replication_user(credentials: &Credentials, enabled: bool) -> User {
+    User {
+        enabled,
+        ..User::from_words(acl::REPLICATION_RULES)
+    }
+    .with_password(&credentials.replication)
+}
+
+/// `None` when clients have a Secret of their own, or need none.
+pub fn client_secret(spec: &ClusterSpec, credentials: &Credentials) -> Option<Object> {
+    client_data(spec, credentials).map(|data| secret(spec, &names::client_secret(&spec.name), data))
+}
+
+fn client_data(spec: &ClusterSpec, credentials: &Credentials) -> Option<Data> {
+    let entries = [
+        ("username", DEFAULT_USER),
+        (keys::PASSWORD, credentials.client.expose()),
+    ];
+    let data = entries
+        .into_iter()
+        .map(|(key, value)| (key.to_owned(), value.to_owned()))
+        .collect();
+    (spec.auth.enabled && spec.auth.secret_name.is_none()).then_some(data)
+}
+
+fn secret(spec: &ClusterSpec, name: &str, data: Data) -> Object {
+    let data: Data = data
+        .into_iter()
+        .map(|(key, value)| (key, STANDARD.encode(value)))
+        .collect();
+    Object::new(
+        Kind::SECRET,
+        spec,
+        name,
+        spec.object_labels(),
+        json!({"type": "Opaque", "data": data}),
+    )
+}
+
+/// The entries of a Secret that are text.
+pub fn decode(secret: &Value) -> Data {
+    let entries = secret["data"].as_object().into_iter().flatten();
+    entries
+        .filter_map(|(key, value)| {
+            Some((
+                key.clone(),
+                String::from_utf8(STANDARD.decode(text(value)).ok()?).ok()?,
+            ))
+        })
+        .collect()
+}
+
+fn credentials_in(data: &Data) -> Option<Credentials> {
+    let entry = |key: &str| data.get(key).filter(|value| !value.is_empty());
+    // The start script writes these into a config file as they are.
+    let generated = |key| {
+        entry(key)
+            .filter(|text| text.bytes().all(|byte| byte.is_ascii_alphanumeric()))
+            .map(Password::new)
+    };
+    Some(Credentials {
+        admin: generated(keys::ADMIN_PASSWORD)?,
+        replication: generated(keys::REPLICATION_PASSWORD)?,
+        exporter: generated(keys::EXPORTER_PASSWORD)?,
+        client: Password::new(entry(keys::PASSWORD)?),
+        client_version: entry(keys::PASSWORD_VERSION).and_then(|version| version.parse().ok()),
+        previous_hash: entry(keys::PREVIOUS_HASH).cloned(),
+    })
+}
+
+fn generate() -> Password {
+    Password::new(
+        rand::random::<[u8; 24]>()
+            .iter()
+            .map(|byte| format!("{byte:02x}"))
+            .collect::<String>(),
+    )
+}
+
+/// The inner error says what is missing from, or wrong with, an object that the spec names.
+async fn read_supplied(api: &Api, spec: &ClusterSpec) -> Result<Result<Supplied, String>, Error> {
+    let mut wanted: Vec<(Source, Kind, &String, &String)> = Vec::new();
+    let (auth, acl) = (&spec.auth, &spec.acl);
+    wanted.extend(
+        auth.secret_name
+            .iter()
+            .filter(|_| auth.enabled)
+            .map(|name| (Source::Password, Kind::SECRET, name, &auth.secret_key)),
+    );
+    wanted.extend(
+        acl.secret_name
+            .iter()
+            .map(|name| (Source::File, Kind::SECRET, name, &acl.key)),
+    );
+    wanted.extend(
+        acl.config_map_name
+            .iter()
+            .map(|name| (Source::File, Kind::CONFIG_MAP, name, &acl.key)),
+    );
+    for (user, declared) in &acl.users {
+        wanted.extend(
+            declared
+                .secret_name
+                .iter()
+                .map(|name| (Source::User(user), Kind::SECRET, name, &declared.secret_key)),
+        );
+    }
+    let objects =
+        futures::future::try_join_all(wanted.iter().map(|(_, kind, name, _)| api.get(*kind, name)))
+            .await?;
+    let mut supplied = Supplied::default();
+    for ((source, kind, name, key), object) in wanted.into_iter().zip(objects) {
+        let taken = object
+            .ok_or_else(|| "does not exist".to_owned())
+            .and_then(|object| {
+                let value = if kind == Kind::SECRET {
+                    decode(&object).remove(key)
+                } else {
+                    object["data"][key].as_str().map(str::to_owned)
+                };
+                source.take(
+                    value.ok_or_else(|| format!("has no text under the key {key:?}"))?,
+                    &mut supplied,
+                )
+            });
+        if let Err(cause) = taken {
+            return Ok(Err(format!(
+                "{} {name}, which {} names, {cause}",
+                kind.name,
+                source.attribute()
+            )));
+        }
+    }
+    Ok(Ok(supplied))
+}
+
+enum Source<'a> {
+    Password,
+    File,
+    User(&'a str),
+}
+
+impl Source<'_> {
+    fn attribute(&self) -> String {
+        match self {
+            Self::Password => "auth.secret_name".into(),
+            Self::File => "acl".into(),
+            Self::User(name) => format!("acl.users.{name}"),
+        }
+    }
+
+    fn take(&self, value: String, supplied: &mut Supplied) -> Result<(), String> {
+        let password = Password::new(&value);
+        let checked = || {
+            acl::check_password(&password)
+                .map(|()| password.clone())
+                .map_err(|cause| format!("is not usable: {cause}"))
+        };
+        match self {
+            Self::Password => supplied.password = Some(checked()?),
+            Self::File => {
+                supplied.file_users = acl::parse_file(&value)
+                    .map_err(|cause| format!("holds no valid ACL file: {cause}"))?
+            }
+            Self::User(name) => drop(
+                supplied
+                    .user_passwords
+                    .insert((*name).to_owned(), checked()?),
+            ),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,122 @@
+//! One Redis cluster in Kubernetes: the real side of the loop. It takes no decisions.
+
+mod admission;
+mod destroy;
+mod drift;
+mod execute;
+mod lease;
+mod logins;
+mod observe;
+mod records;
+mod servers;
+mod trouble;
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use rediskube_engine::{Cluster, Fault};
+use rediskube_model::names::{CLUSTER_LABEL, MANAGED_BY_LABEL, MANAGER};
+use rediskube_model::observed::Observed;
+use rediskube_model::record::Record;
+use rediskube_model::step::Step;
+use serde_json::Value;
+
+use crate::api::{Api, items};
+use crate::connection::Connection;
+use crate::redis::Link;
+pub use admission::Admission;
+pub use lease::Holder;
+use logins::Vault;
+pub use logins::keys;
+pub use records::{Remains, list};
+
+const PAUSE: Duration = Duration::from_millis(250);
+
+pub struct Deployment {
+    api: Api,
+    name: String,
+    namespace: String,
+    started: Instant,
+    memory: Mutex<Memory>,
+}
+
+/// What is kept between calls, to save work or to keep secrets out of `Observed`.
+#[derive(Default)]
+struct Memory {
+    /// By pod uid.
+    links: BTreeMap<String, Link>,
+    nodes: BTreeMap<String, Value>,
+    vault: Vault,
+    /// Whether this process holds the Lease.
+    is_applying: bool,
+    activity: String,
+    /// The record's `resourceVersion`, as last read or written.
+    record_version: Option<String>,
+}
+
+impl Deployment {
+    pub fn new(connection: &Connection, namespace: &str, name: &str) -> Self {
+        Self {
+            api: Api::new(connection, namespace),
+            name: name.to_owned(),
+            namespace: namespace.to_owned(),
+            started: Instant::now(),
+            memory: Mutex::default(),
+        }
+    }
+
+    fn memory(&self) -> MutexGuard<'_, Memory> {
+        self.memory.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn selector(&self) -> String {
+        format!("{MANAGED_BY_LABEL}={MANAGER},{CLUSTER_LABEL}={}", self.name)
+    }
+}
+
+/// By its labels or, should someone have taken those off, by who wrote it.
+fn is_ours(object: &Value, cluster: &str) -> bool {
+    let metadata = &object["metadata"];
+    match metadata["labels"][CLUSTER_LABEL].as_str() {
+        Some(owner) => owner == cluster,
+        None => items(&metadata["managedFields"])
+            .iter()
+            .any(|entry| entry["manager"] == MANAGER && entry["operation"] == "Apply"),
+    }
+}
+
+impl Cluster for Deployment {
+    async fn observe(&self, record: &Record) -> Result<Observed, Fault> {
+        Box::pin(self.look(record)).await
+    }
+
+    async fn execute(
+        &self,
+        record: &Record,
+        observed: &Observed,
+        step: &Step,
+    ) -> Result<(), Fault> {
+        Box::pin(self.take_step(record, observed, step)).await
+    }
+
+    async fn save(&self, record: &Record) -> Result<(), Fault> {
+        self.store_record(record).await
+    }
+
+    fn report(&self, activity: &str) {
+        let mut memory = self.memory();
+        if memory.activity != activity {
+            tracing::info!("{}/{}: {activity}", self.namespace, self.name);
+            memory.activity = activity.to_owned();
+        }
+    }
+
+    fn now(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    async fn pause(&self) {
+        tokio::time::sleep(PAUSE).await;
+    }
+}

@@ -1,0 +1,310 @@
+//! One look at a cluster's objects and servers. It changes nothing.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::StreamExt;
+use futures::future::try_join_all;
+use rediskube_engine::Fault;
+use rediskube_model::layout::Seat;
+use rediskube_model::names::{self, REVISION_ANNOTATION};
+use rediskube_model::observed::{Claim, MemberState, Observed, Pod, Presence, Workload};
+use rediskube_model::quantity::Quantity;
+use rediskube_model::record::Record;
+use rediskube_model::{acl, digest};
+use serde_json::Value;
+
+use super::drift::{Drift, drift};
+use super::logins::Vault;
+use super::{Deployment, trouble};
+use crate::api::{Kind, condition, is_deleting, items, name_of, text};
+use crate::connection::Error;
+use crate::render::{self, CONFIG_KEY, SERVER_CONTAINER, SHARED_KINDS};
+
+const MEMBER_KINDS: [Kind; 4] = [Kind::STATEFUL_SET, Kind::POD, Kind::CLAIM, Kind::CONFIG_MAP];
+const PARALLEL_MEMBERS: usize = 64;
+
+/// The objects with the cluster's labels.
+pub(super) struct Objects(BTreeMap<Kind, BTreeMap<String, Value>>);
+
+impl Objects {
+    pub fn get(&self, kind: Kind, name: &str) -> Option<&Value> {
+        self.0.get(&kind)?.get(name)
+    }
+
+    pub fn all(&self, kind: Kind) -> impl Iterator<Item = &Value> {
+        self.0.get(&kind).into_iter().flat_map(BTreeMap::values)
+    }
+
+    /// The shared objects that should no longer exist.
+    pub fn left_over<'a>(
+        &'a self,
+        wanted: &'a [render::Object],
+    ) -> impl Iterator<Item = (Kind, &'a str)> {
+        let live = SHARED_KINDS
+            .into_iter()
+            .flat_map(|kind| self.all(kind).map(move |object| (kind, object)));
+        // Others may put our labels on objects of their own.
+        let ours = live.filter(|(_, object)| {
+            object["metadata"]["annotations"][render::RENDERED_ANNOTATION].is_string()
+        });
+        ours.map(|(kind, object)| (kind, name_of(object)))
+            .filter(|(kind, name)| {
+                !wanted
+                    .iter()
+                    .any(|object| object.kind == *kind && object.name() == *name)
+            })
+    }
+}
+
+struct Surroundings<'a> {
+    record: &'a Record,
+    objects: &'a Objects,
+    events: &'a [Value],
+    vault: &'a Vault,
+}
+
+impl Deployment {
+    pub(super) async fn objects(
+        &self,
+        kinds: impl IntoIterator<Item = Kind>,
+    ) -> Result<Objects, Error> {
+        let selector = &self.selector();
+        let lists = kinds.into_iter().map(|kind| async move {
+            let objects = self.api.list(kind, selector).await?;
+            Ok::<_, Error>((
+                kind,
+                objects
+                    .into_iter()
+                    .map(|object| (name_of(&object).to_owned(), object))
+                    .collect(),
+            ))
+        });
+        Ok(Objects(
+            try_join_all(lists.collect::<Vec<_>>())
+                .await?
+                .into_iter()
+                .collect(),
+        ))
+    }
+
+    pub(super) async fn look(&self, record: &Record) -> Result<Observed, Fault> {
+        let kinds: Vec<Kind> = MEMBER_KINDS.into_iter().chain(SHARED_KINDS).collect();
+        let (objects, vault) =
+            tokio::join!(self.objects(kinds), Vault::read(&self.api, record.spec()));
+        let (objects, vault) = (objects?, vault?);
+        let (events, ()) = tokio::try_join!(self.warnings(&objects), self.read_nodes(&objects))?;
+        let uids: BTreeSet<&str> = objects
+            .all(Kind::POD)
+            .map(|pod| text(&pod["metadata"]["uid"]))
+            .collect();
+        {
+            let mut memory = self.memory();
+            memory.vault = vault.clone();
+            memory.links.retain(|uid, _| uids.contains(uid.as_str()));
+        }
+        let around = &Surroundings {
+            record,
+            objects: &objects,
+            events: &events,
+            vault: &vault,
+        };
+        let members: Vec<_> = record
+            .seats()
+            .map(|seat| async move { (seat.member, self.member(around, seat).await) })
+            .collect();
+        Ok(Observed {
+            members: futures::stream::iter(members)
+                .buffer_unordered(PARALLEL_MEMBERS)
+                .collect()
+                .await,
+            shared_drift: shared_drift(record, &objects),
+            logins: vault.state.clone(),
+            users_revision: acl::revision_of(&vault.users)
+                .unwrap_or_default()
+                .to_owned(),
+        })
+    }
+
+    /// Only events say why a pod was not created or has no volume.
+    async fn warnings(&self, objects: &Objects) -> Result<Vec<Value>, Error> {
+        let started = objects
+            .all(Kind::POD)
+            .filter(|pod| pod["status"]["phase"] != "Pending");
+        if started.count() >= objects.all(Kind::STATEFUL_SET).count() {
+            return Ok(Vec::new());
+        }
+        self.api
+            .list_where(Kind::EVENT, "fieldSelector", "type=Warning")
+            .await
+    }
+
+    /// A node is read once for its zone, and again while a pod on it is not ready.
+    async fn read_nodes(&self, objects: &Objects) -> Result<(), Error> {
+        let is_known_up = |node: &str| self.memory().nodes.get(node).is_some_and(is_ready);
+        let bound = objects
+            .all(Kind::POD)
+            .filter_map(|pod| Some((pod["spec"]["nodeName"].as_str()?, pod)));
+        let names: BTreeSet<&str> = bound
+            .filter(|(node, pod)| !is_ready(pod) || !is_known_up(node))
+            .map(|(node, _)| node)
+            .collect();
+        let nodes = try_join_all(
+            names
+                .iter()
+                .map(|name| self.api.get(Kind::NODE, name))
+                .collect::<Vec<_>>(),
+        )
+        .await?;
+        self.memory().nodes.extend(
+            names
+                .into_iter()
+                .map(str::to_owned)
+                .zip(nodes.into_iter().map(Option::unwrap_or_default)),
+        );
+        Ok(())
+    }
+
+    async fn member(&self, around: &Surroundings<'_>, seat: &Seat) -> MemberState {
+        let Surroundings {
+            record,
+            objects,
+            events,
+            vault,
+        } = around;
+        let name = seat.member.name(&self.name);
+        let workload = objects
+            .get(Kind::STATEFUL_SET, &name)
+            .filter(|workload| !is_deleting(workload));
+        let pod = objects.get(Kind::POD, &seat.member.pod_name(&self.name));
+        let claim = objects.get(Kind::CLAIM, &seat.member.claim_name(&self.name));
+        let node = pod.and_then(|pod| pod["spec"]["nodeName"].as_str());
+        let (zone, node_is_down) = match node.and_then(|node| {
+            self.memory()
+                .nodes
+                .get(node)
+                .map(|node| zone_and_health(record, node))
+        }) {
+            Some((zone, is_up)) => (zone, !is_up),
+            None => (None, false),
+        };
+        let presence = match pod {
+            Some(pod) if server_is_running(pod) && !node_is_down => {
+                self.ask_server(record, seat.member, pod, vault).await
+            }
+            _ => Presence::Absent,
+        };
+        let answers = matches!(presence, Presence::Serving(_) | Presence::Loading);
+        let mut trouble = match (pod, node) {
+            (_, Some(node)) if node_is_down => trouble::of_down_node(node),
+            (Some(pod), _) if is_deleting(pod) => None,
+            (Some(pod), _) => trouble::of_pod(pod, claim, events, answers),
+            (None, _) => workload.and_then(|workload| trouble::of_missing_pod(workload, events)),
+        };
+        if let Some(trouble) = &mut trouble {
+            trouble.message = vault.redact(&trouble.message);
+        }
+        let born = objects
+            .get(Kind::CONFIG_MAP, &names::record(&self.name))
+            .map_or("", created);
+        MemberState {
+            workload: workload.map(|workload| workload_state(record, seat, workload, pod)),
+            config_revision: objects
+                .get(Kind::CONFIG_MAP, &name)
+                .map(|map| digest::short(text(&map["data"][CONFIG_KEY]))),
+            claim: claim.map(|claim| claim_state(claim, born)),
+            pod: pod.map(|pod| pod_state(pod, zone)),
+            trouble,
+            presence,
+        }
+    }
+}
+
+fn shared_drift(record: &Record, objects: &Objects) -> Vec<String> {
+    let wanted = render::shared(record);
+    let changed = wanted.iter().filter_map(|object| {
+        let how = match objects.get(object.kind, object.name()) {
+            Some(live) => drift(&object.body, live)?.to_string(),
+            None => "is missing".to_owned(),
+        };
+        Some(format!("{} {} {how}", object.kind.name, object.name()))
+    });
+    changed
+        .chain(
+            objects
+                .left_over(&wanted)
+                .map(|(kind, name)| format!("{} {name} is no longer needed", kind.name)),
+        )
+        .collect()
+}
+
+fn is_ready(object: &Value) -> bool {
+    condition(object, "Ready")["status"] == "True"
+}
+
+fn created(object: &Value) -> &str {
+    text(&object["metadata"]["creationTimestamp"])
+}
+
+fn zone_and_health(record: &Record, node: &Value) -> (Option<String>, bool) {
+    (
+        node["metadata"]["labels"][&record.layout.topology_key]
+            .as_str()
+            .map(str::to_owned),
+        is_ready(node),
+    )
+}
+
+fn server_is_running(pod: &Value) -> bool {
+    let mut statuses = items(&pod["status"]["containerStatuses"]).iter();
+    statuses
+        .any(|status| status["name"] == SERVER_CONTAINER && !status["state"]["running"].is_null())
+}
+
+fn revision(pod_or_template: &Value) -> String {
+    text(&pod_or_template["metadata"]["annotations"][REVISION_ANNOTATION]).to_owned()
+}
+
+fn workload_state(record: &Record, seat: &Seat, workload: &Value, pod: Option<&Value>) -> Workload {
+    let template = &workload["spec"]["template"];
+    let drift = drift(&render::stateful_set(record, seat, false).body, workload);
+    let is_from_template = pod.is_some_and(|pod| {
+        workload["status"]["observedGeneration"] == workload["metadata"]["generation"]
+            && pod["metadata"]["labels"]["controller-revision-hash"]
+                == workload["status"]["updateRevision"]
+    });
+    Workload {
+        revision: revision(template),
+        pinned: render::is_pinned(&template["spec"]),
+        uses_claim: render::uses_claim(&template["spec"]),
+        pod_is_edited: is_from_template
+            && matches!(&drift, Some(Drift::Edited(path)) if path.starts_with("spec.template")),
+        drift: drift.map(|drift| drift.to_string()),
+    }
+}
+
+fn claim_state(claim: &Value, cluster_created: &str) -> Claim {
+    let size = text(&claim["spec"]["resources"]["requests"]["storage"]).parse::<Quantity>();
+    Claim {
+        requested_bytes: size.map_or(0, |size| size.units()),
+        class: claim["spec"]["storageClassName"]
+            .as_str()
+            .map(str::to_owned),
+        bound: claim["status"]["phase"] == "Bound",
+        was_kept: cluster_created.is_empty() || created(claim) < cluster_created,
+        lost: claim["status"]["phase"] == "Lost",
+        deleting: is_deleting(claim),
+    }
+}
+
+fn pod_state(pod: &Value, zone: Option<String>) -> Pod {
+    Pod {
+        uid: text(&pod["metadata"]["uid"]).to_owned(),
+        revision: revision(pod),
+        node: pod["spec"]["nodeName"].as_str().map(str::to_owned),
+        zone,
+        address: pod["status"]["podIP"].as_str().map(str::to_owned),
+        pinned: render::is_pinned(&pod["spec"]),
+        ready: is_ready(pod),
+        deleting: is_deleting(pod),
+    }
+}

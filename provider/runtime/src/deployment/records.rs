@@ -1,0 +1,136 @@
+//! The ConfigMap that holds a cluster's record.
+
+use rediskube_engine::Fault;
+use rediskube_model::layout::Seat;
+use rediskube_model::names::{self, CLUSTER_LABEL, COMPONENT_LABEL, MANAGED_BY_LABEL, MANAGER};
+use rediskube_model::record::Record;
+use serde_json::{Value, json};
+
+use super::{Deployment, is_ours};
+use crate::api::{Api, Kind, items, name_of, text};
+use crate::connection::{Connection, Error};
+use crate::render::{Object, SEAT_ANNOTATION, SERVER_CONTAINER, TOPOLOGY_ANNOTATION};
+
+const KEY: &str = "record.json";
+const COMPONENT: &str = "record";
+
+/// What the StatefulSets tell of a cluster whose record has been deleted.
+pub struct Remains {
+    pub seats: Vec<Seat>,
+    pub topology_key: String,
+    pub image: Option<String>,
+}
+
+/// Every managed cluster, as `NAMESPACE/NAME`.
+pub async fn list(connection: &Connection) -> Result<Vec<String>, Error> {
+    let selector = format!("{MANAGED_BY_LABEL}={MANAGER},{COMPONENT_LABEL}={COMPONENT}");
+    let records = Api::everywhere(connection)
+        .list(Kind::CONFIG_MAP, &selector)
+        .await?;
+    let ids = records.iter().map(|record| &record["metadata"]);
+    Ok(ids
+        .map(|metadata| {
+            format!(
+                "{}/{}",
+                text(&metadata["namespace"]),
+                text(&metadata["labels"][CLUSTER_LABEL])
+            )
+        })
+        .collect())
+}
+
+impl Deployment {
+    pub async fn record(&self) -> Result<Option<Record>, Fault> {
+        let name = names::record(&self.name);
+        let stored = self.api.get(Kind::CONFIG_MAP, &name).await?;
+        self.memory().record_version = stored
+            .as_ref()
+            .map(|stored| text(&stored["metadata"]["resourceVersion"]).to_owned());
+        let unreadable = |cause: &dyn std::fmt::Display| {
+            Fault::Final(format!(
+                "cannot read ConfigMap {}/{name}: {cause}",
+                self.namespace
+            ))
+        };
+        let read = |stored: Value| match Record::from_json(text(&stored["data"][KEY])) {
+            Ok(record)
+                if record.spec().name == self.name && record.spec().namespace == self.namespace =>
+            {
+                Ok(record)
+            }
+            Ok(_) => Err(unreadable(&"it is the record of another cluster")),
+            Err(_) if !is_ours(&stored, &self.name) => Err(unreadable(
+                &"it is not ours; choose another name for the cluster",
+            )),
+            Err(error) => Err(unreadable(&error)),
+        };
+        stored.map(read).transpose()
+    }
+
+    /// Only over the version that was last read, so that an apply that has lost its Lease changes nothing.
+    pub(super) async fn store_record(&self, record: &Record) -> Result<(), Fault> {
+        let spec = record.spec();
+        let mut labels = spec.object_labels();
+        labels.insert(COMPONENT_LABEL.into(), COMPONENT.into());
+        let fields = json!({"data": {KEY: json!(record).to_string()}});
+        let mut body = Object::new(
+            Kind::CONFIG_MAP,
+            spec,
+            &names::record(&self.name),
+            labels,
+            fields,
+        )
+        .body;
+        let known = self.memory().record_version.clone();
+        body["metadata"]["resourceVersion"] = json!(known);
+        let written = match known {
+            Some(_) => self.api.replace(Kind::CONFIG_MAP, &body).await,
+            None => self.api.create(Kind::CONFIG_MAP, &body).await,
+        };
+        match written {
+            Ok(stored) => {
+                self.memory().record_version =
+                    Some(text(&stored["metadata"]["resourceVersion"]).to_owned());
+                Ok(())
+            }
+            // The reply to our last write may have been lost, or someone has added an annotation.
+            Err(error) if error.is_conflict() && self.still_holds_lease().await? => {
+                self.record().await?;
+                Err(error.into())
+            }
+            Err(error) if error.is_conflict() => {
+                Err(Fault::Final("another apply has taken over".into()))
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// `None` when no member is left.
+    pub async fn remains(&self) -> Result<Option<Remains>, Fault> {
+        let workloads = self.api.list(Kind::STATEFUL_SET, &self.selector()).await?;
+        let annotation = |workload: &Value, key: &str| {
+            text(&workload["metadata"]["annotations"][key]).to_owned()
+        };
+        let mut seats: Vec<Seat> = workloads
+            .iter()
+            .filter_map(|workload| {
+                serde_json::from_str(&annotation(workload, SEAT_ANNOTATION)).ok()
+            })
+            .collect();
+        seats.sort_by_key(|seat| seat.member);
+        let first = seats.first().map(|seat| seat.member.name(&self.name));
+        Ok(workloads
+            .iter()
+            .find(|workload| Some(name_of(workload)) == first.as_deref())
+            .map(|workload| {
+                let mut containers =
+                    items(&workload["spec"]["template"]["spec"]["containers"]).iter();
+                let server = containers.find(|container| container["name"] == SERVER_CONTAINER);
+                Remains {
+                    seats,
+                    topology_key: annotation(workload, TOPOLOGY_ANNOTATION),
+                    image: server.map(|server| text(&server["image"]).to_owned()),
+                }
+            }))
+    }
+}

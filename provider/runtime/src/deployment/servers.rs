@@ -1,0 +1,90 @@
+//! The way to each member's server.
+
+use rediskube_engine::Fault;
+use rediskube_model::acl::{self, ADMIN_USER, DEFAULT_USER};
+use rediskube_model::layout::MemberId;
+use rediskube_model::names::REDIS_PORT;
+use rediskube_model::observed::{Observed, Presence};
+use rediskube_model::record::Record;
+use serde_json::Value;
+
+use super::Deployment;
+use super::logins::{Vault, replication_user};
+use crate::api::{name_of, text};
+use crate::redis::{self, Link, LinkError, Login, Wanted};
+
+/// While a connection of this name is open, a home primary does not take its role back.
+const APPLY_NAME: &str = "rediskube-apply";
+const READER_NAME: &str = "rediskube-plan";
+
+impl Vault {
+    /// The users and the replication login that a member of this shard should have.
+    pub(super) fn wanted(&self, member: MemberId, feeds_replicas: bool) -> Option<Wanted> {
+        let stored = self.stored.as_ref()?;
+        Some(Wanted {
+            users: self.users.clone(),
+            replication_name: acl::replication_user(member.shard()?),
+            replication_user: replication_user(stored, feeds_replicas),
+            replication_password: stored.replication.clone(),
+            admin_password: stored.admin.clone(),
+        })
+    }
+}
+
+impl Deployment {
+    pub(super) async fn ask_server(
+        &self,
+        record: &Record,
+        member: MemberId,
+        pod: &Value,
+        vault: &Vault,
+    ) -> Presence {
+        let uid = text(&pod["metadata"]["uid"]);
+        let wanted = vault.wanted(member, true);
+        let known = self.memory().links.get(uid).cloned();
+        if let Some(link) = known {
+            if let Ok(presence) = redis::inspect(&link, record.spec().mode, wanted.as_ref()).await {
+                return presence;
+            }
+            self.memory().links.remove(uid);
+        }
+        let connected = async {
+            let link = self.connect(name_of(pod), vault).await?;
+            let presence = redis::inspect(&link, record.spec().mode, wanted.as_ref()).await?;
+            self.memory().links.insert(uid.to_owned(), link);
+            Ok::<_, LinkError>(presence)
+        };
+        connected
+            .await
+            .unwrap_or_else(|error| Presence::Unreachable(error.to_string()))
+    }
+
+    async fn connect(&self, pod: &str, vault: &Vault) -> Result<Link, LinkError> {
+        let admin = vault.stored.iter().map(|stored| Login {
+            user: ADMIN_USER,
+            password: &stored.admin,
+        });
+        // Should the internal Secret be lost, the default user can give the servers a new one's logins.
+        let clients = vault.client_passwords().map(|password| Login {
+            user: DEFAULT_USER,
+            password,
+        });
+        let logins: Vec<Login> = admin.chain(clients).collect();
+        let name = if self.memory().is_applying {
+            APPLY_NAME
+        } else {
+            READER_NAME
+        };
+        Link::open(&self.api, pod, REDIS_PORT, &logins, name).await
+    }
+
+    /// The connection on which the member was last observed.
+    pub(super) fn link(&self, observed: &Observed, member: MemberId) -> Result<Link, Fault> {
+        let pod = observed
+            .members
+            .get(&member)
+            .and_then(|state| state.pod.as_ref());
+        let link = pod.and_then(|pod| self.memory().links.get(&pod.uid).cloned());
+        link.ok_or_else(|| Fault::Passing(format!("{} is not connected", member.name(&self.name))))
+    }
+}

@@ -1,0 +1,233 @@
+//! Why a pod is not running, in the words of whoever knows: scheduler, kubelet or container.
+
+use k8s_openapi::jiff::Timestamp;
+use rediskube_model::observed::{Trouble, TroubleKind};
+use serde_json::Value;
+
+use crate::api::{condition, items, text};
+
+const QUOTED_LINES: usize = 8;
+const NO_SUCH_IMAGE: [&str; 7] = [
+    "not found",
+    "manifest unknown",
+    "denied",
+    "unauthorized",
+    "does not exist",
+    "no match for platform",
+    "invalid",
+];
+/// What the scheduler says while it is only waiting for a claim.
+const AWAITING_CLAIM: [&str; 2] = [
+    "unbound immediate PersistentVolumeClaims",
+    "persistentvolumeclaim \"",
+];
+const VOLUME_EVENTS: [&str; 4] = [
+    "ProvisioningFailed",
+    "FailedBinding",
+    "FailedAttachVolume",
+    "FailedMount",
+];
+/// What a server logs when it gives up on its files, in lower case.
+const UNREADABLE: [&str; 10] = [
+    "reading the append only file",
+    "can't handle rdb format version",
+    "short read or oom loading",
+    "wrong signature trying to load",
+    "wrong rdb checksum",
+    "error in rdb reading",
+    "error reading the rdb",
+    "invalid aof manifest",
+    "fatal aof manifest file error",
+    "corrupted cluster config file",
+];
+
+fn trouble(kind: TroubleKind, message: impl Into<String>) -> Option<Trouble> {
+    Some(Trouble {
+        kind,
+        message: message.into(),
+    })
+}
+
+/// The message of the newest warning about one of these objects, with one of these reasons.
+fn latest_warning<'a>(
+    events: &'a [Value],
+    objects: &[&Value],
+    reasons: &[&str],
+) -> Option<&'a str> {
+    let is_about = |event: &&Value| {
+        objects
+            .iter()
+            .any(|object| object["metadata"]["uid"] == event["involvedObject"]["uid"])
+    };
+    let matching = events
+        .iter()
+        .filter(is_about)
+        .filter(|event| reasons.contains(&text(&event["reason"])));
+    matching
+        .max_by_key(|event| text(&event["lastTimestamp"]))
+        .map(|event| text(&event["message"]))
+}
+
+pub fn of_missing_pod(workload: &Value, events: &[Value]) -> Option<Trouble> {
+    if workload["spec"]["replicas"] == 0 {
+        return trouble(TroubleKind::NotCreated, "its StatefulSet is scaled to 0");
+    }
+    trouble(
+        TroubleKind::NotCreated,
+        latest_warning(events, &[workload], &["FailedCreate"])?,
+    )
+}
+
+pub fn of_down_node(node: &str) -> Option<Trouble> {
+    trouble(
+        TroubleKind::NodeDown,
+        format!(
+            "node {node} is not ready. Kubernetes starts the pod elsewhere once the node is deleted or \
+         tainted node.kubernetes.io/out-of-service"
+        ),
+    )
+}
+
+/// `answers` is whether the server, which is the first container, does.
+pub fn of_pod(
+    pod: &Value,
+    claim: Option<&Value>,
+    events: &[Value],
+    answers: bool,
+) -> Option<Trouble> {
+    let statuses = ["initContainerStatuses", "containerStatuses"]
+        .into_iter()
+        .flat_map(|key| items(&pod["status"][key]));
+    if let Some(found) = statuses
+        .filter_map(|status| of_container(status, answers))
+        .next()
+    {
+        return Some(found);
+    }
+    if pod["status"]["phase"] != "Pending" {
+        return None;
+    }
+    let scheduled = condition(pod, "PodScheduled");
+    let message = text(&scheduled["message"]);
+    let awaits_claim = AWAITING_CLAIM.iter().any(|words| message.contains(words));
+    if scheduled["reason"] == "Unschedulable" && !awaits_claim {
+        return trouble(TroubleKind::Unschedulable, message);
+    }
+    let unbound = claim.filter(|claim| claim["status"]["phase"] != "Bound");
+    let objects: Vec<&Value> = [pod].into_iter().chain(unbound).collect();
+    trouble(
+        TroubleKind::Volume,
+        latest_warning(events, &objects, &VOLUME_EVENTS).or(awaits_claim.then_some(message))?,
+    )
+}
+
+fn of_container(status: &Value, answers: bool) -> Option<Trouble> {
+    let waiting = &status["state"]["waiting"];
+    let (reason, message) = (text(&waiting["reason"]), text(&waiting["message"]));
+    let quoted = format!("{reason}: {message}");
+    match reason {
+        "InvalidImageName" | "ErrImageNeverPull" => trouble(TroubleKind::NoSuchImage, quoted),
+        "ErrImagePull" | "ImagePullBackOff"
+            if NO_SUCH_IMAGE.iter().any(|words| message.contains(words)) =>
+        {
+            trouble(TroubleKind::NoSuchImage, quoted)
+        }
+        "ErrImagePull" | "ImagePullBackOff" => trouble(TroubleKind::ImagePull, quoted),
+        "CreateContainerConfigError" | "CreateContainerError" | "RunContainerError" => {
+            trouble(TroubleKind::ContainerConfig, quoted)
+        }
+        _ => of_exit(status, answers),
+    }
+}
+
+/// One exit is no trouble: Kubernetes starts the container again at once.
+fn of_exit(status: &Value, answers: bool) -> Option<Trouble> {
+    let (state, restarts) = (
+        &status["state"],
+        status["restartCount"].as_u64().unwrap_or(0),
+    );
+    let exit = [&state["terminated"], &status["lastState"]["terminated"]]
+        .into_iter()
+        .find(|exit| !exit.is_null())?;
+    let time = |key: &str| {
+        text(&exit[key])
+            .parse::<Timestamp>()
+            .ok()
+            .map(Timestamp::as_second)
+    };
+    let was_brief = time("startedAt")
+        .zip(time("finishedAt"))
+        .is_some_and(|(start, end)| end - start < 10);
+    let is_looping = state["waiting"]["reason"] == "CrashLoopBackOff"
+        || (restarts >= 1
+            && was_brief
+            && exit["exitCode"] != 0
+            && status["ready"] != true
+            && !answers);
+    if !is_looping {
+        return None;
+    }
+    let log = text(&exit["message"]);
+    let lowercase = log.to_lowercase();
+    let kind = if UNREADABLE.iter().any(|words| lowercase.contains(words)) {
+        TroubleKind::UnreadableData
+    } else {
+        TroubleKind::Crashing
+    };
+    let lines: Vec<&str> = log.lines().filter(|line| !line.trim().is_empty()).collect();
+    let tail: String = lines[lines.len().saturating_sub(QUOTED_LINES)..]
+        .iter()
+        .map(|line| format!("\n  {line}"))
+        .collect();
+    trouble(
+        kind,
+        format!(
+            "container {} ended with code {} ({}){tail}",
+            text(&status["name"]),
+            exit["exitCode"],
+            text(&exit["reason"])
+        ),
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn kind_of(status: Value) -> Option<TroubleKind> {
+        of_pod(
+            &json!({"status": {"phase": "Running", "containerStatuses": [status]}}),
+            None,
+            &[],
+            false,
+        )
+        .map(|trouble| trouble.kind)
+    }
+
+    #[test]
+    fn a_missing_image_is_told_from_a_registry_that_is_down() {
+        let pull = |message| {
+            kind_of(json!({"state": {"waiting": {"reason": "ErrImagePull", "message": message}}}))
+        };
+        assert_eq!(pull("redis:0: not found"), Some(TroubleKind::NoSuchImage));
+        assert_eq!(pull("dial tcp: i/o timeout"), Some(TroubleKind::ImagePull));
+    }
+
+    #[test]
+    fn only_repeated_exits_are_trouble() {
+        let exit = |message| json!({"terminated": {"exitCode": 1, "message": message}});
+        let looping = |message| {
+            kind_of(
+                json!({"state": {"waiting": {"reason": "CrashLoopBackOff"}}, "lastState": exit(message)}),
+            )
+        };
+        assert_eq!(kind_of(json!({"state": exit("killed")})), None);
+        assert_eq!(looping("Bad directive"), Some(TroubleKind::Crashing));
+        assert_eq!(
+            looping("Bad file format reading the append only file"),
+            Some(TroubleKind::UnreadableData)
+        );
+    }
+}

@@ -1,0 +1,177 @@
+//! Asks a server for its state, with commands that change nothing.
+
+use std::collections::BTreeMap;
+
+use redis::Value;
+use rediskube_model::acl::{self, Users};
+use rediskube_model::cluster::{Engine, Mode};
+use rediskube_model::config;
+use rediskube_model::observed::{Presence, Server, Table, Upstream};
+use rediskube_model::version::Version;
+
+use super::link::{Link, LinkError, command, list, pairs, text};
+use super::migrate::{is_under_way, status_command};
+use super::settings::Wanted;
+use super::table;
+
+/// The fields of `INFO`.
+pub struct Info(BTreeMap<String, String>);
+
+impl Info {
+    pub fn parse(reply: &Value) -> Self {
+        let text = text(reply);
+        let fields = text.lines().filter_map(|line| line.split_once(':'));
+        Self(
+            fields
+                .map(|(name, value)| (name.to_owned(), value.to_owned()))
+                .collect(),
+        )
+    }
+
+    pub fn get(&self, name: &str) -> &str {
+        self.0.get(name).map_or("", String::as_str)
+    }
+
+    pub fn number(&self, name: &str) -> u64 {
+        self.get(name).parse().unwrap_or(0)
+    }
+
+    /// Valkey also reports a `redis_version`, which never changes.
+    fn version(&self) -> (Engine, &str) {
+        match self.get("valkey_version") {
+            "" => (Engine::Redis, self.get("redis_version")),
+            version => (Engine::Valkey, version),
+        }
+    }
+
+    fn keys(&self) -> u64 {
+        let databases = self.0.iter().filter(|(name, _)| name.starts_with("db"));
+        let counts = databases.filter_map(|(_, stats)| {
+            stats
+                .strip_prefix("keys=")?
+                .split(',')
+                .next()?
+                .parse::<u64>()
+                .ok()
+        });
+        counts.fold(0, u64::saturating_add)
+    }
+
+    fn data_bytes(&self) -> u64 {
+        let buffers = [
+            "used_memory_startup",
+            "mem_replication_backlog",
+            "mem_clients_slaves",
+            "mem_clients_normal",
+            "mem_aof_buffer",
+        ];
+        buffers
+            .into_iter()
+            .fold(self.number("used_memory"), |rest, name| {
+                rest.saturating_sub(self.number(name))
+            })
+    }
+
+    pub fn files_are_whole(&self) -> bool {
+        self.number("aof_rewrite_in_progress") == 0 && self.number("aof_rewrite_scheduled") == 0
+    }
+
+    fn upstream(&self) -> Option<Upstream> {
+        let link_is_up = self.get("master_link_status") == "up";
+        // For "never", some versions give -1 and some the time since 1970.
+        let down_for = self.get("master_link_down_since_seconds").parse::<u64>();
+        (self.get("role") == "slave").then(|| Upstream {
+            host: self.get("master_host").to_owned(),
+            link_is_up,
+            has_synced: link_is_up || down_for.is_ok_and(|seconds| seconds < 1_000_000_000),
+            is_syncing: self.number("master_sync_in_progress") == 1,
+        })
+    }
+}
+
+pub async fn inspect(
+    link: &Link,
+    mode: Mode,
+    wanted: Option<&Wanted>,
+) -> Result<Presence, LinkError> {
+    let mut commands = vec![
+        command(["INFO"]),
+        command(["CONFIG", "GET", "*"]),
+        command(["ACL", "LIST"]),
+    ];
+    if mode == Mode::Cluster {
+        commands.extend([command(["CLUSTER", "NODES"]), command(["CLUSTER", "INFO"])]);
+        commands.extend(link.version().and_then(status_command));
+    }
+    let mut replies = link.batch(commands).await?.into_iter();
+    let mut reply = || {
+        replies
+            .next()
+            .unwrap_or(Ok(Value::Nil))
+            .map_err(LinkError::Refused)
+    };
+    let info = Info::parse(&reply()?);
+    if info.number("loading") == 1 {
+        return Ok(Presence::Loading);
+    }
+    let (engine, full_version) = info.version();
+    let version = Version::parse(engine, full_version)
+        .ok_or_else(|| LinkError::Broken("INFO gives no version".into()))?;
+    let mut settings = pairs(&reply()?);
+    let users: Users = list(&reply()?)
+        .iter()
+        .filter_map(|line| acl::parse_line(&text(line)))
+        .collect();
+    let mut table = Table::default();
+    if mode == Mode::Cluster {
+        table = table::parse(&text(&reply()?)).map_err(LinkError::Broken)?;
+        table.is_ok = Info::parse(&reply()?).get("cluster_state") == "ok";
+        let moves = match (link.version(), status_command(version)) {
+            (None, Some(status)) => link.run(status).await,
+            _ => reply(),
+        };
+        link.remember(version);
+        if let Ok(Value::Array(moves)) = moves {
+            table.moves_atomically = true;
+            table.is_moving = moves.iter().any(|each| is_under_way(&pairs(each)));
+        }
+    }
+    let users_drift = wanted.and_then(|wanted| wanted.drift(&users, &settings));
+    settings.retain(|key, _| !config::is_owned(key));
+    let is_replication = |name: &str| name.starts_with(acl::REPLICATION_USER_PREFIX);
+    let feeds_replicas = users.iter().any(|(name, user)| {
+        user.enabled
+            && wanted.map_or(is_replication(name), |wanted| {
+                wanted.replication_name == *name
+            })
+    });
+    // Each shard's replication user has another name, and the same rules.
+    let rules = users.into_iter().map(|(name, user)| {
+        (
+            if is_replication(&name) {
+                "rediskube-replication".to_owned()
+            } else {
+                name
+            },
+            user.rules.join(" "),
+        )
+    });
+    Ok(Presence::Serving(Box::new(Server {
+        version,
+        full_version: format!("{engine:?} {full_version}"),
+        upstream: info.upstream(),
+        offset: info.number(if info.get("role") == "slave" {
+            "slave_repl_offset"
+        } else {
+            "master_repl_offset"
+        }),
+        keys: info.keys(),
+        data_bytes: info.data_bytes(),
+        files_are_whole: info.files_are_whole(),
+        feeds_replicas,
+        config: settings,
+        users_drift,
+        rules: rules.collect(),
+        table,
+    })))
+}

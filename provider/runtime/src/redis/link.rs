@@ -1,0 +1,232 @@
+//! A connection to one server.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use redis::aio::MultiplexedConnection;
+use redis::{AsyncConnectionConfig, Cmd, Pipeline, RedisConnectionInfo, Value};
+use rediskube_engine::Fault;
+use rediskube_model::cluster::Password;
+use rediskube_model::version::Version;
+use tokio::task::AbortHandle;
+use tokio::time::timeout;
+
+use crate::api::Api;
+use crate::connection::Error;
+
+const QUICK: Duration = Duration::from_secs(8);
+/// For commands that carry data.
+const SLOW: Duration = Duration::from_secs(120);
+
+/// No variant's text holds what was sent.
+#[derive(Debug, thiserror::Error)]
+pub enum LinkError {
+    #[error("the port-forward failed: {0}")]
+    Forward(#[from] Error),
+    #[error("{0}")]
+    Broken(String),
+    #[error(
+        "it accepts none of the logins in the cluster's Secrets. If those were replaced, delete the pods one at a time"
+    )]
+    NoLogin,
+    #[error("the server answered: {0}")]
+    Refused(String),
+}
+
+impl From<LinkError> for Fault {
+    fn from(error: LinkError) -> Self {
+        Self::Passing(error.to_string())
+    }
+}
+
+pub struct Login<'a> {
+    pub user: &'a str,
+    pub password: &'a Password,
+}
+
+/// Cheap to clone. The connection closes with the last clone.
+#[derive(Clone)]
+pub struct Link {
+    connection: MultiplexedConnection,
+    version: Arc<OnceLock<Version>>,
+    _tasks: Arc<Tasks>,
+}
+
+struct Tasks {
+    driver: AbortHandle,
+    forward: kube::api::Portforwarder,
+}
+
+impl Drop for Tasks {
+    fn drop(&mut self) {
+        self.driver.abort();
+        self.forward.abort();
+    }
+}
+
+/// A command from its words.
+pub fn command<W: AsRef<[u8]>>(words: impl IntoIterator<Item = W>) -> Cmd {
+    let mut command = Cmd::new();
+    for word in words {
+        command.arg(word.as_ref());
+    }
+    command
+}
+
+impl Link {
+    /// Logs in with the first of `logins` that works.
+    pub async fn open(
+        api: &Api,
+        pod: &str,
+        port: u16,
+        logins: &[Login<'_>],
+        name: &str,
+    ) -> Result<Self, LinkError> {
+        let mut forward = timeout(QUICK, api.pods().portforward(pod, &[port]))
+            .await
+            .map_err(|_| silent(QUICK))?
+            .map_err(Error::from)?;
+        let (Some(stream), Some(failure)) = (forward.take_stream(port), forward.take_error(port))
+        else {
+            return Err(LinkError::Broken("the port-forward has no stream".into()));
+        };
+        let settings = AsyncConnectionConfig::new().set_response_timeout(None);
+        let info = RedisConnectionInfo::default().set_skip_set_lib_name();
+        let (connection, driver) = MultiplexedConnection::new_with_config(&info, stream, settings)
+            .await
+            .map_err(broken)?;
+        let tasks = Tasks {
+            driver: tokio::spawn(driver).abort_handle(),
+            forward,
+        };
+        let link = Self {
+            connection,
+            version: Arc::default(),
+            _tasks: Arc::new(tasks),
+        };
+        // Why a port-forward failed arrives beside its stream, which may stay open.
+        tokio::select! {
+            biased;
+            Some(reason) = failure => Err(LinkError::Broken(reason)),
+            outcome = link.log_in(logins, name) => outcome.map(|()| link.clone()),
+        }
+    }
+
+    async fn log_in(&self, logins: &[Login<'_>], name: &str) -> Result<(), LinkError> {
+        let set_name = command(["CLIENT", "SETNAME", name]);
+        for login in logins {
+            let replies = self
+                .batch([
+                    command(["AUTH", login.user, login.password.expose()]),
+                    set_name.clone(),
+                ])
+                .await?;
+            match replies.into_iter().next() {
+                Some(Err(refusal)) if refusal.starts_with("WRONGPASS") => {}
+                Some(Err(refusal)) => return Err(LinkError::Refused(refusal)),
+                _ => return Ok(()),
+            }
+        }
+        // With auth off and the internal Secret lost, there is no login and none is needed.
+        self.run(command(["PING"]))
+            .await
+            .map(drop)
+            .map_err(|_| LinkError::NoLogin)
+    }
+
+    /// Known after the first look, which saves later ones a round trip.
+    pub fn version(&self) -> Option<Version> {
+        self.version.get().copied()
+    }
+
+    pub fn remember(&self, version: Version) {
+        self.version.get_or_init(|| version);
+    }
+
+    /// One round trip. Each reply is a value or the server's refusal.
+    pub async fn batch(
+        &self,
+        commands: impl IntoIterator<Item = Cmd>,
+    ) -> Result<Vec<Result<Value, String>>, LinkError> {
+        self.send(commands.into_iter().collect(), QUICK).await
+    }
+
+    /// One round trip, for commands that may take long. Any refusal is an error.
+    pub async fn run_all(&self, commands: Vec<Cmd>) -> Result<Vec<Value>, LinkError> {
+        self.send(commands, SLOW)
+            .await?
+            .into_iter()
+            .map(|reply| reply.map_err(LinkError::Refused))
+            .collect()
+    }
+
+    pub async fn run(&self, command: Cmd) -> Result<Value, LinkError> {
+        self.batch([command])
+            .await?
+            .pop()
+            .unwrap_or(Ok(Value::Nil))
+            .map_err(LinkError::Refused)
+    }
+
+    async fn send(
+        &self,
+        commands: Vec<Cmd>,
+        deadline: Duration,
+    ) -> Result<Vec<Result<Value, String>>, LinkError> {
+        if commands.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut pipeline = Pipeline::with_capacity(commands.len());
+        for command in commands {
+            pipeline.add_command(command);
+        }
+        let mut connection = self.connection.clone();
+        let sent = connection.send_packed_commands(&pipeline, 0, pipeline.len());
+        let replies = timeout(deadline, sent)
+            .await
+            .map_err(|_| silent(deadline))?
+            .map_err(broken)?;
+        let split = |reply| match reply {
+            Value::ServerError(error) => Err(format!(
+                "{} {}",
+                error.code(),
+                error.details().unwrap_or_default()
+            )),
+            value => Ok(value),
+        };
+        Ok(replies.into_iter().map(split).collect())
+    }
+}
+
+fn silent(deadline: Duration) -> LinkError {
+    LinkError::Broken(format!("no answer in {deadline:?}"))
+}
+
+fn broken(error: redis::RedisError) -> LinkError {
+    LinkError::Broken(format!("the connection broke: {error}"))
+}
+
+/// A reply as text; `""` for one that is not.
+pub fn text(value: &Value) -> String {
+    match value {
+        Value::BulkString(bytes) => String::from_utf8_lossy(bytes).into_owned(),
+        Value::SimpleString(text) | Value::VerbatimString { text, .. } => text.clone(),
+        Value::Int(number) => number.to_string(),
+        _ => String::new(),
+    }
+}
+
+pub fn list(value: &Value) -> &[Value] {
+    match value {
+        Value::Array(items) => items,
+        _ => &[],
+    }
+}
+
+/// A flat list of names and values.
+pub fn pairs(value: &Value) -> std::collections::BTreeMap<String, String> {
+    list(value)
+        .chunks_exact(2)
+        .map(|pair| (text(&pair[0]), text(&pair[1])))
+        .collect()
+}

@@ -1,0 +1,188 @@
+//! Changes a running server's settings and users.
+
+use std::time::Duration;
+
+use redis::Cmd;
+use rediskube_engine::Fault;
+use rediskube_model::acl::{self, ADMIN_USER, REVISION_USER, User, Users};
+use rediskube_model::cluster::Password;
+use rediskube_model::config::Config;
+
+use super::inspect::Info;
+use super::link::{Link, LinkError, command, list, text};
+
+/// Exists for one round trip, and can never log in.
+const TRIAL_USER: &str = "rediskube-trial";
+
+/// The users that one server should have.
+pub struct Wanted {
+    pub users: Users,
+    pub replication_name: String,
+    pub replication_user: User,
+    pub replication_password: Password,
+    pub admin_password: Password,
+}
+
+impl Wanted {
+    pub(super) fn drift(&self, live: &Users, settings: &Config) -> Option<String> {
+        if acl::revision_of(live) != acl::revision_of(&self.users) {
+            return Some("the users are not the current ones".into());
+        }
+        // Whether the replication user is on is judged apart.
+        let enabled = live
+            .get(&self.replication_name)
+            .is_some_and(|user| user.enabled);
+        let replication = User {
+            enabled,
+            ..self.replication_user.clone()
+        };
+        for (name, user) in self
+            .users
+            .iter()
+            .chain([(&self.replication_name, &replication)])
+        {
+            match live.get(name) {
+                None => return Some(format!("user {name} was deleted")),
+                Some(live) if !live.logs_in_like(user) => {
+                    return Some(format!("the password or state of user {name} was changed"));
+                }
+                Some(_) => {}
+            }
+        }
+        let is_set = |key: &str, value: &str| settings.get(key).is_some_and(|live| live == value);
+        if let Some(name) = live.keys().find(|name| !self.has(name)) {
+            Some(format!("user {name} was added"))
+        } else if !is_set("masteruser", &self.replication_name)
+            || !is_set("masterauth", self.replication_password.expose())
+        {
+            Some("the login for replication was changed".into())
+        } else {
+            None
+        }
+    }
+
+    fn has(&self, name: &str) -> bool {
+        self.users.contains_key(name) || name == self.replication_name
+    }
+}
+
+pub(super) fn set_user(name: &str, user: &User) -> Cmd {
+    command(
+        ["ACL", "SETUSER", name]
+            .into_iter()
+            .map(str::to_owned)
+            .chain(user.words()),
+    )
+}
+
+/// Each user changes in one command, so that no client finds it half made.
+pub async fn write_users(link: &Link, wanted: &Wanted) -> Result<(), Fault> {
+    let (marker, users): (Vec<_>, Vec<_>) = wanted
+        .users
+        .iter()
+        .partition(|(name, _)| *name == REVISION_USER);
+    // The admin goes first and takes over, since we may be here as a default user that is about to be restricted.
+    let admin = wanted
+        .users
+        .get(ADMIN_USER)
+        .map(|admin| set_user(ADMIN_USER, admin));
+    let mut commands: Vec<Cmd> = admin
+        .into_iter()
+        .chain([command([
+            "AUTH",
+            ADMIN_USER,
+            wanted.admin_password.expose(),
+        ])])
+        .collect();
+    commands.extend(users.into_iter().map(|(name, user)| set_user(name, user)));
+    commands.extend([
+        set_user(&wanted.replication_name, &wanted.replication_user),
+        command(["CONFIG", "SET", "masteruser", &wanted.replication_name]),
+        command([
+            "CONFIG",
+            "SET",
+            "masterauth",
+            wanted.replication_password.expose(),
+        ]),
+        command(["ACL", "USERS"]),
+    ]);
+    let live = link
+        .run_all(commands)
+        .await
+        .map_err(is_final)?
+        .pop()
+        .unwrap_or_default();
+    let extra = list(&live)
+        .iter()
+        .map(text)
+        .filter(|name| !wanted.has(name));
+    let removals = extra.map(|name| command(["ACL", "DELUSER", &name]));
+    link.run_all(
+        removals
+            .chain(marker.into_iter().map(|(name, user)| set_user(name, user)))
+            .collect(),
+    )
+    .await?;
+    Ok(())
+}
+
+/// Has the server check every user's rules.
+pub async fn try_users(link: &Link, users: &Users) -> Result<(), Fault> {
+    let trials = users.values().map(|user| {
+        set_user(
+            TRIAL_USER,
+            &User {
+                rules: user.rules.clone(),
+                ..User::default()
+            },
+        )
+    });
+    let commands: Vec<Cmd> = trials
+        .chain([command(["ACL", "DELUSER", TRIAL_USER])])
+        .collect();
+    let replies = link.batch(commands).await?;
+    match users
+        .keys()
+        .zip(replies)
+        .find_map(|(name, reply)| Some((name, reply.err()?)))
+    {
+        Some((name, refusal)) => Err(Fault::Final(format!(
+            "the server refuses the rules of user {name}: {refusal}"
+        ))),
+        None => Ok(()),
+    }
+}
+
+pub async fn configure(link: &Link, settings: &[(String, String)]) -> Result<(), Fault> {
+    for (key, value) in settings {
+        match link.run(command(["CONFIG", "SET", key, value])).await {
+            Err(LinkError::Refused(refusal)) if refusal.starts_with("ERR") => {
+                return Err(Fault::Final(format!(
+                    "the server refuses config {key:?}: {refusal}"
+                )));
+            }
+            outcome => drop(outcome?),
+        }
+    }
+    // Until the first rewrite ends, a restart with this setting would find no data.
+    if settings
+        .iter()
+        .any(|(key, value)| key == "appendonly" && value == "yes")
+    {
+        while !Info::parse(&link.run(command(["INFO", "persistence"])).await?).files_are_whole() {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    }
+    Ok(())
+}
+
+fn is_final(error: LinkError) -> Fault {
+    match &error {
+        LinkError::Refused(refusal)
+            if refusal.starts_with("ERR") || refusal.starts_with("NOPERM") =>
+        {
+            Fault::Final(error.to_string())
+        }
+        _ => error.into(),
+    }
+}

@@ -1,0 +1,78 @@
+//! The objects of one member.
+
+use rediskube_model::cluster::ClusterSpec;
+use rediskube_model::config;
+use rediskube_model::layout::{MemberId, Seat};
+use rediskube_model::names::{self, CLUSTER_LABEL, MEMBER_LABEL};
+use rediskube_model::record::Record;
+use serde_json::json;
+
+use super::pod::template;
+use super::{Object, without_nulls};
+use crate::api::Kind;
+
+pub const CONFIG_KEY: &str = "redis.conf";
+/// The member's home role and zone, from which a deleted record can be made again.
+pub const SEAT_ANNOTATION: &str = "rediskube.io/seat";
+pub const TOPOLOGY_ANNOTATION: &str = "rediskube.io/topology-key";
+
+pub fn stateful_set(record: &Record, seat: &Seat, pinned: bool) -> Object {
+    let spec = record.spec();
+    let name = seat.member.name(&spec.name);
+    let fields = json!({"spec": {
+        "replicas": 1,
+        "serviceName": names::members_service(&spec.name),
+        // The loop orders the restarts.
+        "updateStrategy": {"type": "OnDelete"},
+        "podManagementPolicy": "Parallel",
+        "revisionHistoryLimit": 2,
+        "selector": {"matchLabels": {CLUSTER_LABEL: spec.name, MEMBER_LABEL: name}},
+        "template": template(record, seat, false),
+    }});
+    let home = json!(Seat {
+        node: None,
+        ..seat.clone()
+    });
+    let mut object = Object::new(
+        Kind::STATEFUL_SET,
+        spec,
+        &name,
+        spec.member_labels(seat.member),
+        fields,
+    )
+    .annotated(SEAT_ANNOTATION, home.to_string())
+    .annotated(TOPOLOGY_ANNOTATION, &record.layout.topology_key)
+    .sealed();
+    if pinned {
+        object.body["spec"]["template"] = without_nulls(template(record, seat, true));
+    }
+    object
+}
+
+/// Each member has its own, so that a bad setting reaches one member and not whichever restarts next.
+pub fn config_map(spec: &ClusterSpec, member: MemberId) -> Object {
+    let fields = json!({"data": {CONFIG_KEY: config::to_file(&spec.server_config())}});
+    Object::new(
+        Kind::CONFIG_MAP,
+        spec,
+        &member.name(&spec.name),
+        spec.member_labels(member),
+        fields,
+    )
+}
+
+/// Not a claim template, which could never be changed.
+pub fn claim(spec: &ClusterSpec, member: MemberId) -> Object {
+    let fields = json!({"spec": {
+        "accessModes": ["ReadWriteOnce"],
+        "storageClassName": spec.storage.class,
+        "resources": {"requests": {"storage": spec.storage.size}},
+    }});
+    Object::new(
+        Kind::CLAIM,
+        spec,
+        &member.claim_name(&spec.name),
+        spec.member_labels(member),
+        fields,
+    )
+}
