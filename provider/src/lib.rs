@@ -12,10 +12,13 @@ use typed::Registry;
 /// Everything that the provider offers.
 pub fn plugin() -> Plugin {
     Registry::default()
+        .resource::<resources::cluster::Cluster>()
         .resource::<resources::node_pool::NodePool>()
         .resource::<resources::taint::Taint>()
         .resource::<resources::zone_spread::ZoneSpread>()
         .data_source::<data_sources::capacity::Capacity>()
         .data_source::<data_sources::placement::Placement>()
+        .data_source::<resources::cluster::sources::ClusterSource>()
+        .ephemeral_resource::<resources::cluster::sources::CredentialsSource>()
         .finish()
 }

@@ -3,6 +3,7 @@
 mod install;
 mod place;
 mod snapshot;
+mod status;
 
 use std::process::ExitCode;
 
@@ -19,6 +20,8 @@ enum Command {
     Place(place::Args),
     /// Prints what `place` needs to know of a Kubernetes cluster, as JSON.
     Snapshot(snapshot::Args),
+    /// Shows a cluster's members, its findings and the step that an apply is at.
+    Status(status::Args),
 }
 
 pub async fn run() -> ExitCode {
@@ -26,5 +29,6 @@ pub async fn run() -> ExitCode {
         Command::Install(args) => install::run(args),
         Command::Place(args) => place::run(args),
         Command::Snapshot(args) => snapshot::run(args).await,
+        Command::Status(args) => status::run(args).await,
     }
 }

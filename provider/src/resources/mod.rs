@@ -1,5 +1,6 @@
 //! The managed resources.
 
+pub mod cluster;
 mod marking;
 mod named;
 pub mod node_pool;

@@ -1,0 +1,185 @@
+//! `status`: a cluster as it is, with no Terraform state.
+
+use std::fmt::Write;
+use std::io::IsTerminal;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use rediskube_engine::Fault;
+use rediskube_model::layout::{Member, MemberId};
+use rediskube_model::observed::{Observed, Presence};
+use rediskube_runtime::connection::{Connection, Settings};
+use rediskube_runtime::deployment::{self, Deployment};
+use rediskube_runtime::inventory::Reader;
+
+use crate::resources::cluster::Identity;
+use crate::resources::cluster::live::Live;
+use crate::resources::cluster::outputs::Status;
+
+const WATCH_PAUSE: Duration = Duration::from_secs(1);
+const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// NAMESPACE/NAME
+    cluster: Identity,
+    /// Show it again whenever it changes, until Ctrl-C.
+    #[arg(long, conflicts_with = "check")]
+    watch: bool,
+    /// Exit with 1 on any finding. A cluster that cannot be read always gives 2.
+    #[arg(long)]
+    check: bool,
+    /// The kubeconfig file, in place of KUBECONFIG or ~/.kube/config.
+    #[arg(long)]
+    kubeconfig: Option<String>,
+    /// The kubeconfig's context.
+    #[arg(long)]
+    context: Option<String>,
+    /// The provider's catalog_namespace, if it sets one.
+    #[arg(long)]
+    catalog_namespace: Option<String>,
+}
+
+pub async fn run(args: Args) -> ExitCode {
+    let connection = Connection::like_kubectl(Settings {
+        config_path: args.kubeconfig,
+        config_context: args.context,
+        catalog_namespace: args.catalog_namespace,
+        ..Settings::default()
+    });
+    let (deployment, reader) = (args.cluster.deployment(&connection), Reader::default());
+    let mut shown = String::new();
+    loop {
+        let report = report(&connection, &deployment, &reader, &args.cluster).await;
+        if !args.watch {
+            return match report {
+                Ok((text, has_findings)) => {
+                    let _ = std::io::Write::write_all(&mut std::io::stdout(), text.as_bytes());
+                    ExitCode::from(u8::from(args.check && has_findings))
+                }
+                Err(fault) => {
+                    eprintln!("error: {fault}");
+                    ExitCode::from(2)
+                }
+            };
+        }
+        let text = report.map_or_else(|fault| format!("{fault}\n"), |(text, _)| text);
+        if text != shown {
+            let before = if std::io::stdout().is_terminal() {
+                CLEAR_SCREEN
+            } else {
+                "\n"
+            };
+            if std::io::Write::write_all(
+                &mut std::io::stdout(),
+                format!("{before}{text}").as_bytes(),
+            )
+            .is_err()
+            {
+                return ExitCode::SUCCESS;
+            }
+            shown = text;
+        }
+        tokio::time::sleep(WATCH_PAUSE).await;
+    }
+}
+
+async fn report(
+    connection: &Connection,
+    deployment: &Deployment,
+    reader: &Reader,
+    id: &Identity,
+) -> Result<(String, bool), Fault> {
+    let Some(live) = Live::read(connection, deployment, None).await? else {
+        let known = deployment::list(connection).await.unwrap_or_default();
+        let known = if known.is_empty() {
+            String::new()
+        } else {
+            format!("; there are: {}", known.join(", "))
+        };
+        return Err(Fault::Final(format!("there is no cluster {id}{known}")));
+    };
+    let status = Status::of(&live, live.findings(connection, reader).await?);
+    let mut text = format!(
+        "{id}  {}  survives: {}\n",
+        live.record.target.image, status.survives
+    );
+    if let Some(holder) = deployment.holder().await? {
+        let _ = writeln!(text, "apply by {}: {}", holder.identity, holder.activity);
+    }
+    let header = [
+        "MEMBER", "ROLE", "ZONE", "NODE", "STATE", "SLOTS", "KEYS", "LAG",
+    ]
+    .map(str::to_owned);
+    let rows = status
+        .members
+        .iter()
+        .map(|member| row(&id.name, member, &live.observed));
+    text += &format!(
+        "\n{}",
+        table(&[header].into_iter().chain(rows).collect::<Vec<_>>())
+    );
+    text += if status.findings.is_empty() {
+        "\nNo findings.\n"
+    } else {
+        "\nFindings:\n"
+    };
+    for finding in &status.findings {
+        let _ = writeln!(text, "  - {finding}");
+    }
+    Ok((text, !status.findings.is_empty()))
+}
+
+fn row(cluster: &str, member: &Member, observed: &Observed) -> [String; 8] {
+    let id = MemberId::from_name(cluster, &member.name);
+    let presence = id
+        .and_then(|id| observed.members.get(&id))
+        .map(|state| &state.presence);
+    let server = id.and_then(|id| observed.server(id));
+    let upstream = server.and_then(|server| server.upstream.as_ref());
+    let state = match presence {
+        None | Some(Presence::Absent) => "down",
+        Some(Presence::Unreachable(_)) => "unreachable",
+        Some(Presence::Loading) => "loading",
+        Some(Presence::Serving(_)) if upstream.is_some_and(|upstream| !upstream.link_is_up) => {
+            "out of sync"
+        }
+        Some(Presence::Serving(_)) => "up",
+    };
+    let primaries = observed
+        .servers()
+        .filter(|(peer, server)| peer.shard() == member.shard && server.upstream.is_none());
+    let ahead = primaries.map(|(_, primary)| primary.offset).max();
+    let lag = server
+        .zip(ahead)
+        .filter(|_| upstream.is_some())
+        .map(|(server, ahead)| format!("{} B", ahead.saturating_sub(server.offset)));
+    let slots = server
+        .map(|server| server.table.myself.slots.len())
+        .filter(|count| *count > 0);
+    let or_dash = |cell: Option<String>| cell.unwrap_or_else(|| "-".into());
+    [
+        member.name.clone(),
+        member.role.to_string(),
+        or_dash(member.zone.clone()),
+        or_dash(member.node.clone()),
+        state.to_owned(),
+        or_dash(slots.map(|count| count.to_string())),
+        or_dash(server.map(|server| server.keys.to_string())),
+        or_dash(lag),
+    ]
+}
+
+pub(super) fn table<const N: usize>(rows: &[[String; N]]) -> String {
+    let width = |column: usize| rows.iter().map(|row| row[column].len()).max().unwrap_or(0);
+    let widths: Vec<usize> = (0..N).map(width).collect();
+    let line = |row: &[String; N]| {
+        row.iter()
+            .zip(&widths)
+            .map(|(cell, width)| format!("{cell:width$}  "))
+            .collect::<String>()
+    };
+    rows.iter()
+        .map(|row| format!("{}\n", line(row).trim_end()))
+        .collect()
+}

@@ -1,0 +1,230 @@
+//! Create, update and delete: each takes the Lease, and the first two then run the one loop.
+
+use std::pin::Pin;
+use std::time::Duration;
+
+use rediskube_engine::{Fault, Limits, converge};
+use rediskube_model::cluster::{ClusterSpec, parse_duration};
+use rediskube_model::step::Disruption;
+use rediskube_reconcile::{Finding, findings};
+use rediskube_runtime::deployment::Deployment;
+
+use super::Cluster;
+use super::live::Live;
+use super::outputs::Outputs;
+use super::proposal::Proposal;
+use crate::typed::{Context, Diagnostic, OrFail, Resource, Result, State};
+
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+
+struct Job<'a> {
+    cx: &'a Context,
+    spec: &'a ClusterSpec,
+    deployment: Deployment,
+    /// The summary of any error.
+    cannot: String,
+    /// What to do about an error once something may have changed.
+    advice: String,
+}
+
+impl<'a> Job<'a> {
+    fn new(cx: &'a Context, spec: &'a ClusterSpec, verb: &str, advice: String) -> Result<Self> {
+        let id = Cluster::identity(spec);
+        Ok(Self {
+            cx,
+            spec,
+            deployment: id.deployment(cx.connection()?),
+            cannot: format!("Cannot {verb} {id}"),
+            advice,
+        })
+    }
+
+    fn stopped(&self, cause: impl std::fmt::Display) -> Diagnostic {
+        Diagnostic::error(&self.cannot, format!("{cause}\n\n{}", self.advice))
+    }
+
+    /// The work is boxed since it is too large to be moved about on the stack.
+    async fn exclusively<T>(&self, work: Pin<Box<impl Future<Output = Result<T>>>>) -> Result<T> {
+        let outcome = self
+            .deployment
+            .exclusively(work, self.cx.cancel().cancelled())
+            .await;
+        // The pods that were started now hold their own seats.
+        self.cx.session.inventory.refresh().await;
+        self.cx
+            .session
+            .ledger
+            .release(&self.spec.namespace, &self.spec.name);
+        outcome.map_err(|fault| self.stopped(fault))?
+    }
+
+    async fn read(&self, last_known: &ClusterSpec) -> Result<Option<Live>> {
+        Live::read(self.cx.connection()?, &self.deployment, Some(last_known))
+            .await
+            .or_fail(&self.cannot)
+    }
+
+    async fn propose(&self, live: Option<&Live>, cap: Disruption) -> Result<Proposal> {
+        self.cx.session.inventory.refresh().await;
+        let proposal = Proposal::make(self.cx, &self.deployment, self.spec, live, cap).await?;
+        proposal.check(live)?;
+        if let Some(live) = live {
+            self.deployment
+                .nudge(&live.observed)
+                .await
+                .or_fail(&self.cannot)?;
+        }
+        Ok(proposal)
+    }
+
+    async fn converge(&self, proposal: &Proposal, cap: Disruption, timeout: &str) -> Result<Live> {
+        let limits = Limits {
+            cap,
+            timeout: parse_duration(timeout).or_fail(&self.cannot)?,
+        };
+        let mut record = proposal.record.clone();
+        match converge(&self.deployment, &mut record, limits).await {
+            Ok(observed) => Ok(Live { record, observed }),
+            Err(stopped) => Err(self
+                .stopped(format!("{stopped}{}", why_unmoved(proposal)))
+                .into()),
+        }
+    }
+}
+
+fn why_unmoved(proposal: &Proposal) -> String {
+    proposal
+        .refusal
+        .as_ref()
+        .map(|refusal| format!("\n\nNo member can be moved: {refusal}"))
+        .unwrap_or_default()
+}
+
+pub async fn create(cx: &Context, spec: &ClusterSpec) -> Result<Outputs> {
+    let id = Cluster::identity(spec);
+    let advice = format!(
+        "Nothing was deleted. Apply again to go on from here or, to clean up, import {id} and destroy it."
+    );
+    let job = Job::new(cx, spec, "create", advice)?;
+    job.exclusively(Box::pin(async {
+        let live = job.read(spec).await?;
+        let cause = match live.as_ref().map(|live| &live.record) {
+            Some(record) if record.settled.is_some() && !record.is_salvaged => {
+                Some("It exists already.".to_owned())
+            }
+            Some(record) if record.spec().mode != spec.mode => {
+                Some("An unfinished cluster of this name has another mode.".to_owned())
+            }
+            _ => None,
+        };
+        if let Some(cause) = cause {
+            return Err(Diagnostic::error(
+                &job.cannot,
+                format!("{cause} To manage it here, import it with the id \"{id}\"."),
+            )
+            .into());
+        }
+        let proposal = job.propose(live.as_ref(), Disruption::Move).await?;
+        let live = job
+            .converge(&proposal, Disruption::Move, &spec.timeouts.create)
+            .await?;
+        Ok(Outputs::of(
+            spec,
+            &live,
+            findings(&live.record, &live.observed),
+        ))
+    }))
+    .await
+}
+
+pub async fn update(
+    cx: &Context,
+    cap: Disruption,
+    state: &mut State<Cluster>,
+    spec: &ClusterSpec,
+) -> Result<()> {
+    let advice = "Apply again to go on from here, or apply the earlier configuration to turn back.";
+    let job = Job::new(cx, spec, "update", advice.into())?;
+    job.exclusively(Box::pin(async {
+        let gone = || {
+            Diagnostic::error(
+                &job.cannot,
+                "It has been deleted since the plan. Plan again.",
+            )
+        };
+        let live = job.read(&state.args).await?.ok_or_else(gone)?;
+        let proposal = job.propose(Some(&live), cap).await?;
+        // This is what the state keeps if the apply gets no further.
+        let unfinished = findings(&proposal.record, &live.observed);
+        state.outputs = Outputs::of(&state.args, &live, unfinished);
+
+        let live = job.converge(&proposal, cap, &spec.timeouts.update).await?;
+        cx.session.inventory.refresh().await;
+        let left = live.findings(cx.connection()?, &cx.session.inventory).await;
+        let left: Vec<Finding> = left.unwrap_or_else(|_| findings(&live.record, &live.observed));
+        let is_repair = state.args == *spec;
+        state.outputs = Outputs::of(spec, &live, left);
+        if !state.outputs.status.findings.is_empty() {
+            let detail = format!(
+                "These findings remain:\n  - {}{}",
+                state.outputs.status.findings.join("\n  - "),
+                why_unmoved(&proposal)
+            );
+            if is_repair {
+                return Err(Diagnostic::error(&job.cannot, detail).into());
+            }
+            cx.warn(Diagnostic::warning(
+                format!("{} has findings", Cluster::identity(spec)),
+                detail,
+            ));
+        }
+        Ok(())
+    }))
+    .await
+}
+
+pub fn check_unprotected(spec: &ClusterSpec) -> Result<()> {
+    if !spec.deletion_protection {
+        return Ok(());
+    }
+    let detail = "To destroy or replace it, first set deletion_protection = false and apply that.";
+    Err(
+        Diagnostic::error(format!("{} is protected", Cluster::identity(spec)), detail)
+            .at(["deletion_protection"])
+            .into(),
+    )
+}
+
+pub async fn delete(cx: &Context, spec: &ClusterSpec) -> Result<()> {
+    check_unprotected(spec)?;
+    let job = Job::new(
+        cx,
+        spec,
+        "destroy",
+        "Destroy again to go on from here.".into(),
+    )?;
+    let timeout = parse_duration(&spec.timeouts.delete).or_fail(&job.cannot)?;
+    job.exclusively(Box::pin(async {
+        // Another state may have protected the cluster, or its volumes, since ours was written.
+        let record = job.deployment.record().await.or_fail(&job.cannot)?;
+        let recorded = record.map(|record| record.settled.unwrap_or(record.target).spec);
+        recorded.as_ref().map_or(Ok(()), check_unprotected)?;
+        let keep_volumes =
+            spec.storage.retain || recorded.is_some_and(|recorded| recorded.storage.retain);
+        let destroy = async {
+            loop {
+                match job.deployment.destroy(keep_volumes).await {
+                    Err(Fault::Passing(_)) => tokio::time::sleep(RETRY_PAUSE).await,
+                    outcome => return outcome,
+                }
+            }
+        };
+        match tokio::time::timeout(timeout, destroy).await {
+            Ok(outcome) => outcome.map_err(|fault| job.stopped(fault).into()),
+            Err(_) => Err(job
+                .stopped(format!("It was not gone after {}.", spec.timeouts.delete))
+                .into()),
+        }
+    }))
+    .await
+}

@@ -1,0 +1,114 @@
+//! A cluster's computed attributes.
+
+use rediskube_model::cluster::ClusterSpec;
+use rediskube_model::layout::{Member, Survives};
+use rediskube_model::names::{self, REDIS_PORT};
+use rediskube_model::step::Disruption;
+use rediskube_reconcile::{Finding, live_members, live_survives};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::live::Live;
+use crate::typed::Plan;
+
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+pub struct Outputs {
+    #[serde(flatten)]
+    pub status: Status,
+    #[serde(flatten)]
+    pub endpoints: Endpoints,
+    /// The most that this apply may disturb. Apply stops rather than go beyond it.
+    pub disruption: Disruption,
+}
+
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+pub struct Status {
+    /// Every member, with its present role, node and zone.
+    pub members: Vec<Member>,
+    /// The loss that the healthy members survive in their present roles.
+    pub survives: Survives,
+    /// The ways in which the cluster differs from its spec. Any finding plans an update.
+    pub findings: Vec<String>,
+}
+
+/// What clients need. It follows from the arguments, so it is known at plan.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+pub struct Endpoints {
+    /// The DNS name of the Service over the ready members.
+    pub host: String,
+    /// The port of `host`.
+    pub port: u16,
+    /// The Secret with the password: the provider's own, with the keys `username` and `password`, or `auth.secret_name`. Null with auth off.
+    pub secret_name: Option<String>,
+    /// `HOST:PORT` addresses from which a client can discover the members. They outlast any change.
+    pub seed_addresses: Vec<String>,
+    /// The name to ask the sentinels for. Null outside Sentinel mode.
+    pub master_name: Option<String>,
+    /// A DNS name that always leads to the primary. Null in cluster mode, and with no `sentinel.proxy`.
+    pub primary_host: Option<String>,
+}
+
+impl Outputs {
+    pub fn of(spec: &ClusterSpec, live: &Live, findings: Vec<Finding>) -> Self {
+        Self {
+            disruption: findings
+                .iter()
+                .map(|finding| finding.repair)
+                .max()
+                .unwrap_or_default(),
+            status: Status::of(live, findings),
+            endpoints: Endpoints::of(spec),
+        }
+    }
+}
+
+impl Status {
+    pub fn of(live: &Live, findings: Vec<Finding>) -> Self {
+        Self {
+            members: live_members(&live.record, &live.observed),
+            survives: live_survives(&live.record, &live.observed),
+            findings: findings.into_iter().map(|finding| finding.text).collect(),
+        }
+    }
+}
+
+impl Endpoints {
+    pub const ARGUMENTS: &[&str] = &[
+        "name",
+        "namespace",
+        "mode",
+        "cluster_domain",
+        "auth",
+        "sentinel",
+    ];
+
+    pub fn of(spec: &ClusterSpec) -> Self {
+        let host = spec.service_host(&spec.name);
+        let members = spec.service_host(&names::members_service(&spec.name));
+        let secret = spec
+            .auth
+            .secret_name
+            .clone()
+            .unwrap_or_else(|| names::client_secret(&spec.name));
+        Self {
+            seed_addresses: [&host, &members]
+                .map(|host| format!("{host}:{REDIS_PORT}"))
+                .into(),
+            host,
+            port: REDIS_PORT,
+            secret_name: spec.auth.enabled.then_some(secret),
+            master_name: None,
+            primary_host: None,
+        }
+    }
+
+    pub fn into_plan(self) -> Plan {
+        Plan::unknown()
+            .with("host", self.host)
+            .with("port", self.port)
+            .with("secret_name", self.secret_name)
+            .with("seed_addresses", self.seed_addresses)
+            .with("master_name", self.master_name)
+            .with("primary_host", self.primary_host)
+    }
+}
