@@ -11,6 +11,7 @@
 //! });
 //! ```
 
+mod cache;
 mod clients;
 mod pods;
 mod process;
@@ -18,7 +19,9 @@ mod setup;
 mod terraform;
 mod testbed;
 mod wait;
+mod writer;
 
+pub use cache::Cache;
 pub use clients::Endpoint;
 pub use nix::sys::signal::Signal;
 pub use pods::is_ready;
@@ -28,3 +31,4 @@ pub use setup::{Setup, empty, scenario, scenario_file};
 pub use terraform::{Cli, Root};
 pub use testbed::Testbed;
 pub use wait::{eventually, wait_for, wait_until};
+pub use writer::{Writer, Written};

@@ -1,0 +1,168 @@
+//! A client that keeps writing numbered keys, and remembers which writes were acknowledged.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use redis::{ConnectionLike, RedisResult};
+
+use crate::{eventually, wait_until};
+
+/// Leaves most of a small machine to the cluster.
+const PACE: Duration = Duration::from_millis(5);
+const BACK_OFF: Duration = Duration::from_millis(50);
+
+/// Numbers are never reused, also by another writer.
+static NEXT: AtomicU64 = AtomicU64::new(0);
+
+type Connect = Arc<dyn Fn() -> RedisResult<Box<dyn ConnectionLike>> + Send + Sync>;
+
+#[derive(Default)]
+struct Log {
+    acknowledged: Vec<u64>,
+    errors: Vec<String>,
+}
+
+pub struct Writer {
+    connect: Connect,
+    log: Arc<Mutex<Log>>,
+    stop: Arc<AtomicBool>,
+    thread: JoinHandle<()>,
+}
+
+/// What a writer that has stopped was told.
+pub struct Written {
+    connect: Connect,
+    pub acknowledged: Vec<u64>,
+    /// The requests and connections that failed.
+    pub errors: Vec<String>,
+}
+
+fn key(number: u64) -> String {
+    format!("key:{number}")
+}
+
+impl Writer {
+    /// Connects again after each error. Returns once the first writes have been acknowledged.
+    #[track_caller]
+    pub fn start(
+        connect: impl Fn() -> RedisResult<Box<dyn ConnectionLike>> + Send + Sync + 'static,
+    ) -> Self {
+        let (connect, log, stop): (Connect, Arc<Mutex<Log>>, Arc<AtomicBool>) =
+            (Arc::new(connect), Arc::default(), Arc::default());
+        let shared = (connect.clone(), log.clone(), stop.clone());
+        let thread = std::thread::spawn(move || {
+            let (connect, log, stop) = shared;
+            let write = || -> RedisResult<()> {
+                let mut connection = connect()?;
+                while !stop.load(Ordering::Relaxed) {
+                    let number = NEXT.fetch_add(1, Ordering::Relaxed);
+                    redis::cmd("SET")
+                        .arg(key(number))
+                        .arg(number)
+                        .exec(&mut *connection)?;
+                    log.lock().expect("no panic").acknowledged.push(number);
+                    std::thread::sleep(PACE);
+                }
+                Ok(())
+            };
+            while let Err(error) = write() {
+                log.lock().expect("no panic").errors.push(error.to_string());
+                if stop.load(Ordering::Relaxed) {
+                    break;
+                }
+                std::thread::sleep(BACK_OFF);
+            }
+        });
+        let writer = Self {
+            connect,
+            log,
+            stop,
+            thread,
+        };
+        writer.makes_progress();
+        writer
+    }
+
+    /// Waits for enough acknowledged writes in a row to have reached every shard.
+    #[track_caller]
+    pub fn makes_progress(&self) {
+        let counts = || {
+            self.log
+                .lock()
+                .map(|log| (log.acknowledged.len(), log.errors.len()))
+                .expect("no panic")
+        };
+        let mut since = counts();
+        wait_until("writes to succeed", || {
+            let now = counts();
+            if now.1 != since.1 {
+                since = now;
+            }
+            now.0 >= since.0 + 100
+        });
+    }
+
+    #[track_caller]
+    pub fn stop(self) -> Written {
+        self.makes_progress();
+        self.stop.store(true, Ordering::Relaxed);
+        self.thread.join().expect("the writer does not panic");
+        let Log {
+            acknowledged,
+            errors,
+        } = std::mem::take(&mut *self.log.lock().expect("no panic"));
+        Written {
+            connect: self.connect,
+            acknowledged,
+            errors,
+        }
+    }
+}
+
+impl Written {
+    /// The acknowledged writes that cannot be read back. Waits for as long as reads fail.
+    #[track_caller]
+    pub fn missing(&self) -> Vec<u64> {
+        self.missing_through(&*self.connect)
+    }
+
+    /// For when the way to the data has changed, such as its password.
+    #[track_caller]
+    pub fn missing_through(
+        &self,
+        connect: &dyn Fn() -> RedisResult<Box<dyn ConnectionLike>>,
+    ) -> Vec<u64> {
+        let mut left = self.acknowledged.iter().copied().peekable();
+        let mut missing = Vec::new();
+        eventually("every key to be readable", || -> RedisResult<()> {
+            let mut connection = connect()?;
+            while let Some(&number) = left.peek() {
+                if redis::cmd("GET")
+                    .arg(key(number))
+                    .query::<Option<u64>>(&mut *connection)?
+                    != Some(number)
+                {
+                    missing.push(number);
+                }
+                left.next();
+            }
+            Ok(())
+        });
+        missing
+    }
+
+    #[track_caller]
+    pub fn is_all_there(&self) -> &Self {
+        let missing = self.missing();
+        let some = &missing[..missing.len().min(10)];
+        assert!(
+            missing.is_empty(),
+            "{} of {} acknowledged writes are missing, such as {some:?}",
+            missing.len(),
+            self.acknowledged.len()
+        );
+        self
+    }
+}

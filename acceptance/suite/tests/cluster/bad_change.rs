@@ -1,0 +1,110 @@
+//! A bad change harms one replica at most, and the earlier configuration undoes it.
+
+use rediskube_acceptance::{Cli, Signal, scenario, wait_until};
+
+use crate::{running, zone_safe};
+
+#[test]
+fn a_bad_change_stops_at_one_replica_and_is_turned_back() {
+    scenario("three-zones").run(|bed| {
+        let mut cache = running(bed);
+        let writer = cache.writer();
+        for (argument, value, quoted, harmed) in [
+            (
+                "config",
+                r#"{ maxmemory-policy = "oldest" }"#,
+                "argument(s) must be one of",
+                0,
+            ),
+            ("version", r#""8.8.999""#, "cannot pull its image", 1),
+            (
+                "config",
+                r#"{ databases = "none" }"#,
+                "argument couldn't be parsed into an integer",
+                1,
+            ),
+        ] {
+            let before = cache.incarnations();
+            cache.set(argument, value).apply().fails().says(quoted);
+            assert_eq!(cache.restarted_since(&before), ["0-1"][..harmed], "{value}");
+            assert_ne!(
+                cache.state()[argument].to_string(),
+                value,
+                "the state keeps what is true"
+            );
+            writer.makes_progress();
+            cache.unset(argument).converge();
+            assert_eq!(cache.restarted_since(&before), ["0-1"][..harmed], "{value}");
+        }
+
+        // The scheduler, which alone is asked here, finds no node.
+        let before = cache.incarnations();
+        cache
+            .set("capacity_check", r#""warn""#)
+            .set("timeouts", r#"{ update = "20s" }"#)
+            .set("resources", r#"{ cpu = "64" }"#);
+        cache.apply().fails().says("Insufficient cpu");
+        cache
+            .unset("capacity_check")
+            .unset("timeouts")
+            .unset("resources")
+            .converge();
+        assert!(cache.restarted_since(&before).len() <= 1);
+        let written = writer.stop();
+        written.is_all_there();
+    });
+}
+
+#[test]
+fn an_upgrade_can_be_turned_back_only_before_its_first_failover() {
+    scenario("three-zones").run(|bed| {
+        let mut cache = zone_safe(bed, Cli::Terraform);
+        cache.set("version", r#""7.2.11""#).converge();
+        let writer = cache.writer();
+        let upgrade_until =
+            |cache: &mut rediskube_acceptance::Cache,
+             reached: &dyn Fn(&rediskube_acceptance::Cache) -> bool| {
+                cache
+                    .set("version", r#""8.8.0""#)
+                    .plan()
+                    .says("cannot be turned back after its first failover");
+                let apply = cache.root.spawn_apply();
+                wait_until("the upgrade to get that far", || reached(cache));
+                apply.signal_group(Signal::SIGINT);
+                apply.wait().fails();
+            };
+        let is_upgraded = |cache: &rediskube_acceptance::Cache| {
+            cache
+                .info("0-1", "redis_version")
+                .is_some_and(|version| version == "8.8.0")
+        };
+
+        upgrade_until(&mut cache, &is_upgraded);
+        // Now the replica's files are in the new format, as they would be after a while.
+        cache.run("0-1", &["BGREWRITEAOF"]);
+        wait_until("the rewrite", || {
+            cache
+                .info("0-1", "aof_rewrite_in_progress")
+                .is_some_and(|flag| flag == "0")
+        });
+        cache.set("version", r#""7.2.11""#).converge();
+        assert_eq!(cache.info("0-1", "redis_version").unwrap(), "7.2.11");
+
+        upgrade_until(&mut cache, &|cache| {
+            is_upgraded(cache) && cache.leads("0-1")
+        });
+        cache
+            .set("version", r#""7.2.11""#)
+            .plan()
+            .fails()
+            .says("Redis 7.2 cannot read the data");
+        cache.set("version", r#""8.8.0""#).converge();
+        assert!(
+            cache
+                .pods()
+                .keys()
+                .all(|member| cache.info(member, "redis_version").unwrap() == "8.8.0")
+        );
+        writer.stop().is_all_there();
+    });
+}

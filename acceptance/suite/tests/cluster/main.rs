@@ -1,0 +1,54 @@
+//! `rediskube_cluster` in cluster mode, on real Redis processes.
+
+mod bad_change;
+mod change;
+mod create;
+mod destroy;
+mod drift;
+mod import;
+mod interrupt;
+mod mend;
+mod unattended;
+
+use rediskube_acceptance::{Cache, Cli, Testbed};
+
+/// Three shards with one replica each, safe against the loss of a zone.
+fn zone_safe(bed: &Testbed, cli: Cli) -> Cache<'_> {
+    let mut cache = bed.cache(cli, "sessions");
+    cache
+        .set("survive", r#""zone""#)
+        .set("node_selector", r#"{ role = "cache" }"#);
+    cache
+}
+
+/// The same, applied, with Terraform.
+fn running(bed: &Testbed) -> Cache<'_> {
+    let cache = zone_safe(bed, Cli::Terraform);
+    cache.converge();
+    cache
+}
+
+/// Writes `count` keys of `bytes` each, beside those of any writer.
+fn fill(cache: &Cache, count: usize, bytes: usize) {
+    let mut connection = cache.endpoint().connect_cluster().unwrap();
+    let mut pipeline = redis::cluster::cluster_pipe();
+    for number in 0..count {
+        pipeline
+            .set(format!("filler:{number}"), "x".repeat(bytes))
+            .ignore();
+    }
+    pipeline.exec(&mut connection).unwrap();
+}
+
+fn slots_of(cache: &Cache, member: &str) -> usize {
+    let nodes = cache.run(member, &["CLUSTER", "NODES"]);
+    let own = nodes.lines().find(|line| line.contains("myself")).unwrap();
+    let ranges = own
+        .split(' ')
+        .skip(8)
+        .filter(|range| !range.starts_with('['));
+    let bounds = ranges.map(|range| range.split_once('-').unwrap_or((range, range)));
+    bounds
+        .map(|(start, end)| end.parse::<usize>().unwrap() + 1 - start.parse::<usize>().unwrap())
+        .sum()
+}

@@ -1,0 +1,171 @@
+//! What the pods mend with no provider running.
+
+use std::fs;
+
+use rediskube_acceptance::{Cache, Cli, is_ready, scenario, wait_until};
+
+use crate::{fill, running, zone_safe};
+
+fn empty_folder(cache: &Cache, member: &str, keep: &[&str]) {
+    for entry in fs::read_dir(cache.bed.claim_folder(&cache.claim_name(member)))
+        .unwrap()
+        .map(Result::unwrap)
+    {
+        if !keep.iter().any(|name| entry.file_name() == *name) {
+            fs::remove_dir_all(entry.path())
+                .or_else(|_| fs::remove_file(entry.path()))
+                .unwrap();
+        }
+    }
+}
+
+#[test]
+fn it_forms_again_after_a_power_cut_and_loses_nothing() {
+    scenario("three-zones").run(|bed| {
+        let mut cache = zone_safe(bed, Cli::Terraform);
+        cache
+            .set("config", r#"{ appendfsync = "always" }"#)
+            .converge();
+        let writer = cache.writer();
+        for _ in 0..2 {
+            let address = bed.pod_address("sessions-0-0-0");
+            bed.power_cycle();
+            cache.heals();
+            assert_ne!(bed.pod_address("sessions-0-0-0"), address);
+        }
+        writer.stop().is_all_there();
+    });
+}
+
+#[test]
+fn a_drain_goes_through_the_pool_and_the_primaries_go_home() {
+    scenario("three-zones").run(|bed| {
+        let cache = running(bed);
+        let writer = cache.writer();
+        for node in (1..=6).map(|number| format!("cache-{number}")) {
+            bed.kubectl(&["drain", &node, "--delete-emptydir-data", "--timeout=150s"])
+                .succeeds();
+            bed.kubectl(&["uncordon", &node]).succeeds();
+        }
+        wait_until("the home primaries to lead", || {
+            ["0-0", "1-0", "2-0"]
+                .iter()
+                .all(|member| cache.leads(member))
+        });
+        cache.heals();
+        cache
+            .root
+            .run(&["apply", "-refresh-only", "-auto-approve"])
+            .succeeds();
+        assert_eq!(cache.state()["survives"], "zone");
+        writer.stop().is_all_there();
+    });
+}
+
+#[test]
+fn a_primary_that_returns_empty_or_stale_wipes_nothing() {
+    scenario("three-zones").run(|bed| {
+        let cache = running(bed);
+        let early = cache.writer().stop();
+        let folder = bed.claim_folder(&cache.claim_name("2-0"));
+        let backup = bed.folder();
+        rediskube_acceptance::run(
+            std::process::Command::new("cp")
+                .arg("-r")
+                .arg(folder.join("appendonlydir"))
+                .arg(&backup),
+        )
+        .succeeds();
+        let late = cache.writer().stop();
+        cache.settle();
+
+        // Each comes back at once and at the same address: with no data, with nothing, with old data.
+        empty_folder(&cache, "0-0", &["nodes.conf"]);
+        bed.kill_container("sessions-0-0-0", "redis");
+        wait_until("0-1 to lead", || cache.leads("0-1"));
+        empty_folder(&cache, "1-0", &[]);
+        bed.kill_container("sessions-1-0-0", "redis");
+        wait_until("1-1 to lead", || cache.leads("1-1"));
+        empty_folder(&cache, "2-0", &["nodes.conf", ".heartbeat"]);
+        rediskube_acceptance::run(
+            std::process::Command::new("cp")
+                .arg("-r")
+                .arg(backup.join("appendonlydir"))
+                .arg(&folder),
+        )
+        .succeeds();
+        bed.kill_container("sessions-2-0-0", "redis");
+        wait_until("2-1 to lead", || cache.leads("2-1"));
+
+        cache.heals();
+        early.is_all_there();
+        late.is_all_there();
+    });
+}
+
+#[test]
+fn a_stranger_at_a_primarys_address_wipes_nothing() {
+    scenario("three-zones").run(|bed| {
+        let cache = running(bed);
+        let mut other = bed.cache(Cli::Terraform, "other");
+        other
+            .set("shards", 1)
+            .set("replicas_per_shard", 0)
+            .set(
+                "node_selector",
+                r#"{ "kubernetes.io/hostname" = "system-1" }"#,
+            )
+            .converge();
+        let (ours, theirs) = (cache.writer().stop(), other.writer().stop());
+
+        for (victim, heir, stranger) in [
+            ("0-0", "0-1", "other-0-0-0"),
+            ("1-0", "1-1", "sessions-0-0-0"),
+        ] {
+            cache.settle();
+            let (node, address) = (
+                cache.node_of(victim),
+                bed.pod_address(&cache.pod_name(victim)),
+            );
+            bed.reserve_address(stranger, address);
+            bed.stop_nodes(&[&node]);
+            bed.delete_pod(stranger);
+            wait_until("the stranger to have the address", || {
+                bed.pod_address(stranger) == address
+            });
+            wait_until("the replica to lead", || cache.leads(heir));
+            ours.is_all_there();
+            bed.start_nodes(&[&node]);
+            cache.heals();
+        }
+        theirs.is_all_there();
+        other.plan().is_empty_plan();
+        assert_eq!(other.run("0-0", &["CLUSTER", "NODES"]).lines().count(), 1);
+    });
+}
+
+#[test]
+fn a_slow_load_is_neither_killed_nor_ready() {
+    scenario("one-node").run(|bed| {
+        let mut cache = bed.cache(Cli::Terraform, "slow");
+        // The server answers between keys, and each key takes 15 ms to load.
+        let config = r#"{ key-load-delay = "15000", loading-process-events-interval-bytes = "1024", rdbcompression = "no" }"#;
+        cache.set("shards", 1).set("replicas_per_shard", 0).set("config", config).converge();
+        fill(&cache, 2000, 200);
+        cache.run("0-0", &["BGREWRITEAOF"]);
+        wait_until("the rewrite", || cache.info("0-0", "aof_rewrite_in_progress").is_some_and(|flag| flag == "0"));
+        bed.delete_pod("slow-0-0-0");
+        let is_loading = || cache.info("0-0", "loading").is_some_and(|flag| flag == "1");
+        wait_until("the load to begin", is_loading);
+        bed.sh("slow-0-0-0", "sh /rediskube/scripts/member.sh alive").succeeds();
+        cache.plan().has_changes().says("slow-0-0 is loading its data");
+        wait_until("the load to end", || {
+            let was_ready = is_ready(&bed.pod("slow-0-0-0"));
+            let is_loading = is_loading();
+            assert!(!(was_ready && is_loading));
+            !is_loading
+        });
+        assert_eq!(bed.wait_ready("slow-0-0-0")["status"]["containerStatuses"][0]["restartCount"], 0);
+        assert_eq!(cache.run("0-0", &["DBSIZE"]), "2000");
+    });
+}
