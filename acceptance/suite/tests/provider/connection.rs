@@ -113,6 +113,19 @@ fn exec_and_logs(root: &Root) {
         "run\nrun\n"
     );
 
+    // A token that says it has expired is not used twice, though the server would take it.
+    let expired = r#""status":{"expirationTimestamp":"2020-01-01T00:00:00Z","#;
+    root.write_file("login.sh", &script.replace(r#""status":{"#, expired))
+        .write_file("runs", "");
+    root.plan().is_empty_plan();
+    assert!(
+        fs::read_to_string(root.folder().join("runs"))
+            .unwrap()
+            .lines()
+            .count()
+            > 3
+    );
+
     root.write_file(
         "login.sh",
         "echo half-a-secret; echo 'please log in' >&2; exit 3",
