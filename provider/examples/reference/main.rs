@@ -39,12 +39,12 @@ fn stale(files: &Files) -> Vec<PathBuf> {
             .flatten();
         entries.map(move |entry| Path::new(folder).join(entry.file_name()))
     });
-    let differs = |path: &PathBuf| read(path).as_ref() != files.get(path);
+    let differs = |path: &&PathBuf| read(path).as_ref() != files.get(*path);
     let left_over = present.filter(|path| !files.contains_key(path));
     files
         .keys()
-        .cloned()
         .filter(differs)
+        .cloned()
         .chain(left_over)
         .collect()
 }

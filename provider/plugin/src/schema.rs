@@ -100,9 +100,8 @@ fn clear_object(
         let path = [at, std::slice::from_ref(name)].concat();
         match attributes.get(name) {
             Some(attribute) if attribute.write_only => {
-                if std::mem::take(value) != Value::Unknown {
-                    cleared.push(path);
-                }
+                let was_set = std::mem::take(value) != Value::Unknown;
+                cleared.extend(was_set.then_some(path));
             }
             Some(attribute) => clear(&attribute.ty, value, &path, cleared),
             None => {}
