@@ -82,6 +82,8 @@ impl Endpoint {
 
     fn redis_cli(&self) -> Command {
         let mut command = Command::new("redis-cli");
+        // It colours its output by this variable, even when that goes to a file.
+        command.env_remove("TERM");
         command.env_remove("REDISCLI_AUTH").envs(
             self.password
                 .iter()

@@ -160,9 +160,10 @@ impl Build {
     fn hand_over(self, name: &str, args: &[&str]) -> Result<()> {
         let binary = self.binary(name)?;
         let mut build = self.cargo("build");
-        // Only a first build is long enough to be worth showing.
+        // Testbed commands come one after another, so only their first build is shown.
+        let is_routine = name == "rediskube-testbed" && binary.exists();
         build
-            .args(binary.exists().then_some("--quiet"))
+            .args(is_routine.then_some("--quiet"))
             .stdin(Stdio::null());
         ensure!(build.status()?.success(), "the build failed");
         Err(Command::new(binary).args(args).exec().into())
