@@ -12,6 +12,11 @@ const NO_REPLICATION: &str = "-replicaof -slaveof -psync -sync -failover";
 const EXPORTER_RULES: &str = "-@all +@connection +info +config|get +cluster|info +cluster|slots +cluster|nodes \
                               +slowlog +latency +memory +command";
 
+/// Enough to find the primary. A bare `SENTINEL FAILOVER` loses writes, so it is not among these.
+const SENTINEL_CLIENT_RULES: &str = "&* -@all +auth +hello +ping +info +role +command +client|setname +client|id \
+    +subscribe +unsubscribe +psubscribe +punsubscribe +sentinel|get-master-addr-by-name +sentinel|master \
+    +sentinel|masters +sentinel|replicas +sentinel|slaves +sentinel|sentinels +sentinel|ckquorum +sentinel|myid";
+
 /// What the internal Secret holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Credentials {
@@ -91,6 +96,25 @@ impl Credentials {
             previous_hash,
             ..self.clone()
         }
+    }
+
+    /// The same logins for a sentinel, which would refuse rules about commands that it lacks.
+    pub fn sentinel_users(users: &Users) -> Users {
+        let adapt = |(name, user): (&String, &User)| {
+            let rules = match name.as_str() {
+                acl::REVISION_USER => return (name.clone(), user.clone()),
+                ADMIN_USER => EVERYTHING,
+                _ => SENTINEL_CLIENT_RULES,
+            };
+            (
+                name.clone(),
+                User {
+                    rules: User::new(rules).rules,
+                    ..user.clone()
+                },
+            )
+        };
+        users.iter().map(adapt).collect()
     }
 
     /// Every user but the shard's replication user.

@@ -143,9 +143,14 @@ impl ClusterSpec {
                     .exporter
                     .enabled
                     .then(|| (&self.exporter.resources).into());
+                let sidecars = self
+                    .sidecars
+                    .values()
+                    .map(|sidecar| (&sidecar.resources).into());
                 [self.resources.clone()]
                     .into_iter()
                     .chain(exporter)
+                    .chain(sidecars)
                     .collect()
             }
             Role::Sentinel => vec![(&self.sentinel.resources).into()],

@@ -37,6 +37,16 @@ pub fn members_service(cluster: &str) -> String {
     format!("{cluster}-members")
 }
 
+/// The headless Service from which the proxies learn the data members.
+pub fn data_service(cluster: &str) -> String {
+    format!("{cluster}-data")
+}
+
+/// The Service over the proxies.
+pub fn primary_service(cluster: &str) -> String {
+    format!("{cluster}-primary")
+}
+
 /// The Secret that clients read, when the provider keeps the password.
 pub fn client_secret(cluster: &str) -> String {
     format!("{cluster}-auth")

@@ -140,6 +140,10 @@ pub struct Server {
     pub rules: BTreeMap<String, String>,
     /// Empty outside cluster mode.
     pub table: Table,
+    /// On a sentinel that knows a primary.
+    pub watch: Option<Watch>,
+    /// Outside cluster mode, on a member that has started and has yet to learn its role.
+    pub parked: Option<Parked>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -150,6 +154,26 @@ pub struct Upstream {
     pub has_synced: bool,
     /// Whether a full copy is on its way.
     pub is_syncing: bool,
+}
+
+/// What a parked member's volume says of its last role.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Parked {
+    /// When it took that role, in seconds since 1970; 0 if it has no data.
+    pub since: u64,
+    /// The DNS name of the primary that it followed; `None` if it led.
+    pub followed: Option<String>,
+}
+
+/// One sentinel's view. Members go by their DNS names.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Watch {
+    pub primary: String,
+    pub primary_is_down: bool,
+    pub is_failing_over: bool,
+    /// Each with whether it is up.
+    pub replicas: BTreeMap<String, bool>,
+    pub sentinels: BTreeMap<String, bool>,
 }
 
 /// One server's view of the Redis Cluster.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::catalog::{Catalog, ZoneSpreadSpec};
-use crate::cluster::ClusterSpec;
+use crate::cluster::{ClusterSpec, SecurityContext};
 use crate::config::{self, Config};
 use crate::demand::Constraints;
 use crate::digest;
@@ -229,6 +229,13 @@ impl Arguments {
             "labels": pairs(&spec.labels, |_| true),
             "annotations": pairs(&spec.annotations, |_| true),
             "priority_class": spec.priority_class_name,
+            "service_account": spec.service_account_name,
+            "pull_secrets": spec.image_pull_secrets,
+            "security": (spec.security_context != SecurityContext::default()).then_some(&spec.security_context),
+            "tls": spec.tls,
+            "env": holds_data.then(|| pairs(&spec.env, |_| true)),
+            "volumes": holds_data.then_some(&spec.volumes),
+            "sidecars": holds_data.then(|| spec.sidecars.iter().map(|(name, each)| json!([name, each.image, each.command, each.args, pairs(&each.env, |_| true)])).collect::<Vec<_>>()),
             "config": holds_data.then(|| pairs(&spec.config, config::needs_restart)),
             "exporter": (holds_data && spec.exporter.enabled).then_some(&spec.exporter.image),
         }))

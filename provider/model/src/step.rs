@@ -55,15 +55,19 @@ pub enum Action {
     },
     /// Drops the marks of slots that are not on their way anywhere.
     Close(Slots),
+    /// Has a sentinel drop all that it knows, and look for the primary again.
+    Unwatch,
+    /// Has a sentinel drop the replicas and sentinels that it knows, and find them again.
+    Rediscover,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Promotion {
     /// The primary stops taking writes until the replica has them all.
     Coordinated,
-    /// The primary is gone; the other primaries vote.
+    /// The primary is gone; the other primaries vote, or a sentinel chooses.
     Forced,
-    /// The primary is gone, and too few primaries are left to vote.
+    /// The primary is gone, and nobody is left to vote or choose.
     Unilateral,
 }
 
@@ -102,6 +106,8 @@ impl Step {
             Action::Rebuild => format!("give {member} a new volume"),
             Action::Remove => format!("remove {member}"),
             Action::Configure(_) => format!("configure {member}"),
+            Action::Unwatch => format!("have {member} look for the primary again"),
+            Action::Rediscover => format!("have {member} find its peers again"),
             Action::WriteUsers => format!("write the users of {member}"),
             Action::FeedReplicas => format!("let {member} feed replicas"),
             Action::Meet(peers) => format!("introduce {member} to {} members", peers.len()),

@@ -9,7 +9,7 @@ use rediskube_model::step::Disruption;
 use crate::change::disruption_between;
 use crate::provision::has_lost_its_data;
 use crate::view::View;
-use crate::{cluster, health, settings};
+use crate::{cluster, health, replicated, settings};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Finding {
@@ -42,7 +42,11 @@ pub fn findings(record: &Record, observed: &Observed) -> Vec<Finding> {
         findings.extend(of_objects(&view, seat, state));
         findings.extend(of_server(&view, seat, state));
     }
-    findings.extend(cluster::findings(&view));
+    findings.extend(if view.is_sharded() {
+        cluster::findings(&view)
+    } else {
+        replicated::findings(&view)
+    });
     findings.extend(weakness(&view));
     findings
 }
@@ -153,7 +157,7 @@ fn of_server(view: &View, seat: &Seat, state: &MemberState) -> Vec<Finding> {
     let mut add = |text| findings.push(Finding::new(Disruption::None, text));
     if let Some(drift) = settings::users_drift(view, server) {
         add(format!("on {name}, {drift}"));
-    } else if !server.feeds_replicas && view.is_healthy(seat.member) {
+    } else if view.is_sharded() && !server.feeds_replicas && view.is_healthy(seat.member) {
         add(format!("on {name}, the replication user is off"));
     }
     for (key, expected) in settings::config_drift(view, seat, server) {

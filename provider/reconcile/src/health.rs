@@ -1,10 +1,11 @@
 //! Why a member is not doing its job, and for how long that is worth waiting out.
 
-use rediskube_model::layout::Seat;
+use rediskube_model::layout::{MemberId, Seat};
 use rediskube_model::observed::{Presence, Trouble, TroubleKind};
 
 use crate::next::{Obstacle, Verdict, wait};
 use crate::provision::has_lost_its_data;
+use crate::replicated;
 use crate::view::View;
 
 pub(crate) fn all_members(view: &View) -> Verdict {
@@ -43,6 +44,11 @@ pub(crate) fn ailment(view: &View, seat: &Seat) -> Option<Obstacle> {
         _ if state.pod.as_ref().is_some_and(|pod| pod.deleting) => {
             return Some(Obstacle::passing(format!("{name} is stopping")));
         }
+        Presence::Absent
+            if matches!(seat.member, MemberId::Proxy(_)) && view.is_healthy(seat.member) =>
+        {
+            return None;
+        }
         Presence::Absent => return Some(Obstacle::passing(format!("{name} is not running"))),
         Presence::Loading => return Some(Obstacle::passing(format!("{name} is loading its data"))),
         Presence::Unreachable(cause) => {
@@ -56,6 +62,19 @@ pub(crate) fn ailment(view: &View, seat: &Seat) -> Option<Obstacle> {
     };
     if view.is_healthy(seat.member) {
         return None;
+    }
+    if let MemberId::Sentinel(_) = seat.member {
+        let blind_spot = replicated::blind_spot(view, seat.member)?;
+        let reason = format!("{name} {blind_spot}");
+        // While a data member is unwell, that is the cause.
+        let is_at_fault = view
+            .seats()
+            .all(|(seat, _)| seat.member.shard().is_none() || view.is_healthy(seat.member));
+        return Some(if is_at_fault {
+            Obstacle::lasting(120, reason)
+        } else {
+            Obstacle::passing(reason)
+        });
     }
     let Some((leader, _)) = view.leader_of(seat.member) else {
         return Some(Obstacle::passing(format!("{name} has no primary")));

@@ -9,6 +9,7 @@ mod findings;
 mod health;
 mod next;
 mod provision;
+mod replicated;
 mod retire;
 mod roll;
 mod settings;

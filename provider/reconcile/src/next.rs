@@ -8,7 +8,7 @@ use rediskube_model::record::{Rebalance, Record};
 use rediskube_model::step::{Action, Disruption, Step};
 
 use crate::view::View;
-use crate::{cluster, health, provision, retire, roll, settings};
+use crate::{cluster, health, provision, replicated, retire, roll, settings};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Next {
@@ -74,7 +74,7 @@ pub(crate) fn amend(view: &View, edit: impl FnOnce(&mut Record)) -> Verdict {
 }
 
 /// Each of these is safe on a damaged cluster, so one that must wait does not hold up the others.
-const REPAIRS: &[Phase] = &[
+const CLUSTER_REPAIRS: &[Phase] = &[
     provision::write_objects,
     provision::revive,
     settings::write_users,
@@ -89,9 +89,21 @@ const REPAIRS: &[Phase] = &[
     cluster::agree,
 ];
 
+const REPLICATED_REPAIRS: &[Phase] = &[
+    provision::write_objects,
+    provision::revive,
+    settings::write_users,
+    replicated::promote_orphan,
+    replicated::follow,
+    replicated::correct_sentinels,
+    retire::remove_spent,
+    roll::restart_laggard,
+    health::all_members,
+];
+
 /// These start only from a healthy cluster, and each only when those before it are content. So a
 /// change that harms one member goes no further.
-const CHANGES: &[Phase] = &[
+const CLUSTER_CHANGES: &[Phase] = &[
     settings::settle_logins,
     provision::grow_claims,
     |view| cluster::rebalance(view, Rebalance::BeforeRestarts),
@@ -104,14 +116,32 @@ const CHANGES: &[Phase] = &[
     health::all_ready,
 ];
 
+const REPLICATED_CHANGES: &[Phase] = &[
+    replicated::mark_formed,
+    settings::settle_logins,
+    provision::grow_claims,
+    settings::configure,
+    replicated::configure_sentinels,
+    roll::roll,
+    retire::await_removal,
+    replicated::forget_stale,
+    settings::keep_baseline,
+    health::all_ready,
+];
+
 /// What to do now. `cap` only holds back what can be left undone; the caller enforces it.
 pub fn next(record: &Record, observed: &Observed, cap: Disruption) -> Next {
     let view = View::new(record, observed, cap);
     if let Some(first) = provision::write_shared(&view) {
         return first;
     }
+    let (repairs, changes) = if view.is_sharded() {
+        (CLUSTER_REPAIRS, CLUSTER_CHANGES)
+    } else {
+        (REPLICATED_REPAIRS, REPLICATED_CHANGES)
+    };
     let mut obstacles = Vec::new();
-    for phase in REPAIRS {
+    for phase in repairs {
         match phase(&view) {
             Some(Next::Wait(more)) => obstacles.extend(more),
             Some(action) => return action,
@@ -119,7 +149,7 @@ pub fn next(record: &Record, observed: &Observed, cap: Disruption) -> Next {
         }
     }
     wait(obstacles)
-        .or_else(|| CHANGES.iter().find_map(|phase| phase(&view)))
+        .or_else(|| changes.iter().find_map(|phase| phase(&view)))
         .unwrap_or(Next::Done)
 }
 

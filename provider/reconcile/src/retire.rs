@@ -16,7 +16,9 @@ pub(crate) fn remove_spent(view: &View) -> Verdict {
     let left = spent
         .iter()
         .filter(|member| has_objects(view.state(**member)));
-    cluster::forget_members(view, &spent)
+    view.is_sharded()
+        .then(|| cluster::forget_members(view, &spent))
+        .flatten()
         .or_else(|| steps(left.map(|member| (*member, Action::Remove))))
         .or_else(|| {
             amend(view, |record| {
@@ -34,29 +36,33 @@ fn has_objects(state: &MemberState) -> bool {
 }
 
 fn is_spent(view: &View, member: MemberId) -> bool {
-    let Some(shard) = member.shard() else {
-        return true;
+    let Some(shard) = member.shard().filter(|_| view.is_sharded()) else {
+        return !view.leads(member) && can_do_without(view, member);
     };
     if !cluster::slots_are_at_rest(view) {
         // A create that failed before any slot was given out has left nothing to keep.
         return cluster::has_never_formed(view) && cluster::is_blank(view, member);
     }
     if view.record.layout.home_primary(shard).is_some() {
-        let is_whole = |member| {
-            view.is_healthy(member)
-                && view
-                    .server(member)
-                    .is_some_and(|server| server.files_are_whole)
-        };
-        return !view.leads(member)
-            && view
-                .record
-                .layout
-                .shard(shard)
-                .all(|seat| is_whole(seat.member));
+        return !view.leads(member) && can_do_without(view, member);
     }
     view.leader(shard).is_none_or(|(_, leader)| {
         leader.table.myself.slots.is_empty() && (leader.keys == 0 || view.spec.accept_data_loss)
+    })
+}
+
+/// Whether all the layout's members that stand in for this one are doing their job.
+fn can_do_without(view: &View, member: MemberId) -> bool {
+    let group = |member: MemberId| (member.component(), member.shard());
+    let mut peers = view
+        .seats()
+        .map(|(seat, _)| seat.member)
+        .filter(|peer| group(*peer) == group(member));
+    peers.all(|peer| {
+        view.is_healthy(peer)
+            && view
+                .server(peer)
+                .is_none_or(|server| server.files_are_whole)
     })
 }
 
@@ -64,7 +70,7 @@ pub(crate) fn await_removal(view: &View) -> Verdict {
     wait(view.record.retiring.iter().map(|seat| {
         let name = view.name(seat.member);
         match view.leader_of(seat.member) {
-            Some((_, leader)) if leader.table.myself.slots.is_empty() && leader.keys > 0 => Obstacle::lasting(
+            Some((_, leader)) if view.is_sharded() && leader.table.myself.slots.is_empty() && leader.keys > 0 => Obstacle::lasting(
                 120,
                 format!("{name} has no slots and still holds keys. To drop them, set accept_data_loss = true for one apply"),
             ),

@@ -12,11 +12,15 @@ const RESTART: Action = Action::Restart { pinned: true };
 /// An outdated replica that is out of sync may never catch up as it is, as after a bad change or
 /// behind a newer primary, so it does not wait for the cluster to be healthy.
 pub(crate) fn restart_laggard(view: &View) -> Verdict {
-    let is_restarting = view.seats().any(|(seat, state)| {
-        let is_up = state.server().is_some() && state.pod.as_ref().is_some_and(|pod| !pod.deleting);
-        let is_hurt = !view.is_outdated(seat) && !view.is_healthy(seat.member);
-        (!is_up || is_hurt) && state.trouble_kind() != Some(TroubleKind::NodeDown)
-    });
+    let is_restarting = view
+        .seats()
+        .filter(|(seat, _)| seat.member.shard().is_some())
+        .any(|(seat, state)| {
+            let is_up =
+                state.server().is_some() && state.pod.as_ref().is_some_and(|pod| !pod.deleting);
+            let is_hurt = !view.is_outdated(seat) && !view.is_healthy(seat.member);
+            (!is_up || is_hurt) && state.trouble_kind() != Some(TroubleKind::NodeDown)
+        });
     let mut laggards = view.data_servers().filter(|(seat, server)| {
         let is_led = seat.member.shard().is_some_and(|shard| view.is_led(shard));
         let is_cut_off = server
@@ -108,9 +112,10 @@ fn hand_over_to(view: &View, heir: MemberId) -> Verdict {
         ))]);
     }
     // Nobody votes for the replica of a primary with no slots, and nobody writes to one.
-    let is_idle = view
-        .leader_of(heir)
-        .is_some_and(|(_, leader)| leader.table.myself.slots.is_empty());
+    let is_idle = view.is_sharded()
+        && view
+            .leader_of(heir)
+            .is_some_and(|(_, leader)| leader.table.myself.slots.is_empty());
     let how = if is_idle {
         Promotion::Unilateral
     } else {

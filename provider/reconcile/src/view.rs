@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use rediskube_model::cluster::ClusterSpec;
+use rediskube_model::cluster::{ClusterSpec, Mode};
 use rediskube_model::layout::{MemberId, Role, Seat};
 use rediskube_model::observed::{MemberState, Observed, Presence, Server};
 use rediskube_model::record::Record;
 use rediskube_model::slots::Slots;
 use rediskube_model::step::Disruption;
 
-use crate::cluster;
+use crate::{cluster, replicated};
 
 static NOTHING: MemberState = MemberState {
     workload: None,
@@ -57,12 +57,21 @@ impl<'a> View<'a> {
                 .map(|(member, server)| (server.table.myself.id.as_str(), member))
                 .collect(),
         };
+        let leader = if view.is_sharded() {
+            cluster::leader
+        } else {
+            replicated::leader
+        };
         let leaders = record
             .shards()
             .into_iter()
-            .filter_map(|shard| Some((shard, cluster::leader(&view, shard)?)));
+            .filter_map(|shard| Some((shard, leader(&view, shard)?)));
         view.leaders = leaders.collect();
         view
+    }
+
+    pub fn is_sharded(&self) -> bool {
+        self.spec.mode == Mode::Cluster
     }
 
     pub fn name(&self, member: MemberId) -> String {
@@ -130,6 +139,9 @@ impl<'a> View<'a> {
 
     /// Whether all of the shard's data is on a serving primary.
     pub fn is_led(&self, shard: u32) -> bool {
+        if !self.is_sharded() {
+            return self.leader(shard).is_some();
+        }
         let owns_slots = |(_, server): (MemberId, &Server)| !server.table.myself.slots.is_empty();
         let receives = self
             .record
@@ -140,11 +152,18 @@ impl<'a> View<'a> {
     }
 
     pub fn follows_leader(&self, member: MemberId) -> bool {
-        let (Some(server), Some((_, leader))) = (self.server(member), self.leader_of(member))
+        let (Some(server), Some((leader, primary))) = (self.server(member), self.leader_of(member))
         else {
             return false;
         };
-        server.table.myself.follows.as_ref() == Some(&leader.table.myself.id)
+        if self.is_sharded() {
+            server.table.myself.follows.as_ref() == Some(&primary.table.myself.id)
+        } else {
+            server
+                .upstream
+                .as_ref()
+                .is_some_and(|upstream| upstream.host == self.spec.member_host(leader))
+        }
     }
 
     pub fn is_in_sync(&self, member: MemberId) -> bool {
@@ -154,14 +173,16 @@ impl<'a> View<'a> {
         self.follows_leader(member) && upstream.is_some_and(|upstream| upstream.link_is_up)
     }
 
-    /// Leading or in sync, and not about to stop.
+    /// Doing its job, and not about to stop.
     pub fn is_healthy(&self, member: MemberId) -> bool {
-        let stays = self
-            .state(member)
-            .pod
-            .as_ref()
-            .is_some_and(|pod| !pod.deleting);
-        stays && (self.leads(member) || self.is_in_sync(member))
+        let Some(pod) = self.state(member).pod.as_ref().filter(|pod| !pod.deleting) else {
+            return false;
+        };
+        match member {
+            MemberId::Data { .. } => self.leads(member) || self.is_in_sync(member),
+            MemberId::Sentinel(_) => replicated::blind_spot(self, member).is_none(),
+            MemberId::Proxy(_) => pod.ready,
+        }
     }
 
     pub fn revision(&self, seat: &Seat) -> &str {

@@ -3,8 +3,11 @@
 #
 # A line of CLUSTER NODES is: id, address, flags, primary, ping, pong, epoch, link, slots.
 
+# shellcheck source=provider/runtime/scripts/data.sh
+. /rediskube/scripts/data.sh
+
 HOME_AFTER_SECONDS=30
-in_sync_since=
+in_sync_for=0
 
 # column NUMBER LINE
 column() {
@@ -15,17 +18,31 @@ own_line() {
   grep '^[^ ]* [^ ]* myself'
 }
 
+# The slots follow the state of the link.
 owns_slots() {
-  column 9 "$1" | grep -q '^[0-9]'
+  case $1 in *connected\ [0-9]*) return 0 ;; esac
+  return 1
 }
 
-before_start() {
-  cat >>"$RUN/redis.conf" <<EOF
+write_cluster_config() {
+  cat <<EOF
 cluster-enabled yes
 cluster-config-file nodes.conf
 cluster-allow-replica-migration no
 cluster-announce-ip $POD_IP
+replica-announce-ip $POD_IP
 EOF
+  [ -d "$TLS" ] || return 0
+  echo "tls-cluster yes"
+  # Clients check a certificate against a name. Redis 6.2 can only send them to an address.
+  if ! "$SERVER" --version | grep -q ' v=6\.'; then
+    printf 'cluster-announce-hostname %s\ncluster-preferred-endpoint-type hostname\n' "$REDISKUBE_HOST"
+  fi
+}
+
+before_start() {
+  prepare_data
+  { write_config && write_cluster_config; } >"$CONFIG" || return
   self=$(own_line 2>/dev/null </data/nodes.conf)
   if owns_slots "$self" && [ -n "$(siblings)" ]; then
     yield_to_replica "$(column 1 "$self")"
@@ -35,8 +52,9 @@ EOF
     fi
   fi
   # A replica that finds an empty server at its primary's address would copy it.
-  # shellcheck disable=SC2034
+  feeds_replicas=on
   [ -s /data/nodes.conf ] || feeds_replicas=off
+  write_users "$feeds_replicas" >"$RUN/users.acl"
 }
 
 # yield_to_replica OUR_ID. After a power cut no replica qualifies, and the primary leads again.
@@ -47,7 +65,7 @@ yield_to_replica() {
     [ "$(column 4 "$(at "$host" CLUSTER NODES | own_line)")" = "$1" ] || continue
     info=$(at "$host" INFO replication)
     offset=$(field slave_repl_offset "$info")
-    if was_in_sync_until_we_stopped "$info" && [ "${offset:-0}" -gt "$best_offset" ]; then
+    if was_in_sync_until_we_stopped "$info" "$(read_heartbeat)" && [ "${offset:-0}" -gt "$best_offset" ]; then
       heir=$host best_offset=${offset:-0}
     fi
   done
@@ -65,23 +83,32 @@ promote() {
 }
 
 tick() {
-  table=$(cli CLUSTER NODES)
-  self=$(printf '%s\n' "$table" | own_line) || return 0
-  if printf '%s\n' "$table" | grep -qE ' disconnected|fail|noaddr'; then
+  reply=$(
+    cli <<EOF
+CLUSTER NODES
+INFO replication
+EOF
+  )
+  table=${reply%%"# Replication"*}
+  has "$table" myself, || return 0
+  role=${table#*myself,}
+  role=${role%%"$NL"*}
+  case $table in *disconnected* | *fail* | *noaddr*)
     meet_moved_members
     forget_replaced_members
-  fi
-  if has "$self" myself,slave; then
+    ;;
+  esac
+  if has "$role" slave; then
     start_feeding_replicas
     mind_primary
   else
-    in_sync_since=
-    if owns_slots "$self"; then start_feeding_replicas; else join_shard; fi
+    in_sync_for=0
+    if owns_slots "$role"; then start_feeding_replicas; else join_shard; fi
   fi
 }
 
 start_feeding_replicas() {
-  if [ "$feeds_replicas" = off ] && [ "$(cli ACL SETUSER "$REPLICATION_USER" on)" = OK ]; then
+  if [ "$feeds_replicas" = off ] && is_ok ACL SETUSER "rediskube-replication-$REDISKUBE_SHARD" on; then
     feeds_replicas=on
   fi
 }
@@ -91,17 +118,17 @@ healthy_lines() {
 }
 
 member_addresses() {
-  read -r _ _ _ any_host <"$MEMBERS"
-  addresses_of "${any_host#*.}"
+  addresses_of "${REDISKUBE_HOST#*.}"
 }
 
 # Servers never look for each other by name, so after a restart they must be introduced again.
 meet_moved_members() {
   healthy=$(healthy_lines)
   for address in $(member_addresses); do
-    if has "$healthy" " $address:" || ! is_ours "$address"; then continue; fi
+    has "$healthy" " $address:" && continue
+    # An id that we know is proof enough that the server is one of ours.
     id=$(at "$address" CLUSTER MYID)
-    if [ -n "$id" ] && printf '%s\n' "$table" | grep -q "^$id "; then
+    if [ "${#id}" = 40 ] && has "$NL$table" "$NL$id "; then
       cli CLUSTER MEET "$address" "$PORT" >/dev/null
     fi
   done
@@ -119,8 +146,8 @@ forget_replaced_members() {
 join_shard() {
   orphan='' best_offset=-1 all_answer=yes
   for host in $(siblings); do
-    their_table=
-    if is_ours "$host"; then their_table=$(at "$host" CLUSTER NODES); fi
+    their_table=$(printf 'ACL WHOAMI\nCLUSTER NODES\n' | at "$host")
+    has "$their_table" "$ADMIN$NL" || their_table=
     line=$(printf '%s\n' "$their_table" | own_line) || all_answer=no
     if owns_slots "$line"; then
       follow "$(column 1 "$line")"
@@ -149,33 +176,32 @@ follow() {
   within 1 is_ok CLUSTER REPLICATE "$1" && log "following $1"
 }
 
-is_ok() {
-  [ "$(cli "$@")" = OK ]
+primary_line() {
+  printf '%s\n' "$table" | grep "^$(column 2 "$role") "
 }
 
 mind_primary() {
-  behind=$(seconds_out_of_sync "$(cli INFO replication)")
-  primary=$(printf '%s\n' "$table" | grep "^$(column 4 "$self") ")
-  if [ "$behind" = 0 ]; then
-    in_sync_since=${in_sync_since:-$(date +%s)}
-    if [ $(($(date +%s) - in_sync_since)) -ge "$HOME_AFTER_SECONDS" ] && is_home_primary; then go_home; fi
+  if has "$reply" master_link_status:up; then
+    in_sync_for=$((in_sync_for + TICK_SECONDS))
+    if [ "$in_sync_for" -gt "$HOME_AFTER_SECONDS" ] && is_home_primary; then go_home; fi
     return
   fi
-  in_sync_since=
+  in_sync_for=0
+  behind=$(seconds_out_of_sync "$reply")
   # Redis never fails over a primary whose address has gone to another server.
-  if has "$primary" noaddr && [ "${behind:-0}" -ge 10 ]; then
+  if [ "${behind:-0}" -ge 10 ] && has "$(primary_line)" noaddr; then
     log "another server has the primary's address"
     cli CLUSTER FAILOVER FORCE >/dev/null
   fi
 }
 
 go_home() {
-  address=$(column 2 "$primary")
-  address=${address%@*}
-  if is_held_by_an_apply || ! slots_are_closed "${address%:*}" || ! files_are_whole localhost; then return; fi
+  if is_held_by_an_apply || ! slots_are_closed "$(field master_host "$reply")" || ! files_are_whole localhost; then
+    return
+  fi
   log "taking the home role back"
   cli CLUSTER FAILOVER >/dev/null
-  in_sync_since=
+  in_sync_for=0
 }
 
 # A failover drops the marks of slots that are on their way.
@@ -183,13 +209,15 @@ slots_are_closed() {
   closed_line=$(at "$1" CLUSTER NODES | own_line) && ! has "$closed_line" '['
 }
 
-files_are_whole() {
-  ! at "$1" INFO persistence | grep -qE '^aof_rewrite_(in_progress|scheduled):1'
-}
-
 is_ready() {
-  info=$(printf 'INFO persistence\nINFO replication\nCLUSTER INFO\n' | cli)
-  has "$info" cluster_slots_assigned:16384 && [ "$(field loading "$info")" = 0 ] &&
+  info=$(
+    cli <<EOF
+INFO persistence
+INFO replication
+CLUSTER INFO
+EOF
+  )
+  has "$info" cluster_slots_assigned:16384 && has "$info" "${NL}loading:0" &&
     { has "$info" role:master || has "$info" master_link_status:up; }
 }
 

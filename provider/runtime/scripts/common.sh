@@ -1,45 +1,88 @@
-# shellcheck shell=sh
+# shellcheck shell=sh disable=SC2034
 # What the scripts of every mode share. They may use only what both the Debian and the Alpine
-# images of Redis and Valkey contain.
+# images of Redis and Valkey contain. Probes and ticks run for ever, so while all is well they start
+# one CLI and do the rest with the shell's own means.
 
 RUN=/rediskube/run
 SECRETS=/rediskube/secrets
-# One line for each member: its name, its shard, its home role and its DNS name.
+# One line for each member: its name, its group, its home role and its DNS name.
 MEMBERS=/rediskube/scripts/members
-# When this member was last known to be running.
+# Its time is when this member was last known to be running.
 HEARTBEAT=/data/.heartbeat
-PORT=6379
+TLS=/rediskube/tls
+TICK_SECONDS=3
+DATA_PORT=6379
+SENTINEL_PORT=26379
 ADMIN=rediskube-admin
-REPLICATION_USER=rediskube-replication-${REDISKUBE_SHARD-}
-SERVER=$(command -v valkey-server || command -v redis-server || echo redis-server)
-CLI=$(command -v valkey-cli || command -v redis-cli || echo redis-cli)
-export HEARTBEAT REPLICATION_USER SERVER
+SERVER=redis-server CLI=redis-cli
+if command -v valkey-server >/dev/null; then SERVER=valkey-server CLI=valkey-cli; fi
+CR=$(printf '\r')
+NL='
+'
+CLI_TLS=
+[ ! -d "$TLS" ] || CLI_TLS="--tls --cacert $TLS/ca.crt --cert $TLS/tls.crt --key $TLS/tls.key"
+
+# A data member's; a sentinel has its own.
+PORT=$DATA_PORT
+USERS=$SECRETS/users.acl
+CONFIG=$RUN/redis.conf
+SERVER_FLAG=
 
 log() {
   echo "rediskube: $*"
 }
 
-# at HOST COMMAND...: the reply, or nothing. The password goes by the environment, not as an argument.
+# ask HOST PORT COMMAND...: the reply, or nothing. With no command, they are read from stdin.
+# The password goes by the environment, not as an argument.
+ask() {
+  ask_host=$1 ask_port=$2
+  shift 2
+  read -r ask_password <"$SECRETS/admin-password"
+  # shellcheck disable=SC2086 # several arguments, or none
+  REDISCLI_AUTH=$ask_password timeout 3 "$CLI" $CLI_TLS -h "$ask_host" -p "$ask_port" --user "$ADMIN" "$@" 2>/dev/null
+}
+
+# at HOST COMMAND...: asks a data member.
 at() {
   at_host=$1
   shift
-  read -r at_password <"$SECRETS/admin-password"
-  REDISCLI_AUTH=$at_password timeout 3 "$CLI" -h "$at_host" -p "$PORT" --user "$ADMIN" "$@" 2>/dev/null |
-    tr -d '\r'
+  ask "$at_host" "$DATA_PORT" "$@"
 }
 
 cli() {
-  at localhost "$@"
+  ask localhost "$PORT" "$@"
 }
 
-# Addresses are reused, so a name may lead to a server of another cluster.
+is_ok() {
+  [ "$(cli "$@")" = OK ]
+}
+
+# is_ours HOST [PORT]. Addresses are reused, so a name may lead to a server of another cluster.
 is_ours() {
-  [ "$(at "$1" ACL WHOAMI)" = "$ADMIN" ]
+  [ "$(ask "$1" "${2-$DATA_PORT}" ACL WHOAMI)" = "$ADMIN" ]
+}
+
+write_listener() {
+  if [ ! -d "$TLS" ]; then
+    echo "port $PORT"
+    return
+  fi
+  cat <<EOF
+port 0
+tls-port $PORT
+tls-cert-file $TLS/tls.crt
+tls-key-file $TLS/tls.key
+tls-ca-cert-file $TLS/ca.crt
+tls-auth-clients $REDISKUBE_CLIENT_CERTIFICATES
+tls-replication yes
+EOF
 }
 
 # field NAME TEXT: one value from the text of INFO.
 field() {
-  printf '%s\n' "$2" | sed -n "s/^$1://p"
+  case $2 in *"$NL$1:"*) ;; *) return 0 ;; esac
+  field_rest=${2#*"$NL$1:"}
+  echo "${field_rest%%"$CR"*}"
 }
 
 # has TEXT PART
@@ -52,49 +95,21 @@ addresses_of() {
   getent ahosts "$1" | cut -d ' ' -f 1 | sort -u
 }
 
-# The DNS names of the shard's other members.
+# hosts_of GROUP: the DNS names of a shard's members, or of the sentinels.
+hosts_of() {
+  sed -n "s/^[^ ]* $1 [^ ]* //p" "$MEMBERS"
+}
+
+# The other members of this pod's group.
 siblings() {
-  while read -r name shard _ host; do
-    if [ "$shard" = "$REDISKUBE_SHARD" ] && [ "$name" != "$REDISKUBE_MEMBER" ]; then echo "$host"; fi
-  done <"$MEMBERS"
+  hosts_of "$REDISKUBE_SHARD" | grep -vxF "$REDISKUBE_HOST"
 }
 
 is_home_primary() {
-  grep -q "^$REDISKUBE_MEMBER [^ ]* primary " "$MEMBERS"
-}
-
-appends() {
-  grep -q '^appendonly "yes"' /rediskube/config/redis.conf
-}
-
-keeps_data() {
-  appends || grep -q '^save "[0-9]' /rediskube/config/redis.conf
-}
-
-has_append_only_file() {
-  [ -e /data/appendonly.aof ] || [ -e /data/appendonlydir/appendonly.aof.manifest ]
-}
-
-has_data() {
-  has_append_only_file || [ -s /data/dump.rdb ]
-}
-
-# seconds_out_of_sync INFO: nothing for a replica that has not been in sync since it started.
-seconds_out_of_sync() {
-  down_for=$(field master_link_down_since_seconds "$1")
-  if [ "$(field master_link_status "$1")" = up ]; then
-    echo 0
-  # For "never", some versions give -1 and some the time since 1970.
-  elif [ "${down_for:--1}" -ge 0 ] && [ "$down_for" -lt 1000000000 ]; then
-    echo "$down_for"
-  fi
-}
-
-# was_in_sync_until_we_stopped INFO: if so, that replica may have writes that our files lack.
-was_in_sync_until_we_stopped() {
-  behind=$(seconds_out_of_sync "$1")
-  last_beat=$(tr -cd 0-9 2>/dev/null <"$HEARTBEAT")
-  [ -n "$behind" ] && [ "$behind" -le $(($(date +%s) - ${last_beat:-0} + 15)) ]
+  while read -r name _ role _; do
+    if [ "$name $role" = "$REDISKUBE_MEMBER primary" ]; then return 0; fi
+  done <"$MEMBERS"
+  return 1
 }
 
 # within SECONDS COMMAND...: repeats the command until it succeeds.
@@ -103,15 +118,22 @@ within() {
   shift
   until "$@"; do
     [ "$(date +%s)" -lt "$within_deadline" ] || return 1
-    sleep 0.1
+    sleep 0.2
   done
 }
 
 leads() {
-  [ "$(field role "$(at "$1" INFO replication)")" = master ]
+  has "$(at "$1" INFO replication)" role:master
 }
 
 # An apply holds a connection of this name, so the hold ends with it however it ends.
 is_held_by_an_apply() {
   cli CLIENT LIST TYPE normal | grep -q ' name=rediskube-apply '
+}
+
+# The DNS name that most of the sentinels that answer give for the primary.
+named_primary() {
+  for named_by in $(hosts_of sentinel); do
+    ask "$named_by" "$SENTINEL_PORT" SENTINEL GET-MASTER-ADDR-BY-NAME "$REDISKUBE_MASTER_NAME" | head -n 1 &
+  done | grep -xF "$(hosts_of 0)" | sort | uniq -c | sort -rn | sed -n '1s/.* //p'
 }

@@ -1,89 +1,72 @@
 #!/bin/sh
 # What Kubernetes runs in a member's pod: start, ready, alive or stop.
 #
-# The file of the pod's mode adds before_start, tick, is_ready and hand_over.
+# The file that REDISKUBE_SCRIPT names adds before_start, tick, is_ready and hand_over.
 set -u
 
 # shellcheck source=provider/runtime/scripts/common.sh
 . /rediskube/scripts/common.sh
 # shellcheck source=provider/runtime/scripts/cluster.sh
-. "/rediskube/scripts/$REDISKUBE_MODE.sh"
-
-# Settings that come later in the file win, so ours go last.
-write_config() {
-  cat /rediskube/config/redis.conf
-  # The official image loads its modules from an entrypoint that this script replaces.
-  for module in /usr/local/lib/redis/modules/*.so; do
-    if [ -r "$module" ] && ! grep -qF "$module" /rediskube/config/redis.conf; then
-      echo "loadmodule $module"
-    fi
-  done
-  cat <<EOF
-dir /data
-port $PORT
-protected-mode no
-aclfile $RUN/users.acl
-masteruser $REPLICATION_USER
-masterauth $(cat "$SECRETS/replication-password")
-EOF
-}
-
-# before_start may have turned feeds_replicas off.
-write_users() {
-  cat "$SECRETS/users.acl"
-  echo "user $REPLICATION_USER reset resetchannels $feeds_replicas $(cat "$SECRETS/replication-rules")"
-}
-
-prepare_data() {
-  if ! keeps_data; then
-    # A full sync leaves a snapshot even so, and loading it would roll the shard back.
-    rm -f /data/dump.rdb
-  elif appends && [ -s /data/dump.rdb ] && ! has_append_only_file; then
-    # The server would ignore the snapshot and start empty.
-    cp /data/dump.rdb /data/appendonly.tmp && mv /data/appendonly.tmp /data/appendonly.aof
-  fi
-}
+. "/rediskube/scripts/$REDISKUBE_SCRIPT"
 
 # A server that started just after a change may have been given the users from before it.
 catch_up_with_users() {
-  in_file=$(users_revision <"$SECRETS/users.acl")
-  [ "$in_file" != "$loaded_users" ] || return 0
-  live=$(cli ACL LIST | users_revision)
-  [ -n "$live" ] || return 0
-  if [ "$live" = "$loaded_users" ]; then
+  read_users_revision
+  [ "$users_revision" != "$loaded_users" ] || return 0
+  live=$(cli ACL LIST)
+  has "$live" rediskube-revision || return 0
+  if has "$live" "~$loaded_users"; then
     log "taking up the new users"
-    sed 's/^user /ACL SETUSER /' "$SECRETS/users.acl" | cli >/dev/null
+    sed 's/^user /ACL SETUSER /' "$USERS" | cli >/dev/null
   fi
-  loaded_users=$in_file
+  loaded_users=$users_revision
 }
 
-users_revision() {
-  sed -n 's/^user rediskube-revision .*~\([0-9a-f]*\).*/\1/p'
+read_users_revision() {
+  while read -r _ name rules; do
+    if [ "$name" = rediskube-revision ]; then users_revision=${rules##*~}; fi
+  done <"$USERS"
+}
+
+read_certificate() {
+  certificate=
+  [ -d "$TLS" ] || return 0
+  for file in "$TLS/tls.crt" "$TLS/ca.crt"; do
+    while read -r line; do certificate=$certificate$line; done <"$file"
+  done
+}
+
+catch_up_with_certificate() {
+  read_certificate
+  if [ "$certificate" != "$loaded_certificate" ] && reload_certificate; then
+    log "took up the renewed certificate"
+    loaded_certificate=$certificate
+  fi
 }
 
 watch() {
-  loaded_users=$(users_revision <"$RUN/users.acl")
-  until [ "$(cli PING)" = PONG ]; do sleep 0.2; done
+  until [ "$(cli PING)" = PONG ]; do sleep 0.3; done
   while :; do
-    date +%s >"$HEARTBEAT"
+    : >"$HEARTBEAT"
     catch_up_with_users
+    catch_up_with_certificate
+    pause=$TICK_SECONDS
     tick
-    sleep 2
+    sleep "$pause"
   done
 }
 
 start() {
   rm -f "$RUN/started"
-  umask 077
-  feeds_replicas=on
-  prepare_data
-  write_config >"$RUN/redis.conf" || exit 1
-  before_start
-  write_users >"$RUN/users.acl" || exit 1
   umask 007
+  read_users_revision
+  read_certificate
+  loaded_users=$users_revision loaded_certificate=$certificate
+  before_start || exit 1
   watch &
   : >"$RUN/started"
-  exec "$SERVER" "$RUN/redis.conf"
+  # shellcheck disable=SC2086 # an empty flag is no argument
+  exec "$SERVER" "$CONFIG" $SERVER_FLAG
 }
 
 # Any answer will do, also "loading" or "busy": only a server that is stuck is worth killing.

@@ -21,6 +21,15 @@ impl Kind {
         Self::new("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets");
     pub const EVENT: Self = Self::new("Event", "v1", "events");
     pub const LEASE: Self = Self::new("Lease", "coordination.k8s.io/v1", "leases");
+    pub const NETWORK_POLICY: Self =
+        Self::new("NetworkPolicy", "networking.k8s.io/v1", "networkpolicies");
+    pub const POD_MONITOR: Self =
+        Self::new("PodMonitor", "monitoring.coreos.com/v1", "podmonitors");
+    pub const SERVICE_MONITOR: Self = Self::new(
+        "ServiceMonitor",
+        "monitoring.coreos.com/v1",
+        "servicemonitors",
+    );
     pub const NODE: Self = Self::new("Node", "v1", "nodes");
     pub const POD: Self = Self::new("Pod", "v1", "pods");
     pub const SECRET: Self = Self::new("Secret", "v1", "secrets");

@@ -1,5 +1,6 @@
 //! The arguments of a cluster.
 
+mod operations;
 mod parts;
 mod server;
 mod validate;
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::layout::{MemberId, Survive};
 use crate::names;
 use crate::scheduling::{Labels, Toleration};
+pub use operations::*;
 pub use parts::*;
 pub use server::*;
 pub use validate::{MAX_REPLICAS_PER_SHARD, MAX_SHARDS};
@@ -103,6 +105,30 @@ pub struct ClusterSpec {
     /// Further users.
     #[serde(default)]
     pub acl: Acl,
+    /// TLS for clients, replication, the cluster bus and the sentinels. It cannot be turned on or off later.
+    #[serde(default)]
+    pub tls: Option<Tls>,
+    /// The Secrets with which the images are pulled.
+    #[serde(default)]
+    pub image_pull_secrets: Vec<String>,
+    /// The service account of every pod. Its token is not mounted.
+    #[serde(default)]
+    pub service_account_name: Option<String>,
+    /// The user and groups of every pod.
+    #[serde(default)]
+    pub security_context: SecurityContext,
+    /// Who may reach the pods.
+    #[serde(default)]
+    pub network_policy: NetworkPolicy,
+    /// Environment variables for each data member's server.
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+    /// Further volumes for each data member, by name.
+    #[serde(default)]
+    pub volumes: BTreeMap<String, Volume>,
+    /// Further containers for each data member, by name.
+    #[serde(default)]
+    pub sidecars: BTreeMap<String, Sidecar>,
     /// Refuses to destroy or replace the cluster until an apply has set it to false.
     #[serde(default)]
     pub deletion_protection: bool,
@@ -145,6 +171,28 @@ impl ClusterSpec {
             member.pod_name(&self.name),
             self.service_host(&names::members_service(&self.name))
         )
+    }
+
+    /// Unique in the Kubernetes cluster, so that two sets of sentinels never take each other for one.
+    pub fn master_name(&self) -> String {
+        format!("{}.{}", self.name, self.namespace)
+    }
+
+    /// What each sentinel is told about the primary.
+    pub fn sentinel_settings(&self) -> BTreeMap<String, String> {
+        let settings = [
+            ("quorum", self.quorum()),
+            ("down-after-milliseconds", self.sentinel.down_after_ms),
+            (
+                "failover-timeout",
+                self.sentinel.down_after_ms.saturating_mul(3),
+            ),
+            ("parallel-syncs", self.replica_count().max(1)),
+        ];
+        settings
+            .into_iter()
+            .map(|(key, value)| (key.to_owned(), value.to_string()))
+            .collect()
     }
 
     pub fn shard_count(&self) -> u32 {

@@ -124,6 +124,8 @@ pub struct Sentinels {
     pub count: u32,
     /// How many sentinels must agree that the primary is down. Unset is a majority.
     pub quorum: Option<u32>,
+    /// For how many milliseconds the primary must be silent before it counts as down.
+    pub down_after_ms: u32,
     /// The size of each sentinel.
     pub resources: SmallResources,
     /// Replaces the cluster's `node_pool` for sentinels and proxies.
@@ -141,6 +143,7 @@ impl Default for Sentinels {
         Self {
             count: 3,
             quorum: None,
+            down_after_ms: 5000,
             resources: SmallResources::default(),
             node_pool: None,
             node_selector: None,
@@ -193,6 +196,10 @@ pub struct Exporter {
     pub image: String,
     /// The exporter's size.
     pub resources: SmallResources,
+    /// The object that tells the Prometheus Operator of the exporters. Unset is none.
+    pub monitor: Option<super::Monitor>,
+    /// Labels for that object, by which Prometheus selects it.
+    pub monitor_labels: Labels,
 }
 
 impl Default for Exporter {
@@ -200,6 +207,8 @@ impl Default for Exporter {
         Self {
             enabled: false,
             image: "docker.io/oliver006/redis_exporter:v1.77.0".into(),
+            monitor: None,
+            monitor_labels: Labels::new(),
             resources: SmallResources::default(),
         }
     }

@@ -23,6 +23,7 @@ impl ClusterSpec {
         self.check_positions(&mut problems);
         self.check_sizes(&mut problems);
         self.check_server(&mut problems);
+        self.check_operations(&mut problems);
         problems.into_vec()
     }
 
@@ -82,6 +83,12 @@ impl ClusterSpec {
                 self.quorum(),
                 1,
                 self.sentinel.count.max(1),
+            );
+            within(
+                &["sentinel", "down_after_ms"],
+                self.sentinel.down_after_ms,
+                2000,
+                600_000,
             );
             if let Some(proxy) = &self.sentinel.proxy {
                 within(

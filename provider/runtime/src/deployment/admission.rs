@@ -51,10 +51,10 @@ impl Deployment {
             pod["metadata"]["name"] = format!("{}-dry-run", member.name(&self.name)).into();
             admission.note(role, self.api.try_create(Kind::POD, &pod).await)?;
         }
-        let mut named = vec![
-            (Kind::SERVICE, spec.name.clone()),
-            (Kind::SERVICE, names::members_service(&spec.name)),
-        ];
+        let mut named: Vec<(Kind, String)> = render::shared(trial)
+            .iter()
+            .map(|object| (object.kind, object.name().to_owned()))
+            .collect();
         named.extend(
             (spec.auth.enabled && spec.auth.secret_name.is_none())
                 .then(|| (Kind::SECRET, names::client_secret(&spec.name))),

@@ -6,7 +6,7 @@ use rediskube_model::names;
 
 use super::{Deployment, is_ours};
 use crate::api::{Kind, condition, is_deleting, name_of, text};
-use crate::render::SHARED_KINDS;
+use crate::render::shared_kinds;
 
 impl Deployment {
     pub async fn destroy(&self, keep_volumes: bool) -> Result<(), Fault> {
@@ -14,7 +14,9 @@ impl Deployment {
         let is_member = |name: &str| MemberId::from_name(&self.name, name).is_some();
         self.delete_where(Kind::STATEFUL_SET, is_member).await?;
         self.await_pods().await?;
-        let shared = self.objects(SHARED_KINDS).await?;
+        let shared = self
+            .objects(shared_kinds(self.record().await?.as_ref()))
+            .await?;
         for (kind, name) in shared.left_over(&[]).collect::<Vec<_>>() {
             self.api.delete(kind, name, None).await?;
         }

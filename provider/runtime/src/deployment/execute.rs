@@ -14,7 +14,7 @@ use super::logins::client_secret;
 use super::{Deployment, PAUSE, is_ours};
 use crate::api::{Kind, is_deleting, text};
 use crate::redis::{self, Peer};
-use crate::render::{self, Object, SHARED_KINDS};
+use crate::render::{self, Object};
 
 /// How many pauses the StatefulSet controller gets to take note of a new template.
 const CONTROLLER_PATIENCE: u32 = 40;
@@ -91,6 +91,13 @@ impl Deployment {
                     .await?;
                 Ok(self.api.delete(Kind::CONFIG_MAP, &name, None).await?)
             }
+            Action::Configure(settings) if member.shard().is_none() => {
+                self.sentinel(record, observed, member)?
+                    .configure(settings)
+                    .await
+            }
+            Action::Unwatch => self.sentinel(record, observed, member)?.unwatch().await,
+            Action::Rediscover => self.sentinel(record, observed, member)?.rediscover().await,
             Action::Configure(settings) => {
                 if !settings.is_empty() {
                     redis::configure(&link()?, settings).await?;
@@ -105,7 +112,15 @@ impl Deployment {
                     .vault
                     .wanted(member, feeds)
                     .ok_or_else(no_logins)?;
-                redis::write_users(&link()?, &wanted).await
+                redis::write_users(&link()?, &wanted).await?;
+                match member {
+                    MemberId::Sentinel(_) => {
+                        self.sentinel(record, observed, member)?
+                            .write_login(&wanted)
+                            .await
+                    }
+                    _ => Ok(()),
+                }
             }
             Action::Meet(peers) => {
                 let addresses = peers
@@ -117,10 +132,8 @@ impl Deployment {
             Action::Claim(slots) => {
                 redis::claim(&link()?, slots, member.shard().unwrap_or_default()).await
             }
-            Action::Follow(primary) => {
-                redis::follow(&link()?, &server(observed, *primary)?.table.myself.id).await
-            }
-            Action::Promote(how) => redis::promote(&link()?, *how).await,
+            Action::Follow(primary) => self.follow(record, observed, member, *primary).await,
+            Action::Promote(how) => self.promote(record, observed, member, *how).await,
             Action::Close(slots) => redis::close(&self.peer(observed, member)?, slots).await,
             Action::Move {
                 to,
@@ -134,7 +147,10 @@ impl Deployment {
                         &source,
                         &target,
                         slots,
-                        &vault.wanted(member, true).ok_or_else(no_logins)?,
+                        &vault
+                            .wanted(member, true)
+                            .and_then(|wanted| wanted.replication)
+                            .ok_or_else(no_logins)?,
                     )
                     .await
                 } else {
@@ -173,7 +189,17 @@ impl Deployment {
         {
             return Err(Fault::Final(taken(object.kind, object.name())));
         }
-        Ok(self.api.apply(object.kind, &object.body).await?)
+        match self.api.apply(object.kind, &object.body).await {
+            Err(error)
+                if error.is_not_found() && object.kind.api_version.starts_with("monitoring.") =>
+            {
+                Err(Fault::Final(format!(
+                    "this Kubernetes cluster has no kind {}: install the Prometheus Operator, or unset exporter.monitor",
+                    object.kind.name
+                )))
+            }
+            written => Ok(written?),
+        }
     }
 
     async fn write_config(&self, record: &Record, member: MemberId) -> Result<(), Fault> {
@@ -243,7 +269,7 @@ impl Deployment {
     async fn write_shared(&self, record: &Record) -> Result<(), Fault> {
         let live = self
             .objects(
-                SHARED_KINDS
+                render::shared_kinds(Some(record))
                     .into_iter()
                     .chain([Kind::CONFIG_MAP])
                     .collect::<Vec<_>>(),
@@ -323,7 +349,7 @@ pub(super) fn taken(kind: Kind, name: &str) -> String {
     )
 }
 
-fn server(observed: &Observed, member: MemberId) -> Result<&Server, Fault> {
+pub(super) fn server(observed: &Observed, member: MemberId) -> Result<&Server, Fault> {
     observed
         .server(member)
         .ok_or_else(|| Fault::Passing(format!("{member} is not serving")))

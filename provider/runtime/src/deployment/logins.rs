@@ -13,7 +13,9 @@ use rediskube_model::observed::Logins;
 use serde_json::{Value, json};
 
 use crate::api::{Api, Kind, text};
-use crate::connection::Error;
+
+use super::supplied::{read_supplied, read_trust};
+use crate::redis::Trust;
 use crate::render::Object;
 
 /// The internal Secret is a stored format.
@@ -27,11 +29,13 @@ pub mod keys {
     pub const PASSWORD_VERSION: &str = "password-version";
     pub const PREVIOUS_HASH: &str = "previous-password-sha256";
     pub const USERS: &str = "users.acl";
-    pub const MOUNTED: [&str; 4] = [
+    pub const SENTINEL_USERS: &str = "sentinel.acl";
+    pub const MOUNTED: [&str; 5] = [
         ADMIN_PASSWORD,
         REPLICATION_PASSWORD,
         REPLICATION_RULES,
         USERS,
+        SENTINEL_USERS,
     ];
 }
 
@@ -50,6 +54,8 @@ pub struct Vault {
     pub state: Logins,
     /// The users that every server should have.
     pub users: Users,
+    /// `None` with no TLS, and while its Secret is not usable.
+    pub trust: Option<Trust>,
 }
 
 impl Vault {
@@ -58,10 +64,11 @@ impl Vault {
             names::internal_secret(&spec.name),
             names::client_secret(&spec.name),
         );
-        let (internal, client, supplied) = tokio::try_join!(
+        let (internal, client, supplied, trust) = tokio::try_join!(
             api.get(Kind::SECRET, &internal_name),
             api.get(Kind::SECRET, &client_name),
-            read_supplied(api, spec)
+            read_supplied(api, spec),
+            read_trust(api, spec)
         )?;
         let ours = |secret: Option<Value>| {
             secret
@@ -89,6 +96,10 @@ impl Vault {
         };
         match supplied {
             Ok(supplied) => vault.supplied = supplied,
+            Err(reason) => vault.state = Logins::Unusable(reason),
+        }
+        match trust {
+            Ok(trust) => vault.trust = trust,
             Err(reason) => vault.state = Logins::Unusable(reason),
         }
         let file = internal.as_ref().and_then(|data| data.get(keys::USERS));
@@ -161,6 +172,7 @@ impl Vault {
 
     fn internal_data(&self, spec: &ClusterSpec, credentials: &Credentials) -> Data {
         let replication = replication_user(credentials, true).words();
+        let users = self.users_of(spec, credentials);
         let entries = [
             (keys::VERSION, FORMAT_VERSION.to_owned()),
             (keys::ADMIN_PASSWORD, credentials.admin.expose().to_owned()),
@@ -193,7 +205,11 @@ impl Vault {
                 keys::PREVIOUS_HASH,
                 credentials.previous_hash.clone().unwrap_or_default(),
             ),
-            (keys::USERS, acl::to_file(&self.users_of(spec, credentials))),
+            (keys::USERS, acl::to_file(&users)),
+            (
+                keys::SENTINEL_USERS,
+                acl::to_file(&Credentials::sentinel_users(&users)),
+            ),
         ];
         entries
             .into_iter()
@@ -311,99 +327,4 @@ fn generate() -> Password {
             .map(|byte| format!("{byte:02x}"))
             .collect::<String>(),
     )
-}
-
-/// The inner error says what is missing from, or wrong with, an object that the spec names.
-async fn read_supplied(api: &Api, spec: &ClusterSpec) -> Result<Result<Supplied, String>, Error> {
-    let mut wanted: Vec<(Source, Kind, &String, &String)> = Vec::new();
-    let (auth, acl) = (&spec.auth, &spec.acl);
-    wanted.extend(
-        auth.secret_name
-            .iter()
-            .filter(|_| auth.enabled)
-            .map(|name| (Source::Password, Kind::SECRET, name, &auth.secret_key)),
-    );
-    wanted.extend(
-        acl.secret_name
-            .iter()
-            .map(|name| (Source::File, Kind::SECRET, name, &acl.key)),
-    );
-    wanted.extend(
-        acl.config_map_name
-            .iter()
-            .map(|name| (Source::File, Kind::CONFIG_MAP, name, &acl.key)),
-    );
-    for (user, declared) in &acl.users {
-        wanted.extend(
-            declared
-                .secret_name
-                .iter()
-                .map(|name| (Source::User(user), Kind::SECRET, name, &declared.secret_key)),
-        );
-    }
-    let objects =
-        futures::future::try_join_all(wanted.iter().map(|(_, kind, name, _)| api.get(*kind, name)))
-            .await?;
-    let mut supplied = Supplied::default();
-    for ((source, kind, name, key), object) in wanted.into_iter().zip(objects) {
-        let taken = object
-            .ok_or_else(|| "does not exist".to_owned())
-            .and_then(|object| {
-                let value = if kind == Kind::SECRET {
-                    decode(&object).remove(key)
-                } else {
-                    object["data"][key].as_str().map(str::to_owned)
-                };
-                source.take(
-                    value.ok_or_else(|| format!("has no text under the key {key:?}"))?,
-                    &mut supplied,
-                )
-            });
-        if let Err(cause) = taken {
-            return Ok(Err(format!(
-                "{} {name}, which {} names, {cause}",
-                kind.name,
-                source.attribute()
-            )));
-        }
-    }
-    Ok(Ok(supplied))
-}
-
-enum Source<'a> {
-    Password,
-    File,
-    User(&'a str),
-}
-
-impl Source<'_> {
-    fn attribute(&self) -> String {
-        match self {
-            Self::Password => "auth.secret_name".into(),
-            Self::File => "acl".into(),
-            Self::User(name) => format!("acl.users.{name}"),
-        }
-    }
-
-    fn take(&self, value: String, supplied: &mut Supplied) -> Result<(), String> {
-        let password = Password::new(&value);
-        let checked = || {
-            acl::check_password(&password)
-                .map(|()| password.clone())
-                .map_err(|cause| format!("is not usable: {cause}"))
-        };
-        match self {
-            Self::Password => supplied.password = Some(checked()?),
-            Self::File => {
-                supplied.file_users = acl::parse_file(&value)
-                    .map_err(|cause| format!("holds no valid ACL file: {cause}"))?
-            }
-            Self::User(name) => drop(
-                supplied
-                    .user_passwords
-                    .insert((*name).to_owned(), checked()?),
-            ),
-        }
-        Ok(())
-    }
 }

@@ -8,7 +8,9 @@ mod lease;
 mod logins;
 mod observe;
 mod records;
+mod roles;
 mod servers;
+mod supplied;
 mod trouble;
 
 use std::collections::BTreeMap;

@@ -16,9 +16,9 @@ use serde_json::Value;
 use super::drift::{Drift, drift};
 use super::logins::Vault;
 use super::{Deployment, trouble};
-use crate::api::{Kind, condition, is_deleting, items, name_of, text};
+use crate::api::{Kind, condition, is_deleting, items, name_of, text, unless_missing};
 use crate::connection::Error;
-use crate::render::{self, CONFIG_KEY, SERVER_CONTAINER, SHARED_KINDS};
+use crate::render::{self, CONFIG_KEY, SERVER_CONTAINER};
 
 const MEMBER_KINDS: [Kind; 4] = [Kind::STATEFUL_SET, Kind::POD, Kind::CLAIM, Kind::CONFIG_MAP];
 const PARALLEL_MEMBERS: usize = 64;
@@ -40,9 +40,8 @@ impl Objects {
         &'a self,
         wanted: &'a [render::Object],
     ) -> impl Iterator<Item = (Kind, &'a str)> {
-        let live = SHARED_KINDS
-            .into_iter()
-            .flat_map(|kind| self.all(kind).map(move |object| (kind, object)));
+        let kinds = self.0.keys().filter(|kind| !MEMBER_KINDS.contains(kind));
+        let live = kinds.flat_map(|kind| self.all(*kind).map(move |object| (*kind, object)));
         // Others may put our labels on objects of their own.
         let ours = live.filter(|(_, object)| {
             object["metadata"]["annotations"][render::RENDERED_ANNOTATION].is_string()
@@ -70,7 +69,8 @@ impl Deployment {
     ) -> Result<Objects, Error> {
         let selector = &self.selector();
         let lists = kinds.into_iter().map(|kind| async move {
-            let objects = self.api.list(kind, selector).await?;
+            // A kind that is not installed has no objects.
+            let objects = unless_missing(self.api.list(kind, selector).await)?.unwrap_or_default();
             Ok::<_, Error>((
                 kind,
                 objects
@@ -88,7 +88,10 @@ impl Deployment {
     }
 
     pub(super) async fn look(&self, record: &Record) -> Result<Observed, Fault> {
-        let kinds: Vec<Kind> = MEMBER_KINDS.into_iter().chain(SHARED_KINDS).collect();
+        let kinds: Vec<Kind> = MEMBER_KINDS
+            .into_iter()
+            .chain(render::shared_kinds(Some(record)))
+            .collect();
         let (objects, vault) =
             tokio::join!(self.objects(kinds), Vault::read(&self.api, record.spec()));
         let (objects, vault) = (objects?, vault?);

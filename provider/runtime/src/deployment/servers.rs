@@ -2,8 +2,9 @@
 
 use rediskube_engine::Fault;
 use rediskube_model::acl::{self, ADMIN_USER, DEFAULT_USER};
+use rediskube_model::credentials::Credentials;
 use rediskube_model::layout::MemberId;
-use rediskube_model::names::REDIS_PORT;
+use rediskube_model::names::{REDIS_PORT, SENTINEL_PORT};
 use rediskube_model::observed::{Observed, Presence};
 use rediskube_model::record::Record;
 use serde_json::Value;
@@ -11,7 +12,7 @@ use serde_json::Value;
 use super::Deployment;
 use super::logins::{Vault, replication_user};
 use crate::api::{name_of, text};
-use crate::redis::{self, Link, LinkError, Login, Wanted};
+use crate::redis::{self, Destination, Link, LinkError, Login, Replication, Sentinel, Wanted};
 
 /// While a connection of this name is open, a home primary does not take its role back.
 const APPLY_NAME: &str = "rediskube-apply";
@@ -21,12 +22,20 @@ impl Vault {
     /// The users and the replication login that a member of this shard should have.
     pub(super) fn wanted(&self, member: MemberId, feeds_replicas: bool) -> Option<Wanted> {
         let stored = self.stored.as_ref()?;
+        let replication = member.shard().map(|shard| Replication {
+            name: acl::replication_user(shard),
+            user: replication_user(stored, feeds_replicas),
+            password: stored.replication.clone(),
+        });
+        let users = if replication.is_some() {
+            self.users.clone()
+        } else {
+            Credentials::sentinel_users(&self.users)
+        };
         Some(Wanted {
-            users: self.users.clone(),
-            replication_name: acl::replication_user(member.shard()?),
-            replication_user: replication_user(stored, feeds_replicas),
-            replication_password: stored.replication.clone(),
+            users,
             admin_password: stored.admin.clone(),
+            replication,
         })
     }
 }
@@ -41,16 +50,50 @@ impl Deployment {
     ) -> Presence {
         let uid = text(&pod["metadata"]["uid"]);
         let wanted = vault.wanted(member, true);
+        let spec = record.spec();
+        let inspect = async |link: Link| match member {
+            MemberId::Sentinel(_) => {
+                Sentinel {
+                    link,
+                    master_name: spec.master_name(),
+                }
+                .inspect(wanted.as_ref())
+                .await
+            }
+            _ => redis::inspect(&link, spec.mode, wanted.as_ref()).await,
+        };
         let known = self.memory().links.get(uid).cloned();
         if let Some(link) = known {
-            if let Ok(presence) = redis::inspect(&link, record.spec().mode, wanted.as_ref()).await {
+            if let Ok(presence) = inspect(link).await {
                 return presence;
             }
             self.memory().links.remove(uid);
         }
         let connected = async {
-            let link = self.connect(name_of(pod), vault).await?;
-            let presence = redis::inspect(&link, record.spec().mode, wanted.as_ref()).await?;
+            let port = if member.shard().is_some() {
+                REDIS_PORT
+            } else {
+                SENTINEL_PORT
+            };
+            let tls = match (&spec.tls, &vault.trust) {
+                (Some(_), None) => {
+                    return Err(LinkError::Broken("the TLS Secret is not usable".into()));
+                }
+                (_, trust) => trust
+                    .as_ref()
+                    .map(|trust| (trust, spec.member_host(member))),
+            };
+            let link = self
+                .connect(
+                    Destination {
+                        pod: name_of(pod),
+                        port,
+                        tls,
+                    },
+                    vault,
+                )
+                .await?;
+            let presence = inspect(link.clone()).await?;
             self.memory().links.insert(uid.to_owned(), link);
             Ok::<_, LinkError>(presence)
         };
@@ -59,7 +102,7 @@ impl Deployment {
             .unwrap_or_else(|error| Presence::Unreachable(error.to_string()))
     }
 
-    async fn connect(&self, pod: &str, vault: &Vault) -> Result<Link, LinkError> {
+    async fn connect(&self, to: Destination<'_>, vault: &Vault) -> Result<Link, LinkError> {
         let admin = vault.stored.iter().map(|stored| Login {
             user: ADMIN_USER,
             password: &stored.admin,
@@ -75,7 +118,7 @@ impl Deployment {
         } else {
             READER_NAME
         };
-        Link::open(&self.api, pod, REDIS_PORT, &logins, name).await
+        Link::open(&self.api, to, &logins, name).await
     }
 
     /// The connection on which the member was last observed.

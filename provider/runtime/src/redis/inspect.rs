@@ -6,13 +6,16 @@ use redis::Value;
 use rediskube_model::acl::{self, Users};
 use rediskube_model::cluster::{Engine, Mode};
 use rediskube_model::config;
-use rediskube_model::observed::{Presence, Server, Table, Upstream};
+use rediskube_model::observed::{Parked, Presence, Server, Table, Upstream};
 use rediskube_model::version::Version;
 
 use super::link::{Link, LinkError, command, list, pairs, text};
 use super::migrate::{is_under_way, status_command};
 use super::settings::Wanted;
 use super::table;
+
+/// Where the start script points a member that has yet to learn its role.
+const PARKING_PORT: &str = "1";
 
 /// The fields of `INFO`.
 pub struct Info(BTreeMap<String, String>);
@@ -36,12 +39,34 @@ impl Info {
         self.get(name).parse().unwrap_or(0)
     }
 
-    /// Valkey also reports a `redis_version`, which never changes.
-    fn version(&self) -> (Engine, &str) {
-        match self.get("valkey_version") {
+    /// As much of a server as `INFO` tells.
+    pub fn server(&self) -> Result<Server, LinkError> {
+        // Valkey also reports a `redis_version`, which never changes.
+        let (engine, full_version) = match self.get("valkey_version") {
             "" => (Engine::Redis, self.get("redis_version")),
             version => (Engine::Valkey, version),
-        }
+        };
+        Ok(Server {
+            version: Version::parse(engine, full_version)
+                .ok_or_else(|| LinkError::Broken("INFO gives no version".into()))?,
+            full_version: format!("{engine:?} {full_version}"),
+            upstream: self.upstream(),
+            offset: self.number(if self.get("role") == "slave" {
+                "slave_repl_offset"
+            } else {
+                "master_repl_offset"
+            }),
+            keys: self.keys(),
+            data_bytes: self.data_bytes(),
+            files_are_whole: self.files_are_whole(),
+            feeds_replicas: false,
+            config: BTreeMap::new(),
+            users_drift: None,
+            rules: BTreeMap::new(),
+            table: Table::default(),
+            watch: None,
+            parked: None,
+        })
     }
 
     fn keys(&self) -> u64 {
@@ -114,9 +139,8 @@ pub async fn inspect(
     if info.number("loading") == 1 {
         return Ok(Presence::Loading);
     }
-    let (engine, full_version) = info.version();
-    let version = Version::parse(engine, full_version)
-        .ok_or_else(|| LinkError::Broken("INFO gives no version".into()))?;
+    let server = info.server()?;
+    let version = server.version;
     let mut settings = pairs(&reply()?);
     let users: Users = list(&reply()?)
         .iter()
@@ -137,13 +161,13 @@ pub async fn inspect(
         }
     }
     let users_drift = wanted.and_then(|wanted| wanted.drift(&users, &settings));
+    let parked = (info.get("master_port") == PARKING_PORT)
+        .then(|| last_role(settings.get("pidfile").map_or("", String::as_str)));
     settings.retain(|key, _| !config::is_owned(key));
     let is_replication = |name: &str| name.starts_with(acl::REPLICATION_USER_PREFIX);
+    let own = wanted.and_then(|wanted| wanted.replication.as_ref());
     let feeds_replicas = users.iter().any(|(name, user)| {
-        user.enabled
-            && wanted.map_or(is_replication(name), |wanted| {
-                wanted.replication_name == *name
-            })
+        user.enabled && own.map_or(is_replication(name), |own| own.name == *name)
     });
     // Each shard's replication user has another name, and the same rules.
     let rules = users.into_iter().map(|(name, user)| {
@@ -157,21 +181,24 @@ pub async fn inspect(
         )
     });
     Ok(Presence::Serving(Box::new(Server {
-        version,
-        full_version: format!("{engine:?} {full_version}"),
-        upstream: info.upstream(),
-        offset: info.number(if info.get("role") == "slave" {
-            "slave_repl_offset"
-        } else {
-            "master_repl_offset"
-        }),
-        keys: info.keys(),
-        data_bytes: info.data_bytes(),
-        files_are_whole: info.files_are_whole(),
         feeds_replicas,
         config: settings,
         users_drift,
         rules: rules.collect(),
         table,
+        parked,
+        ..server
     })))
+}
+
+/// The start script names the pid file `role+SINCE+FOLLOWED`, with `-` for a member that led.
+fn last_role(pid_file: &str) -> Parked {
+    let mut parts = pid_file.split('+').skip(1);
+    Parked {
+        since: parts
+            .next()
+            .and_then(|since| since.parse().ok())
+            .unwrap_or(0),
+        followed: parts.next().filter(|host| *host != "-").map(str::to_owned),
+    }
 }

@@ -8,9 +8,11 @@ use redis::{AsyncConnectionConfig, Cmd, Pipeline, RedisConnectionInfo, Value};
 use rediskube_engine::Fault;
 use rediskube_model::cluster::Password;
 use rediskube_model::version::Version;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::task::AbortHandle;
 use tokio::time::timeout;
 
+use super::Trust;
 use crate::api::Api;
 use crate::connection::Error;
 
@@ -43,6 +45,17 @@ pub struct Login<'a> {
     pub user: &'a str,
     pub password: &'a Password,
 }
+
+pub struct Destination<'a> {
+    pub pod: &'a str,
+    pub port: u16,
+    /// With the name that the server's certificate must bear.
+    pub tls: Option<(&'a Trust, String)>,
+}
+
+trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
+
+impl<S: AsyncRead + AsyncWrite + Unpin + Send> Stream for S {}
 
 /// Cheap to clone. The connection closes with the last clone.
 #[derive(Clone)]
@@ -77,11 +90,11 @@ impl Link {
     /// Logs in with the first of `logins` that works.
     pub async fn open(
         api: &Api,
-        pod: &str,
-        port: u16,
+        to: Destination<'_>,
         logins: &[Login<'_>],
         name: &str,
     ) -> Result<Self, LinkError> {
+        let Destination { pod, port, tls } = to;
         let mut forward = timeout(QUICK, api.pods().portforward(pod, &[port]))
             .await
             .map_err(|_| silent(QUICK))?
@@ -90,25 +103,33 @@ impl Link {
         else {
             return Err(LinkError::Broken("the port-forward has no stream".into()));
         };
-        let settings = AsyncConnectionConfig::new().set_response_timeout(None);
-        let info = RedisConnectionInfo::default().set_skip_set_lib_name();
-        let (connection, driver) = MultiplexedConnection::new_with_config(&info, stream, settings)
-            .await
-            .map_err(broken)?;
-        let tasks = Tasks {
-            driver: tokio::spawn(driver).abort_handle(),
-            forward,
-        };
-        let link = Self {
-            connection,
-            version: Arc::default(),
-            _tasks: Arc::new(tasks),
+        let connect = async {
+            let stream: Box<dyn Stream> = match tls {
+                Some((trust, host)) => Box::new(shake_hands(stream, trust, host).await?),
+                None => Box::new(stream),
+            };
+            let settings = AsyncConnectionConfig::new().set_response_timeout(None);
+            let info = RedisConnectionInfo::default().set_skip_set_lib_name();
+            let (connection, driver) =
+                MultiplexedConnection::new_with_config(&info, stream, settings)
+                    .await
+                    .map_err(broken)?;
+            let tasks = Tasks {
+                driver: tokio::spawn(driver).abort_handle(),
+                forward,
+            };
+            let link = Self {
+                connection,
+                version: Arc::default(),
+                _tasks: Arc::new(tasks),
+            };
+            link.log_in(logins, name).await.map(|()| link)
         };
         // Why a port-forward failed arrives beside its stream, which may stay open.
         tokio::select! {
             biased;
             Some(reason) = failure => Err(LinkError::Broken(reason)),
-            outcome = link.log_in(logins, name) => outcome.map(|()| link.clone()),
+            outcome = connect => outcome,
         }
     }
 
@@ -196,6 +217,22 @@ impl Link {
         };
         Ok(replies.into_iter().map(split).collect())
     }
+}
+
+async fn shake_hands<S: Stream>(
+    stream: S,
+    trust: &Trust,
+    host: String,
+) -> Result<tokio_rustls::client::TlsStream<S>, LinkError> {
+    let failed = |cause: &dyn std::fmt::Display| {
+        LinkError::Broken(format!("the TLS handshake failed: {cause}"))
+    };
+    let name = rustls::pki_types::ServerName::try_from(host).map_err(|error| failed(&error))?;
+    let handshake = tokio_rustls::TlsConnector::from(trust.0.clone()).connect(name, stream);
+    timeout(QUICK, handshake)
+        .await
+        .map_err(|_| silent(QUICK))?
+        .map_err(|error| failed(&error))
 }
 
 fn silent(deadline: Duration) -> LinkError {

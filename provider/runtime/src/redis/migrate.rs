@@ -13,7 +13,7 @@ use rediskube_model::slots::Slots;
 use rediskube_model::version::Version;
 
 use super::link::{Link, LinkError, command, list, pairs, text};
-use super::settings::{Wanted, set_user};
+use super::settings::{Replication, set_user};
 
 /// The source serves nobody during one `MIGRATE`.
 const KEYS_PER_MIGRATE: &str = "250";
@@ -162,7 +162,7 @@ pub async fn move_atomically(
     source: &Peer<'_>,
     target: &Peer<'_>,
     slots: &Slots,
-    source_users: &Wanted,
+    login: &Replication,
 ) -> Result<(), Fault> {
     let ranges: Vec<String> = slots
         .ranges()
@@ -195,13 +195,10 @@ pub async fn move_atomically(
         return outcome;
     }
     // Valkey's source logs in as its shard's replication user. That user may write here, and still not replicate.
-    let guest =
-        User::new("~* &* +@all -psync -sync").with_password(&source_users.replication_password);
+    let guest = User::new("~* &* +@all -psync -sync").with_password(&login.password);
     let status = command(["CLUSTER", "GETSLOTMIGRATIONS"]);
     let (_, earlier) = tokio::try_join!(
-        target
-            .link
-            .run(set_user(&source_users.replication_name, &guest)),
+        target.link.run(set_user(&login.name, &guest)),
         source.link.run(status.clone())
     )?;
     let earlier: Vec<Task> = list(&earlier).iter().map(pairs).collect();
@@ -222,7 +219,7 @@ pub async fn move_atomically(
     .await;
     target
         .link
-        .run(command(["ACL", "DELUSER", &source_users.replication_name]))
+        .run(command(["ACL", "DELUSER", &login.name]))
         .await?;
     outcome
 }

@@ -4,11 +4,16 @@ mod cluster;
 mod inspect;
 mod link;
 mod migrate;
+pub mod replication;
+mod sentinel;
 mod settings;
 mod table;
+mod tls;
 
 pub use cluster::{claim, follow, forget, meet, promote};
 pub use inspect::inspect;
-pub use link::{Link, LinkError, Login};
+pub use link::{Destination, Link, LinkError, Login};
 pub use migrate::{Peer, close, move_atomically, move_in_batch};
-pub use settings::{Wanted, configure, try_users, write_users};
+pub use sentinel::Sentinel;
+pub use settings::{Replication, Wanted, configure, try_users, write_users};
+pub use tls::Trust;

@@ -17,10 +17,16 @@ const TRIAL_USER: &str = "rediskube-trial";
 /// The users that one server should have.
 pub struct Wanted {
     pub users: Users,
-    pub replication_name: String,
-    pub replication_user: User,
-    pub replication_password: Password,
     pub admin_password: Password,
+    /// `None` for a sentinel.
+    pub replication: Option<Replication>,
+}
+
+/// The login with which the members of one shard copy from each other.
+pub struct Replication {
+    pub name: String,
+    pub user: User,
+    pub password: Password,
 }
 
 impl Wanted {
@@ -29,17 +35,22 @@ impl Wanted {
             return Some("the users are not the current ones".into());
         }
         // Whether the replication user is on is judged apart.
-        let enabled = live
-            .get(&self.replication_name)
-            .is_some_and(|user| user.enabled);
-        let replication = User {
-            enabled,
-            ..self.replication_user.clone()
-        };
+        let replication = self
+            .replication
+            .as_ref()
+            .map(|Replication { name, user, .. }| {
+                (
+                    name,
+                    User {
+                        enabled: live.get(name).is_some_and(|user| user.enabled),
+                        ..user.clone()
+                    },
+                )
+            });
         for (name, user) in self
             .users
             .iter()
-            .chain([(&self.replication_name, &replication)])
+            .chain(replication.iter().map(|(name, user)| (*name, user)))
         {
             match live.get(name) {
                 None => return Some(format!("user {name} was deleted")),
@@ -52,9 +63,9 @@ impl Wanted {
         let is_set = |key: &str, value: &str| settings.get(key).is_some_and(|live| live == value);
         if let Some(name) = live.keys().find(|name| !self.has(name)) {
             Some(format!("user {name} was added"))
-        } else if !is_set("masteruser", &self.replication_name)
-            || !is_set("masterauth", self.replication_password.expose())
-        {
+        } else if self.replication.as_ref().is_some_and(|login| {
+            !is_set("masteruser", &login.name) || !is_set("masterauth", login.password.expose())
+        }) {
             Some("the login for replication was changed".into())
         } else {
             None
@@ -62,7 +73,11 @@ impl Wanted {
     }
 
     fn has(&self, name: &str) -> bool {
-        self.users.contains_key(name) || name == self.replication_name
+        self.users.contains_key(name)
+            || self
+                .replication
+                .as_ref()
+                .is_some_and(|login| login.name == name)
     }
 }
 
@@ -95,17 +110,14 @@ pub async fn write_users(link: &Link, wanted: &Wanted) -> Result<(), Fault> {
         ])])
         .collect();
     commands.extend(users.into_iter().map(|(name, user)| set_user(name, user)));
-    commands.extend([
-        set_user(&wanted.replication_name, &wanted.replication_user),
-        command(["CONFIG", "SET", "masteruser", &wanted.replication_name]),
-        command([
-            "CONFIG",
-            "SET",
-            "masterauth",
-            wanted.replication_password.expose(),
-        ]),
-        command(["ACL", "USERS"]),
-    ]);
+    if let Some(login) = &wanted.replication {
+        commands.extend([
+            set_user(&login.name, &login.user),
+            command(["CONFIG", "SET", "masteruser", &login.name]),
+            command(["CONFIG", "SET", "masterauth", login.password.expose()]),
+        ]);
+    }
+    commands.push(command(["ACL", "USERS"]));
     let live = link
         .run_all(commands)
         .await

@@ -1,7 +1,9 @@
 //! The Kubernetes objects of a cluster, as pure functions of its record.
 
+mod containers;
 mod member;
 mod pod;
+mod proxy;
 mod shared;
 
 use rediskube_model::cluster::ClusterSpec;
@@ -10,11 +12,12 @@ use rediskube_model::scheduling::Labels;
 use serde_json::{Value, json};
 
 use crate::api::{Kind, name_of};
+pub use containers::SERVER_CONTAINER;
 pub use member::{
     CONFIG_KEY, SEAT_ANNOTATION, TOPOLOGY_ANNOTATION, claim, config_map, stateful_set,
 };
-pub use pod::{SERVER_CONTAINER, is_pinned, pod, uses_claim};
-pub use shared::{SHARED_KINDS, shared};
+pub use pod::{is_pinned, pod, uses_claim};
+pub use shared::{shared, shared_kinds};
 
 /// A digest of the object as we rendered it, which tells a changed spec from a rewrite by admission.
 pub const RENDERED_ANNOTATION: &str = "rediskube.io/rendered";

@@ -2,26 +2,45 @@
 
 use std::collections::BTreeMap;
 
-use rediskube_model::names::{self, CLUSTER_LABEL, COMPONENT_LABEL, REDIS_PORT, SHARD_LABEL};
+use rediskube_model::cluster::{Mode, Monitor};
+use rediskube_model::names::{
+    self, CLUSTER_LABEL, COMPONENT_LABEL, REDIS_PORT, SENTINEL_PORT, SHARD_LABEL,
+};
 use rediskube_model::record::Record;
 use serde_json::{Value, json};
 
-use super::Object;
-use super::pod::EXPORTER_PORT;
+use super::containers::EXPORTER_PORT;
+use super::{Object, proxy};
 use crate::api::Kind;
 
-/// Any object of these kinds with the cluster's labels, and not rendered here, is left over.
-pub const SHARED_KINDS: [Kind; 2] = [Kind::SERVICE, Kind::DISRUPTION_BUDGET];
+/// Any object of these kinds that we rendered once, and no longer do, is left over.
+pub fn shared_kinds(record: Option<&Record>) -> Vec<Kind> {
+    let specs = || {
+        record
+            .into_iter()
+            .flat_map(|record| record.settled.iter().chain([&record.target]))
+            .map(|arguments| &arguments.spec)
+    };
+    // These may not exist in this Kubernetes cluster, or not be open to us, so they are asked for only when in use.
+    let monitors = specs()
+        .filter_map(|spec| spec.exporter.monitor.filter(|_| spec.exporter.enabled))
+        .map(monitor_kind);
+    let mut kinds: Vec<Kind> = [Kind::SERVICE, Kind::DISRUPTION_BUDGET, Kind::NETWORK_POLICY]
+        .into_iter()
+        .chain(monitors)
+        .collect();
+    kinds.dedup();
+    kinds
+}
 
 pub fn shared(record: &Record) -> Vec<Object> {
-    let objects = [
-        scripts(record),
-        members_service(record),
-        client_service(record),
-    ];
-    objects
+    let objects = [scripts(record)]
         .into_iter()
-        .chain(disruption_budgets(record))
+        .chain(services(record))
+        .chain(disruption_budgets(record));
+    objects
+        .chain(network_policy(record))
+        .chain(monitor(record))
         .map(Object::sealed)
         .collect()
 }
@@ -54,50 +73,82 @@ fn scripts(record: &Record) -> Object {
             spec.member_host(seat.member)
         )
     });
+    let (is_sharded, has_sentinels) = (spec.mode == Mode::Cluster, spec.mode == Mode::Sentinel);
+    let settings: String = spec
+        .sentinel_settings()
+        .iter()
+        .map(|(key, value)| format!("{key} {value}\n"))
+        .collect();
     object(
         record,
         Kind::CONFIG_MAP,
         &names::shared_config_map(&spec.name),
         json!({"data": {
+            "members": members.collect::<String>(),
             "member.sh": include_str!("../../scripts/member.sh"),
             "common.sh": include_str!("../../scripts/common.sh"),
-            "cluster.sh": include_str!("../../scripts/cluster.sh"),
-            "members": members.collect::<String>(),
+            "data.sh": include_str!("../../scripts/data.sh"),
+            "cluster.sh": is_sharded.then_some(include_str!("../../scripts/cluster.sh")),
+            "replicated.sh": (!is_sharded).then_some(include_str!("../../scripts/replicated.sh")),
+            "sentinel.sh": has_sentinels.then_some(include_str!("../../scripts/sentinel.sh")),
+            "sentinel-settings": has_sentinels.then_some(settings),
+            proxy::PROXY_CONFIG_KEY: (spec.proxy_count() > 0).then(|| proxy::config(spec)),
         }}),
     )
 }
 
-fn service_port(name: &str, number: u16) -> Value {
-    json!({"name": name, "port": number, "targetPort": number, "protocol": "TCP"})
-}
-
-/// Members must find each other before any of them is ready.
-fn members_service(record: &Record) -> Object {
+fn services(record: &Record) -> Vec<Object> {
     let spec = record.spec();
-    object(
-        record,
-        Kind::SERVICE,
-        &names::members_service(&spec.name),
-        json!({"spec": {
-            "clusterIP": "None",
-            "publishNotReadyAddresses": true,
-            "selector": {CLUSTER_LABEL: spec.name},
-            "ports": [service_port("redis", REDIS_PORT), spec.exporter.enabled.then(|| service_port("metrics", EXPORTER_PORT))],
-        }}),
-    )
-}
-
-fn client_service(record: &Record) -> Object {
-    let spec = record.spec();
-    object(
-        record,
-        Kind::SERVICE,
-        &spec.name,
-        json!({"spec": {
-            "selector": {CLUSTER_LABEL: spec.name, COMPONENT_LABEL: "data"},
-            "ports": [service_port("redis", REDIS_PORT)],
-        }}),
-    )
+    let port = |name: &str, number: u16| json!({"name": name, "port": number, "targetPort": number, "protocol": "TCP"});
+    let service = |name: &str, component: Option<&str>, ports: Value, is_headless: bool| {
+        object(
+            record,
+            Kind::SERVICE,
+            name,
+            json!({"spec": {
+                "clusterIP": is_headless.then_some("None"),
+                // Members must find each other before any of them is ready.
+                "publishNotReadyAddresses": is_headless.then_some(true),
+                "selector": {CLUSTER_LABEL: spec.name, COMPONENT_LABEL: component},
+                "ports": ports,
+            }}),
+        )
+    };
+    let redis = || json!([port("redis", REDIS_PORT)]);
+    // By name, so that pods with no exporter are not scraped.
+    let metrics = spec.exporter.enabled.then(|| json!({"name": "metrics", "port": EXPORTER_PORT, "targetPort": "metrics", "protocol": "TCP"}));
+    let mut services = vec![
+        service(
+            &names::members_service(&spec.name),
+            None,
+            json!([port("redis", REDIS_PORT), metrics]),
+            true,
+        ),
+        match spec.mode {
+            Mode::Sentinel => service(
+                &spec.name,
+                Some("sentinel"),
+                json!([port("sentinel", SENTINEL_PORT)]),
+                false,
+            ),
+            Mode::Cluster | Mode::Standalone => service(&spec.name, Some("data"), redis(), false),
+        },
+    ];
+    if spec.proxy_count() > 0 {
+        services.push(service(
+            &names::data_service(&spec.name),
+            Some("data"),
+            redis(),
+            true,
+        ));
+        services.push(service(
+            &names::primary_service(&spec.name),
+            Some("proxy"),
+            redis(),
+            false,
+        ));
+    }
+    services
 }
 
 /// One for each group of members that stand in for each other. A lone member has none, since it
@@ -128,4 +179,58 @@ fn disruption_budgets(record: &Record) -> impl Iterator<Item = Object> {
                 }}),
             )
         })
+}
+
+fn network_policy(record: &Record) -> Option<Object> {
+    let spec = record.spec();
+    let selector = |labels: &BTreeMap<String, String>| json!({"matchLabels": Some(labels).filter(|labels| !labels.is_empty())});
+    let everyone = [Default::default()];
+    let from = if spec.network_policy.from.is_empty() {
+        &everyone[..]
+    } else {
+        &spec.network_policy.from
+    };
+    let clients = from.iter().map(|peer| json!({"namespaceSelector": peer.namespace_labels.as_ref().map(selector), "podSelector": selector(&peer.pod_labels)}));
+    let members = json!({"matchLabels": {CLUSTER_LABEL: spec.name}});
+    let ports = [REDIS_PORT, SENTINEL_PORT, EXPORTER_PORT]
+        .map(|port| json!({"port": port, "protocol": "TCP"}));
+    spec.network_policy.enabled.then(|| {
+        object(record, Kind::NETWORK_POLICY, &names::members_service(&spec.name), json!({"spec": {
+            "podSelector": members,
+            "policyTypes": ["Ingress"],
+            "ingress": [{"from": [{"podSelector": members}]}, {"from": clients.collect::<Vec<_>>(), "ports": ports}],
+        }}))
+    })
+}
+
+fn monitor_kind(monitor: Monitor) -> Kind {
+    match monitor {
+        Monitor::ServiceMonitor => Kind::SERVICE_MONITOR,
+        Monitor::PodMonitor => Kind::POD_MONITOR,
+    }
+}
+
+fn monitor(record: &Record) -> Option<Object> {
+    let spec = record.spec();
+    let monitor = spec.exporter.monitor.filter(|_| spec.exporter.enabled)?;
+    let endpoints = if monitor == Monitor::ServiceMonitor {
+        "endpoints"
+    } else {
+        "podMetricsEndpoints"
+    };
+    let labels = spec
+        .exporter
+        .monitor_labels
+        .clone()
+        .into_iter()
+        .chain(spec.object_labels())
+        .collect();
+    let fields = json!({"spec": {"selector": {"matchLabels": {CLUSTER_LABEL: spec.name}}, endpoints: [{"port": "metrics"}]}});
+    Some(Object::new(
+        monitor_kind(monitor),
+        spec,
+        &spec.name,
+        labels,
+        fields,
+    ))
 }

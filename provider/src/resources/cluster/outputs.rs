@@ -1,8 +1,8 @@
 //! A cluster's computed attributes.
 
-use rediskube_model::cluster::ClusterSpec;
+use rediskube_model::cluster::{ClusterSpec, Mode};
 use rediskube_model::layout::{Member, Survives};
-use rediskube_model::names::{self, REDIS_PORT};
+use rediskube_model::names::{self, REDIS_PORT, SENTINEL_PORT};
 use rediskube_model::step::Disruption;
 use rediskube_reconcile::{Finding, live_members, live_survives};
 use schemars::JsonSchema;
@@ -34,7 +34,7 @@ pub struct Status {
 /// What clients need. It follows from the arguments, so it is known at plan.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 pub struct Endpoints {
-    /// The DNS name of the Service over the ready members.
+    /// The DNS name of the Service over the ready members; in Sentinel mode, over the sentinels.
     pub host: String,
     /// The port of `host`.
     pub port: u16,
@@ -84,21 +84,34 @@ impl Endpoints {
 
     pub fn of(spec: &ClusterSpec) -> Self {
         let host = spec.service_host(&spec.name);
-        let members = spec.service_host(&names::members_service(&spec.name));
+        let port = if spec.mode == Mode::Sentinel {
+            SENTINEL_PORT
+        } else {
+            REDIS_PORT
+        };
+        // The headless Service also serves clients that cannot use a ClusterIP.
+        let members = (spec.mode == Mode::Cluster)
+            .then(|| spec.service_host(&names::members_service(&spec.name)));
         let secret = spec
             .auth
             .secret_name
             .clone()
             .unwrap_or_else(|| names::client_secret(&spec.name));
         Self {
-            seed_addresses: [&host, &members]
-                .map(|host| format!("{host}:{REDIS_PORT}"))
-                .into(),
-            host,
-            port: REDIS_PORT,
+            seed_addresses: [&host]
+                .into_iter()
+                .chain(&members)
+                .map(|host| format!("{host}:{port}"))
+                .collect(),
             secret_name: spec.auth.enabled.then_some(secret),
-            master_name: None,
-            primary_host: None,
+            master_name: (spec.mode == Mode::Sentinel).then(|| spec.master_name()),
+            primary_host: match spec.mode {
+                Mode::Standalone => Some(host.clone()),
+                _ => (spec.proxy_count() > 0)
+                    .then(|| spec.service_host(&names::primary_service(&spec.name))),
+            },
+            host,
+            port,
         }
     }
 

@@ -145,9 +145,15 @@ impl Proposal {
 
     /// Refuses a change that the present data does not allow.
     pub fn check(&self, live: Option<&Live>) -> Result<()> {
-        let problems = live
+        let mut problems = live
             .map(|live| change::refusals(live.existing(), &self.record))
             .unwrap_or_default();
+        let running = live.and_then(|live| live.record.settled.as_ref());
+        problems.extend(
+            running
+                .into_iter()
+                .flat_map(|running| self.record.spec().cannot_follow(&running.spec)),
+        );
         let refuse = |problem: Problem| {
             Diagnostic::error(
                 format!("This change of {} is refused", self.record.spec().name),

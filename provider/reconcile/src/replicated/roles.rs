@@ -1,0 +1,153 @@
+//! Who is primary, and getting the others to follow.
+
+use rediskube_model::layout::MemberId;
+use rediskube_model::observed::{MemberState, Presence, Server};
+use rediskube_model::slots::Slots;
+use rediskube_model::step::{Action, Promotion, Step};
+
+use super::sentinels::watches;
+use crate::next::{Obstacle, Verdict, amend, steps, wait};
+use crate::provision::has_lost_its_data;
+use crate::view::View;
+
+const SHARD: u32 = 0;
+
+fn data_servers<'a>(view: &View<'a>) -> impl Iterator<Item = (MemberId, &'a Server)> + use<'a> {
+    view.shard(SHARD)
+        .filter_map(|(member, state)| Some((member, state.server()?)))
+}
+
+/// The primary that the sentinels name or, where none can be right, the only one there is.
+pub(crate) fn leader(view: &View, _shard: u32) -> Option<MemberId> {
+    let primaries: Vec<MemberId> = data_servers(view)
+        .filter(|(_, server)| server.upstream.is_none())
+        .map(|(member, _)| member)
+        .collect();
+    let named_by = |member: &MemberId| {
+        watches(view)
+            .filter(|(_, watch)| watch.primary == view.spec.member_host(*member))
+            .count()
+    };
+    if watches(view).any(|(_, watch)| watch.is_failing_over) && primaries.len() > 1 {
+        return None;
+    }
+    if let Some(named) = primaries
+        .iter()
+        .find(|member| 2 * named_by(member) > watches(view).count())
+    {
+        return Some(*named);
+    }
+    // A named member that we cannot reach may be serving its clients.
+    let may_lead_unseen = view.shard(SHARD).any(|(member, state)| {
+        state.server().is_none() && named_by(&member) > 0 && !is_down(state)
+    });
+    match primaries.as_slice() {
+        [only] if !may_lead_unseen => Some(*only),
+        _ => None,
+    }
+}
+
+fn is_down(state: &MemberState) -> bool {
+    state.presence == Presence::Absent && state.trouble.is_some()
+}
+
+/// The record then says that there is data to lose.
+pub(crate) fn mark_formed(view: &View) -> Verdict {
+    amend(view, |record| record.slots = [(SHARD, Slots::all())].into())
+}
+
+pub(crate) fn follow(view: &View) -> Verdict {
+    let (leader, _) = view.leader(SHARD)?;
+    // A failover that we cannot see yet would make this drop the newer data.
+    let host = view.spec.member_host(leader);
+    if watches(view).any(|(_, watch)| watch.is_failing_over || watch.primary != host) {
+        return None;
+    }
+    let strays = view
+        .data_servers()
+        .filter(|(seat, _)| seat.member != leader && !view.follows_leader(seat.member));
+    steps(strays.map(|(seat, _)| (seat.member, Action::Follow(leader))))
+}
+
+/// Promotes a replica where neither the sentinels nor the members will: too few sentinels are left,
+/// or the members wait for one that does not come back.
+pub(crate) fn promote_orphan(view: &View) -> Verdict {
+    let primaries = data_servers(view)
+        .filter(|(_, server)| server.upstream.is_none())
+        .count();
+    if primaries > 1 && view.leader(SHARD).is_none() {
+        return wait([Obstacle::lasting(
+            120,
+            "several members are primary, and no sentinel says which is right".into(),
+        )]);
+    }
+    let missing: Vec<&MemberState> = view
+        .shard(SHARD)
+        .map(|(_, state)| state)
+        .filter(|state| state.server().is_none())
+        .collect();
+    let is_settled = missing.iter().all(|state| is_down(state))
+        && !watches(view).any(|(_, watch)| watch.is_failing_over);
+    if primaries > 0 || !is_settled {
+        return None;
+    }
+    let has_synced = |server: &Server| {
+        server
+            .upstream
+            .as_ref()
+            .is_some_and(|upstream| upstream.has_synced)
+    };
+    let led_last = |member: MemberId, server: &Server| {
+        let host = view.spec.member_host(member);
+        let is_followed = data_servers(view).any(|(_, other)| {
+            other
+                .parked
+                .as_ref()
+                .is_some_and(|parked| parked.followed.as_ref() == Some(&host))
+        });
+        server
+            .parked
+            .as_ref()
+            .map(|parked| (parked.followed.is_none() && is_followed, parked.since))
+    };
+    let (heir, server) = data_servers(view).max_by_key(|(member, server)| {
+        (
+            has_synced(server),
+            server.keys > 0,
+            led_last(*member, server),
+            server.offset,
+        )
+    })?;
+    let name = view.name(heir);
+    let may_have_newer = missing.iter().any(|state| !has_lost_its_data(state));
+    let has_nothing = server.keys == 0 && !missing.is_empty();
+    if !has_synced(server)
+        && (may_have_newer || has_nothing)
+        && !view.record.slots.is_empty()
+        && !view.spec.accept_data_loss
+    {
+        return wait([Obstacle::lasting(
+            20,
+            format!(
+                "there is no primary, and a member that is down may have later writes than {name}. Bring it \
+             back or, to promote {name} as it is, set accept_data_loss = true for one apply"
+            ),
+        )]);
+    }
+    if view.record.slots.is_empty() && may_have_newer {
+        return None;
+    }
+    let host = view.spec.member_host(heir);
+    let can_be_chosen = has_synced(server)
+        && watches(view).any(|(_, watch)| watch.replicas.get(&host) == Some(&true));
+    let how = if can_be_chosen {
+        Promotion::Forced
+    } else {
+        Promotion::Unilateral
+    };
+    // The sentinels and the pods get the first try.
+    wait([Obstacle {
+        last_resort: Some(Step::On(heir, Action::Promote(how))),
+        ..Obstacle::lasting(15, "there is no primary".into())
+    }])
+}

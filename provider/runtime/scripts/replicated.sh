@@ -1,0 +1,197 @@
+# shellcheck shell=sh
+# How a data member looks after itself in Sentinel and standalone mode.
+#
+# Every start is parked: the server follows a port where nothing listens, so it takes no writes and
+# feeds no replica. It then follows the primary or, if there is none, the members work out who led
+# last. Whoever changes a server's role also has it rewrite its config file, which is on the volume
+# and so is the record of that role.
+
+# shellcheck source=provider/runtime/scripts/data.sh
+. /rediskube/scripts/data.sh
+
+CONFIG=/data/rediskube.conf
+# When the member took its last role, and whom it followed or "-" if it led.
+LAST_ROLE=/data/.last-role
+PARKED='replicaof 127.0.0.1 1'
+# Outlasts the time that sentinels take to demote a primary, should this script be killed halfway.
+PAUSE_MS=30000
+ticks_without_primary=0
+
+before_start() {
+  prepare_data
+  if [ -s "$CONFIG" ] && ! grep -qxF "$PARKED" "$CONFIG"; then
+    followed=$(sed -n 's/^replicaof \([^ ]*\) .*/\1/p' "$CONFIG")
+    echo "$(date -r "$CONFIG" +%s)+${followed:--}" >"$LAST_ROLE" && sync
+  fi
+  last_role=0+-
+  if has_data && [ -s "$LAST_ROLE" ]; then last_role=$(cat "$LAST_ROLE"); fi
+  last_beat=$(read_heartbeat)
+  {
+    write_config
+    echo "$PARKED"
+    echo "replica-announce-ip $REDISKUBE_HOST"
+    # Sentinels would promote it before it has the data.
+    echo "replica-priority 0"
+    # The one setting that peers can read, nobody needs, and no restart inherits.
+    echo "pidfile $RUN/role+$last_role"
+  } >"$CONFIG.new" && mv "$CONFIG.new" "$CONFIG" && write_users on >"$RUN/users.acl"
+}
+
+is_parked() {
+  has "$1" "master_port:1$CR"
+}
+
+tick() {
+  info=$(cli INFO replication)
+  if is_parked "$info"; then
+    # shellcheck disable=SC2034
+    pause=1
+    find_role
+  elif has "$info" master_link_status:up && has "$info" slave_priority:0 && files_are_whole localhost; then
+    cli CONFIG SET replica-priority 100 >/dev/null
+  fi
+}
+
+take_role() {
+  log "replicaof $*"
+  printf 'REPLICAOF %s %s\nCONFIG REWRITE\n' "$1" "$2" | cli >/dev/null
+}
+
+find_role() {
+  named=$(named_primary)
+  primaries='' claims='' all_answer=yes has_heir=no
+  for host in $(hosts_of 0); do
+    theirs=$(printf 'ACL WHOAMI\nINFO\nCONFIG GET pidfile\n' | at "$host")
+    if ! has "$theirs" "$ADMIN$NL" || ! has "$theirs" "${NL}loading:0"; then
+      all_answer=no
+    elif has "$theirs" role:master; then
+      primaries="$primaries $host"
+    elif is_parked "$theirs"; then
+      claims="$claims $host+$(claim_in "$theirs")"
+    elif was_in_sync_until_we_stopped "$theirs" "$last_beat"; then
+      has_heir=yes
+      claims="$claims $host+$(date +%s)+$(field master_host "$theirs")"
+    else
+      claims="$claims $host+1+$(field master_host "$theirs")"
+    fi
+  done
+  if [ -n "$primaries" ]; then
+    ticks_without_primary=0
+    follow_primary
+  else
+    ticks_without_primary=$((ticks_without_primary + 1))
+    choose_primary
+  fi
+}
+
+# A parked member's last role. One that followed and has no keys may never have got the data.
+claim_in() {
+  claim=$(printf '%s\n' "$1" | sed -n 's/.*role+\([0-9]*+.*\)/\1/p')
+  case $claim in
+  0+*) if has "$1" keys=; then echo 1+-; else echo 0+-; fi ;;
+  *+-) echo "$claim" ;;
+  *) if has "$1" keys=; then echo "$claim"; else echo 0+-; fi ;;
+  esac
+}
+
+follow_primary() {
+  if [ -n "$named" ] && has "$primaries " " $named "; then
+    take_role "$named" "$DATA_PORT"
+  elif [ -z "$named" ] && ! has "${primaries# }" ' '; then
+    take_role "${primaries# }" "$DATA_PORT"
+  fi
+}
+
+choose_primary() {
+  if [ "$has_heir" = yes ] && [ "$named" = "$REDISKUBE_HOST" ] && [ "$ticks_without_primary" -lt 15 ]; then
+    # The sentinels would take half a minute to give up on a primary that answers.
+    [ $((ticks_without_primary % 3)) != 1 ] || start_failover
+  elif [ "$named" = "$REDISKUBE_HOST" ] && [ "$has_heir" = no ] && [ "$last_role" != 0+- ] && has "$last_role" +-; then
+    # Sentinels that have kept running vouch for us, so those that are down need not be asked.
+    if [ "$(latest_claimant)" = "$REDISKUBE_HOST" ]; then lead; fi
+  elif [ "$all_answer" = yes ] && [ "$(latest_claimant)" = "$REDISKUBE_HOST" ] && ! is_failing_over; then
+    lead
+  fi
+}
+
+# The member that took its role last, among those whose primary is not here with its data.
+latest_claimant() {
+  for claim in $claims; do
+    host=${claim%%+*} followed=${claim##*+} since=${claim#*+}
+    since=${since%%+*}
+    if printf '%s\n' "$claims" | grep -qE " $followed\+[1-9][0-9]*\+-( |\$)"; then continue; fi
+    is_home=0
+    if grep -q " primary $host\$" "$MEMBERS"; then is_home=1; fi
+    echo "$since $is_home $host"
+  done | sort -k1,1n -k2,2n -k3,3 | sed -n '$s/.* //p'
+}
+
+tell_sentinels() {
+  for told in $(hosts_of sentinel); do
+    ask "$told" "$SENTINEL_PORT" SENTINEL "$1" "$REDISKUBE_MASTER_NAME" &
+  done | cat
+}
+
+is_failing_over() {
+  has "$(tell_sentinels MASTER)" failover_in_progress
+}
+
+# The sentinels look for the primary afresh, so that none of them fails over from an earlier one.
+lead() {
+  tell_sentinels REMOVE >/dev/null
+  cli CONFIG SET replica-priority 100 >/dev/null
+  take_role NO ONE
+}
+
+start_failover() {
+  is_failing_over && return 1
+  for sentinel in $(hosts_of sentinel); do
+    [ "$(ask "$sentinel" "$SENTINEL_PORT" SENTINEL FAILOVER "$REDISKUBE_MASTER_NAME")" != OK ] || return 0
+  done
+  return 1
+}
+
+is_ready() {
+  info=$(
+    cli <<EOF
+INFO persistence
+INFO replication
+EOF
+  )
+  has "$info" "${NL}loading:0" || return 1
+  has "$info" role:master && return
+  # With no sentinels, the Service must lead to the primary alone.
+  [ -n "${REDISKUBE_MASTER_NAME-}" ] && has "$info" master_link_status:up && ! has "$info" slave_priority:0
+}
+
+# A bare SENTINEL FAILOVER would leave this server taking writes for ten seconds more.
+hand_over() {
+  if ! leads localhost || [ -z "$(hosts_of sentinel)" ]; then return 0; fi
+  within 15 try_handing_over || true
+}
+
+try_handing_over() {
+  leads localhost && cli INFO replication | grep -q '^slave[0-9]*:.*state=online' || return 0
+  cli CLIENT PAUSE "$PAUSE_MS" WRITE >/dev/null
+  paused_at=$(field master_repl_offset "$(cli INFO replication)")
+  if within 3 replicas_have_it_all && start_failover; then
+    # If that takes too long the pause stays, and the server stops before it ends.
+    within 15 has_successor || return 0
+    printf 'REPLICAOF %s %s\nCONFIG REWRITE\nCLIENT KILL TYPE normal\nCLIENT UNPAUSE\n' "$successor" "$DATA_PORT" | cli >/dev/null
+    return 0
+  fi
+  cli CLIENT UNPAUSE >/dev/null
+  sleep 1
+  return 1
+}
+
+replicas_have_it_all() {
+  for offset in $(cli INFO replication | sed -n 's/^slave[0-9]*:.*state=online,offset=\([0-9]*\).*/\1/p'); do
+    [ "$offset" -ge "$paused_at" ] || return 1
+  done
+}
+
+has_successor() {
+  successor=$(ask "$sentinel" "$SENTINEL_PORT" SENTINEL GET-MASTER-ADDR-BY-NAME "$REDISKUBE_MASTER_NAME" | head -n 1)
+  [ "$successor" != "$REDISKUBE_HOST" ] && has "$(hosts_of 0)" "${successor:-nobody}"
+}

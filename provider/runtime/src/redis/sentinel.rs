@@ -1,0 +1,141 @@
+//! Asks and tells one sentinel.
+
+use std::collections::BTreeMap;
+
+use redis::{Cmd, Value};
+use rediskube_engine::Fault;
+use rediskube_model::acl::{self, ADMIN_USER, Users};
+use rediskube_model::observed::{Presence, Server, Watch};
+
+use super::inspect::Info;
+use super::link::{Link, LinkError, command, list, pairs, text};
+use super::settings::Wanted;
+
+const NO_PRIMARY: &str = "No such master";
+
+pub struct Sentinel {
+    pub link: Link,
+    pub master_name: String,
+}
+
+impl Sentinel {
+    fn about(&self, verb: &str) -> Cmd {
+        command(["SENTINEL", verb, &self.master_name])
+    }
+
+    /// For what has no meaning, and does no harm, while it knows no primary.
+    async fn run_if_watching(&self, command: Cmd) -> Result<(), Fault> {
+        match self.link.run(command).await {
+            Err(LinkError::Refused(refusal)) if refusal.contains(NO_PRIMARY) => Ok(()),
+            outcome => Ok(outcome.map(drop)?),
+        }
+    }
+
+    pub async fn inspect(&self, wanted: Option<&Wanted>) -> Result<Presence, LinkError> {
+        let commands = [
+            command(["INFO"]),
+            command(["ACL", "LIST"]),
+            self.about("MASTER"),
+            self.about("REPLICAS"),
+            self.about("SENTINELS"),
+        ];
+        let mut replies = self.link.batch(commands).await?.into_iter();
+        let mut reply = || replies.next().unwrap_or(Ok(Value::Nil));
+        let info = Info::parse(&reply().map_err(LinkError::Refused)?);
+        let users: Users = list(&reply().map_err(LinkError::Refused)?)
+            .iter()
+            .filter_map(|line| acl::parse_line(&text(line)))
+            .collect();
+        let primary = match reply() {
+            Err(refusal) if refusal.contains(NO_PRIMARY) => None,
+            other => Some(pairs(&other.map_err(LinkError::Refused)?)),
+        };
+        let watch = primary.as_ref().map(|primary| Watch {
+            primary: field(primary, "ip").to_owned(),
+            primary_is_down: !is_up(primary),
+            is_failing_over: field(primary, "flags").contains("failover_in_progress"),
+            replicas: peers(&reply().unwrap_or_default()),
+            sentinels: peers(&reply().unwrap_or_default()),
+        });
+        Ok(Presence::Serving(Box::new(Server {
+            config: primary.unwrap_or_default(),
+            users_drift: wanted.and_then(|wanted| wanted.drift(&users, &BTreeMap::new())),
+            watch,
+            ..info.server()?
+        })))
+    }
+
+    pub async fn configure(&self, settings: &[(String, String)]) -> Result<(), Fault> {
+        let words = settings
+            .iter()
+            .flat_map(|(key, value)| [key.as_str(), value]);
+        self.run_if_watching(command(
+            ["SENTINEL", "SET", &self.master_name]
+                .into_iter()
+                .chain(words),
+        ))
+        .await
+    }
+
+    /// The login with which it reaches the data members and its peers.
+    pub async fn write_login(&self, wanted: &Wanted) -> Result<(), Fault> {
+        let password = wanted.admin_password.expose();
+        self.link
+            .run(command([
+                "SENTINEL",
+                "CONFIG",
+                "SET",
+                "sentinel-pass",
+                password,
+            ]))
+            .await?;
+        self.configure(&[
+            ("auth-user".into(), ADMIN_USER.into()),
+            ("auth-pass".into(), password.into()),
+        ])
+        .await
+    }
+
+    /// Its own script then finds the primary.
+    pub async fn unwatch(&self) -> Result<(), Fault> {
+        self.run_if_watching(self.about("REMOVE")).await
+    }
+
+    pub async fn rediscover(&self) -> Result<(), Fault> {
+        self.run_if_watching(self.about("RESET")).await
+    }
+
+    pub async fn fail_over(&self) -> Result<(), LinkError> {
+        self.link.run(self.about("FAILOVER")).await.map(drop)
+    }
+
+    pub(super) async fn primary(&self) -> Result<String, Fault> {
+        let address = self.link.run(self.about("GET-MASTER-ADDR-BY-NAME")).await?;
+        list(&address)
+            .first()
+            .map(text)
+            .ok_or_else(|| Fault::Passing("the sentinel knows no primary".into()))
+    }
+
+    pub(super) async fn replicas(&self) -> Result<Value, Fault> {
+        Ok(self.link.run(self.about("REPLICAS")).await?)
+    }
+}
+
+fn field<'a>(instance: &'a BTreeMap<String, String>, name: &str) -> &'a str {
+    instance.get(name).map_or("", String::as_str)
+}
+
+fn is_up(instance: &BTreeMap<String, String>) -> bool {
+    !["s_down", "disconnected"]
+        .iter()
+        .any(|flag| field(instance, "flags").contains(flag))
+}
+
+fn peers(reply: &Value) -> BTreeMap<String, bool> {
+    list(reply)
+        .iter()
+        .map(pairs)
+        .map(|peer| (field(&peer, "ip").to_owned(), is_up(&peer)))
+        .collect()
+}
