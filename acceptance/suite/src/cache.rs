@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use redis::{ConnectionLike, RedisResult};
 use serde_json::Value;
 
-use crate::{Cli, Endpoint, Outcome, Root, Testbed, Writer, eventually};
+use crate::{Certificate, Cli, Endpoint, Outcome, Root, Testbed, Writer, eventually};
 
 pub struct Cache<'a> {
     pub bed: &'a Testbed,
@@ -13,6 +13,10 @@ pub struct Cache<'a> {
     pub name: String,
     arguments: BTreeMap<String, String>,
     others: String,
+    /// What its clients trust and show.
+    pub certificate: Option<Certificate>,
+    /// The password, when the provider keeps no Secret of its own.
+    pub given_password: Option<String>,
 }
 
 impl Testbed {
@@ -25,6 +29,8 @@ impl Testbed {
             name: name.into(),
             arguments: BTreeMap::new(),
             others: String::new(),
+            certificate: None,
+            given_password: None,
         };
         cache.write();
         cache.root.init().succeeds();
@@ -91,10 +97,16 @@ impl Cache<'_> {
     /// Waits until the cluster is whole again with no apply.
     #[track_caller]
     pub fn heals(&self) {
-        eventually("an empty plan", || {
-            Some(self.plan())
-                .filter(|plan| plan.code != 0)
-                .map_or(Ok(()), Err)
+        let id = format!("default/{}", self.name);
+        eventually("no findings and an empty plan", || {
+            // The first costs a fraction of the second.
+            let status = self.bed.provider(&["status", &id, "--check"]);
+            let last = if status.code == 0 {
+                self.plan()
+            } else {
+                status
+            };
+            if last.code == 0 { Ok(()) } else { Err(last) }
         });
     }
 
@@ -105,13 +117,38 @@ impl Cache<'_> {
 
     #[track_caller]
     pub fn password(&self) -> String {
-        self.bed.secret(&format!("{}-auth", self.name), "password")
+        self.given_password
+            .clone()
+            .unwrap_or_else(|| self.bed.secret(&format!("{}-auth", self.name), "password"))
+    }
+
+    fn mode(&self) -> &str {
+        self.arguments
+            .get("mode")
+            .map_or("cluster", |mode| mode.trim_matches('"'))
+    }
+
+    pub fn has_sentinels(&self) -> bool {
+        self.mode() == "sentinel"
+    }
+
+    /// A Service or a pod, by the start of its DNS name.
+    #[track_caller]
+    pub fn at(&self, name: &str) -> Endpoint {
+        let domain = self
+            .arguments
+            .get("cluster_domain")
+            .map_or("cluster.local", |domain| domain.trim_matches('"'));
+        Endpoint::new(format!("{name}.default.svc.{domain}"))
+            .password(&self.password())
+            .tls(self.certificate.as_ref())
     }
 
     /// The Service that clients use.
     #[track_caller]
     pub fn endpoint(&self) -> Endpoint {
-        Endpoint::new(format!("{}.default.svc.cluster.local", self.name)).password(&self.password())
+        self.at(&self.name)
+            .port(if self.has_sentinels() { 26379 } else { 6379 })
     }
 
     /// `member` is such as `0-1`.
@@ -125,7 +162,14 @@ impl Cache<'_> {
 
     #[track_caller]
     pub fn member(&self, member: &str) -> Endpoint {
-        Endpoint::new(self.bed.pod_address(&self.pod_name(member))).password(&self.password())
+        let pod = self.pod_name(member);
+        self.bed.pod_address(&pod);
+        self.at(&format!("{pod}.{}-members", self.name))
+            .port(if member.starts_with("sentinel") {
+                26379
+            } else {
+                6379
+            })
     }
 
     /// Runs a command on one member, and returns the reply as text.
@@ -207,13 +251,39 @@ impl Cache<'_> {
             .to_owned()
     }
 
-    /// Starts a cluster client that keeps writing.
+    /// Starts a client of the cluster's mode that keeps writing.
     #[track_caller]
     pub fn writer(&self) -> Writer {
-        let endpoint = self.endpoint();
+        self.writer_through(self.endpoint())
+    }
+
+    #[track_caller]
+    pub fn writer_through(&self, endpoint: Endpoint) -> Writer {
+        let (mode, master_name) = (self.mode().to_owned(), format!("{}.default", self.name));
         Writer::start(move || -> RedisResult<Box<dyn ConnectionLike>> {
-            Ok(Box::new(endpoint.connect_cluster()?))
+            Ok(match mode.as_str() {
+                "cluster" => Box::new(endpoint.connect_cluster()?),
+                "sentinel" => Box::new(endpoint.connect_primary(&master_name)?),
+                _ => Box::new(endpoint.connect()?),
+            })
         })
+    }
+
+    /// The data members that are primary now.
+    #[track_caller]
+    pub fn primaries(&self) -> Vec<String> {
+        self.data_members()
+            .into_iter()
+            .filter(|member| self.leads(member))
+            .collect()
+    }
+
+    #[track_caller]
+    pub fn data_members(&self) -> Vec<String> {
+        self.pods()
+            .into_keys()
+            .filter(|member| member.starts_with(|c: char| c.is_ascii_digit()))
+            .collect()
     }
 
     /// Waits until each replica has all that its primary has now.
@@ -223,11 +293,7 @@ impl Cache<'_> {
             self.info(member, "master_repl_offset")
                 .and_then(|offset| offset.parse::<u64>().ok())
         };
-        let members: Vec<String> = self
-            .pods()
-            .into_keys()
-            .filter(|member| member.starts_with(|c: char| c.is_ascii_digit()))
-            .collect();
+        let members = self.data_members();
         for primary in members.iter().filter(|member| self.leads(member)) {
             let reached = offset(primary);
             for member in members

@@ -4,8 +4,12 @@ use std::process::Command;
 use std::time::Duration;
 
 use redis::cluster::{ClusterClient, ClusterConnection};
-use redis::{Connection, ConnectionAddr, IntoConnectionInfo, RedisConnectionInfo, RedisResult};
+use redis::sentinel::{SentinelClientBuilder, SentinelServerType};
+use redis::{
+    Connection, ConnectionAddr, IntoConnectionInfo, RedisConnectionInfo, RedisResult, TlsMode,
+};
 
+use crate::Certificate;
 use crate::process::{self, Outcome};
 
 /// A stopped node answers nothing, so every call needs a limit.
@@ -17,6 +21,8 @@ pub struct Endpoint {
     host: String,
     port: u16,
     password: Option<String>,
+    user: Option<String>,
+    tls: Option<Certificate>,
 }
 
 impl Endpoint {
@@ -26,6 +32,8 @@ impl Endpoint {
             host: host.to_string(),
             port: 6379,
             password: None,
+            user: None,
+            tls: None,
         }
     }
 
@@ -42,21 +50,75 @@ impl Endpoint {
         }
     }
 
+    #[must_use]
+    pub fn user(self, user: &str) -> Self {
+        Self {
+            user: Some(user.into()),
+            ..self
+        }
+    }
+
+    /// Trusts the certificate's CA, and shows the certificate.
+    #[must_use]
+    pub fn tls(self, certificate: Option<&Certificate>) -> Self {
+        Self {
+            tls: certificate.cloned(),
+            ..self
+        }
+    }
+
+    /// A Sentinel client that asks this sentinel for the primary.
+    pub fn connect_primary(&self, master_name: &str) -> RedisResult<Connection> {
+        let mut builder = SentinelClientBuilder::new(
+            [self.info()?.addr().clone()],
+            master_name,
+            SentinelServerType::Master,
+        )?;
+        if let Some(password) = &self.password {
+            builder = builder
+                .set_client_to_sentinel_password(password)
+                .set_client_to_redis_password(password);
+        }
+        if let Some(tls) = &self.tls {
+            builder = builder
+                .set_client_to_sentinel_tls_mode(TlsMode::Secure)
+                .set_client_to_sentinel_certificates(tls.for_client())
+                .set_client_to_redis_tls_mode(TlsMode::Secure)
+                .set_client_to_redis_certificates(tls.for_client());
+        }
+        // The client sets no limits of its own, so it is asked only of sentinels that answer.
+        let mut probe = self.connect()?;
+        let (host, port): (String, u16) = redis::cmd("SENTINEL")
+            .arg("GET-MASTER-ADDR-BY-NAME")
+            .arg(master_name)
+            .query(&mut probe)?;
+        Self {
+            host,
+            port,
+            ..self.clone()
+        }
+        .connect()?;
+        limited(builder.build()?.get_connection()?)
+    }
+
     /// A connection to this one server.
     pub fn connect(&self) -> RedisResult<Connection> {
-        let connection = redis::Client::open(self.info()?)?.get_connection_with_timeout(TIMEOUT)?;
-        connection.set_read_timeout(Some(TIMEOUT))?;
-        connection.set_write_timeout(Some(TIMEOUT))?;
-        Ok(connection)
+        let client = match &self.tls {
+            Some(tls) => redis::Client::build_with_tls(self.info()?, tls.for_client())?,
+            None => redis::Client::open(self.info()?)?,
+        };
+        limited(client.get_connection_with_timeout(TIMEOUT)?)
     }
 
     /// A cluster client, seeded with this server.
     pub fn connect_cluster(&self) -> RedisResult<ClusterConnection> {
-        let client = ClusterClient::builder([self.info()?])
+        let mut builder = ClusterClient::builder([self.info()?])
             .connection_timeout(TIMEOUT)
-            .retries(5)
-            .build()?;
-        let connection = client.get_connection()?;
+            .retries(5);
+        if let Some(tls) = &self.tls {
+            builder = builder.certs(tls.for_client());
+        }
+        let connection = builder.build()?.get_connection()?;
         connection.set_read_timeout(Some(TIMEOUT))?;
         connection.set_write_timeout(Some(TIMEOUT))?;
         Ok(connection)
@@ -89,6 +151,8 @@ impl Endpoint {
                 .iter()
                 .map(|password| ("REDISCLI_AUTH", password)),
         );
+        command.args(self.user.iter().flat_map(|user| ["--user", user]));
+        command.args(self.tls.iter().flat_map(Certificate::cli_flags));
         command
     }
 
@@ -97,8 +161,25 @@ impl Endpoint {
         if let Some(password) = &self.password {
             settings = settings.set_password(password);
         }
-        Ok(ConnectionAddr::Tcp(self.host.clone(), self.port)
-            .into_connection_info()?
-            .set_redis_settings(settings))
+        if let Some(user) = &self.user {
+            settings = settings.set_username(user);
+        }
+        let (host, port) = (self.host.clone(), self.port);
+        let address = match self.tls {
+            Some(_) => ConnectionAddr::TcpTls {
+                host,
+                port,
+                insecure: false,
+                tls_params: None,
+            },
+            None => ConnectionAddr::Tcp(host, port),
+        };
+        Ok(address.into_connection_info()?.set_redis_settings(settings))
     }
+}
+
+fn limited(connection: Connection) -> RedisResult<Connection> {
+    connection.set_read_timeout(Some(TIMEOUT))?;
+    connection.set_write_timeout(Some(TIMEOUT))?;
+    Ok(connection)
 }

@@ -12,9 +12,11 @@
 //! ```
 
 mod cache;
+mod certificates;
 mod clients;
 mod pods;
 mod process;
+mod relay;
 mod setup;
 mod terraform;
 mod testbed;
@@ -22,11 +24,13 @@ mod wait;
 mod writer;
 
 pub use cache::Cache;
+pub use certificates::{Authority, Certificate};
 pub use clients::Endpoint;
 pub use nix::sys::signal::Signal;
 pub use pods::is_ready;
 pub use process::{Outcome, Running, run, spawn};
 pub use rediskube_testbed::{API_SERVER, paths, tools};
+pub use relay::Relay;
 pub use setup::{Setup, empty, scenario, scenario_file};
 pub use terraform::{Cli, Root};
 pub use testbed::Testbed;

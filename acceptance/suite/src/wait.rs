@@ -17,7 +17,7 @@ pub fn eventually<T, E: Debug>(what: &str, mut attempt: impl FnMut() -> Result<T
                 panic!("gave up after {PATIENCE:?} waiting for {what}: {error:?}")
             }
             Err(_) => std::thread::sleep(
-                (start.elapsed() / 10).clamp(Duration::from_millis(20), Duration::from_millis(250)),
+                (start.elapsed() / 10).clamp(Duration::from_millis(20), Duration::from_secs(1)),
             ),
         }
     }

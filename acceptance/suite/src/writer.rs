@@ -10,8 +10,8 @@ use redis::{ConnectionLike, RedisResult};
 use crate::{eventually, wait_until};
 
 /// Leaves most of a small machine to the cluster.
-const PACE: Duration = Duration::from_millis(5);
-const BACK_OFF: Duration = Duration::from_millis(50);
+const PACE: Duration = Duration::from_millis(15);
+const BACK_OFF: Duration = Duration::from_millis(200);
 
 /// Numbers are never reused, also by another writer.
 static NEXT: AtomicU64 = AtomicU64::new(0);
@@ -100,7 +100,7 @@ impl Writer {
             if now.1 != since.1 {
                 since = now;
             }
-            now.0 >= since.0 + 100
+            now.0 >= since.0 + 60
         });
     }
 

@@ -20,6 +20,10 @@ const fn package(name: &'static str, version: &'static str) -> Package {
     Package { name, version }
 }
 
+/// These two come from Debian's packages `haproxy` and `prometheus-redis-exporter`.
+pub const HAPROXY: &str = "/usr/sbin/haproxy";
+pub const EXPORTER: &str = "/usr/bin/prometheus-redis-exporter";
+
 pub const ETCD: Package = package("etcd", "3.4.16");
 pub const KUBERNETES: Package = package("kubernetes-server", "1.34.3");
 pub const KUBECTL: Package = package("kubernetes-client", "1.34.3");

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use rediskube_acceptance::{Cache, Cli, Endpoint, Testbed, Writer, eventually, scenario};
+use rediskube_acceptance::{Cache, Cli, Endpoint, Testbed, scenario};
 use serde_json::{Value, json};
 
 use crate::zone_safe;
@@ -84,24 +84,19 @@ fn the_example_survives_each_zone(cli: Cli, zones: &[&str]) {
             .says("NOAUTH");
         root.plan().is_empty_plan();
 
-        let writer = || {
-            let endpoint = endpoint.clone();
-            Writer::start(move || Ok(Box::new(endpoint.connect_cluster()?)))
-        };
+        let mut observer = bed.cache(cli, "sessions");
+        observer.root = root.clone();
+        let writer = || observer.writer_through(endpoint.clone());
         for zone in zones {
             let written = writer().stop();
-            bed.cache(cli, "sessions").settle();
+            observer.settle();
             let nodes = bed.nodes_in_zone(zone);
             bed.stop_nodes(&nodes);
             written.is_all_there();
             let during = writer().stop();
             root.plan().has_changes();
             bed.start_nodes(&nodes);
-            eventually("an empty plan", || {
-                Some(root.plan())
-                    .filter(|plan| plan.code != 0)
-                    .map_or(Ok(()), Err)
-            });
+            observer.heals();
             during.is_all_there();
         }
 

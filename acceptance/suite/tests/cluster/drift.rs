@@ -3,7 +3,7 @@
 use rediskube_acceptance::{Cache, Cli, scenario, wait_until};
 use serde_json::json;
 
-use crate::zone_safe;
+use crate::{with_sentinels, zone_safe};
 
 /// Plan names it, apply mends it, and the next plan is empty.
 #[track_caller]
@@ -174,25 +174,80 @@ fn no_false_alarm(cli: Cli) {
     });
 }
 
+fn drift_with_sentinels(cli: Cli) {
+    scenario("three-zones").run(|bed| {
+        let mut cache = with_sentinels(bed, cli);
+        cache.set("resources", r#"{ memory = "1Gi" }"#).set("storage", r#"{ size = "2Gi" }"#).converge();
+        let writer = cache.writer();
+        // Clients may only look, so these go as someone who has read the internal Secret.
+        let admin = |member: &str, words: &[&str]| {
+            let endpoint = cache.member(member).user("rediskube-admin").password(&bed.secret("sessions-internal", "admin-password"));
+            endpoint.cli(words).succeeds();
+        };
+        let kubectl = |line: &str| {
+            bed.kubectl(&line.split(' ').collect::<Vec<_>>()).succeeds();
+        };
+
+        admin("sentinel-0", &["SENTINEL", "SET", "sessions.default", "quorum", "3"]);
+        admin("sentinel-1", &["ACL", "SETUSER", "intruder", "on", "nopass"]);
+        cache.run("0-2", &["CONFIG", "SET", "hz", "50"]);
+        cache.run("0-1", &["REPLICAOF", "127.0.0.1", "7"]);
+        kubectl("delete service/sessions pdb/sessions-sentinel");
+        kubectl("delete statefulset sessions-sentinel-2 --cascade=foreground");
+        cache.plan().says("on sessions-sentinel-0, quorum was changed").says("user intruder was added").says("hz was set to")
+            .says("Service sessions is missing").says("StatefulSet sessions-sentinel-2 is missing");
+        is_found(&cache, "sessions-0-1 follows the wrong primary");
+
+        // A replica that was known under another name for a while.
+        cache.run("0-1", &["CONFIG", "SET", "replica-announce-ip", "localhost"]);
+        cache.run("0-1", &["CLIENT", "KILL", "TYPE", "master"]);
+        wait_until("a stale entry", || cache.run("sentinel-0", &["SENTINEL", "REPLICAS", "sessions.default"]).contains("localhost"));
+        bed.delete_pod("sessions-0-1-0");
+        is_found(&cache, "sessions-sentinel-0 has a stale entry, localhost");
+
+        // No false alarm: a failover, a replaced node, others' annotations, another spelling.
+        bed.delete_pod("sessions-0-0-0");
+        cache.heals();
+        assert!(!cache.leads("0-0"));
+        let node = cache.node_of("0-0");
+        bed.stop_nodes(&[&node]);
+        cache.plan().has_changes().says("sessions-0-0");
+        kubectl(&format!("delete node {node}"));
+        kubectl("annotate statefulsets,services,configmaps --all example.com/owner=them");
+        cache.set("resources", r#"{ memory = "1024Mi" }"#).heals();
+
+        let zone = bed.get(&format!("node {}", cache.node_of("0-0")))["metadata"]["labels"]["topology.kubernetes.io/zone"].clone();
+        kubectl(&format!("taint node {} leaving=yes:NoSchedule", cache.node_of("0-0")));
+        cache.plan().has_changes().says("sessions-0-0 could not be scheduled again");
+        let labels = json!({"role": "cache", "kubernetes.io/os": "linux", "kubernetes.io/hostname": "cache-7", "topology.kubernetes.io/zone": zone});
+        bed.load(&[json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "cache-7", "labels": labels}, "status": bed.get("node system-1")["status"]})]);
+        cache.heals();
+        writer.stop().is_all_there();
+    });
+}
+
+/// Each case runs with one program in CI, and with both in the full matrix.
 macro_rules! with_both {
-    ($($case:ident),*) => {$(
+    ($($case:ident: $usual:ident, $other:ident;)*) => {$(
         mod $case {
             #[test]
-            fn terraform() {
-                super::$case(super::Cli::Terraform);
+            fn with_one_program() {
+                super::$case(super::Cli::$usual);
             }
 
             #[test]
-            fn tofu() {
-                super::$case(super::Cli::Tofu);
+            #[ignore = "in the full matrix: cargo xtask test --ignored"]
+            fn with_the_other() {
+                super::$case(super::Cli::$other);
             }
         }
     )*};
 }
 
-with_both!(
-    drift_in_redis,
-    drift_in_kubernetes,
-    drift_of_the_layout,
-    no_false_alarm
-);
+with_both! {
+    drift_in_redis: Terraform, Tofu;
+    drift_in_kubernetes: Tofu, Terraform;
+    drift_of_the_layout: Terraform, Tofu;
+    no_false_alarm: Tofu, Terraform;
+    drift_with_sentinels: Tofu, Terraform;
+}

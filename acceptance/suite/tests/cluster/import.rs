@@ -1,14 +1,24 @@
 //! Importing our own cluster after the state was lost, and reading it from another module.
 
-use rediskube_acceptance::{Cache, Cli, scenario};
+use rediskube_acceptance::{Cache, Cli, Testbed, scenario};
 
-use crate::zone_safe;
+use crate::{with_sentinels, zone_safe};
 
 #[test]
-fn every_way_of_importing_gives_an_empty_plan() {
+fn every_way_of_importing_a_cluster_gives_an_empty_plan() {
+    every_way_of_importing(zone_safe);
+}
+
+#[test]
+#[ignore = "in the full matrix: cargo xtask test --ignored"]
+fn every_way_of_importing_sentinels_gives_an_empty_plan() {
+    every_way_of_importing(with_sentinels);
+}
+
+fn every_way_of_importing(new: fn(&Testbed, Cli) -> Cache) {
     scenario("three-zones").run(|bed| {
         let configured = |cli| {
-            let mut cache = zone_safe(bed, cli);
+            let mut cache = new(bed, cli);
             cache
                 .set("config", r#"{ hz = "20" }"#)
                 .set("resources", r#"{ cpu = "0.2" }"#)

@@ -116,3 +116,61 @@ fn a_second_apply_is_told_who_holds_the_lease() {
             .says("No findings");
     });
 }
+
+/// Makes the API server answer 500 to every write of a StatefulSet: nothing listens at this address.
+const BROKEN_WEBHOOK: &str = "{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: broken}, \
+    webhooks: [{name: broken.example.com, admissionReviewVersions: [v1], sideEffects: None, clientConfig: {url: 'https://127.0.0.1:1/'}, \
+    rules: [{apiGroups: [apps], apiVersions: [v1], operations: [UPDATE], resources: [statefulsets]}]}]}";
+
+#[test]
+fn api_errors_cut_connections_and_a_revoked_token_lose_nothing() {
+    scenario("three-zones").run(|bed| {
+        let mut cache = crate::running(bed);
+        let (writer, before) = (cache.writer(), cache.incarnations());
+        let restarts = |cache: &Cache, count| {
+            wait_until("restarts", || cache.restarted_since(&before).len() >= count)
+        };
+        cache.set("labels", r#"{ a = "b" }"#);
+
+        bed.kubectl(&["create", "serviceaccount", "ci"]).succeeds();
+        bed.kubectl(&[
+            "create",
+            "clusterrolebinding",
+            "ci",
+            "--clusterrole=cluster-admin",
+            "--serviceaccount=default:ci",
+        ])
+        .succeeds();
+        let token = bed
+            .kubectl(&["create", "token", "ci"])
+            .succeeds()
+            .stdout
+            .trim()
+            .to_owned();
+        let apply = cache.root.with_env("KUBE_TOKEN", token).spawn_apply();
+        restarts(&cache, 1);
+        bed.apply(BROKEN_WEBHOOK);
+        bed.kubectl(&["delete", "serviceaccount", "ci"]).succeeds();
+        apply.wait().fails().says("does not accept the credentials");
+        assert!(
+            cache.state()["labels"].is_null() && cache.state()["findings"] != serde_json::json!([])
+        );
+
+        let relay = rediskube_acceptance::Relay::start(bed, std::time::Duration::ZERO);
+        let mut apply = cache
+            .root
+            .with_env("KUBECONFIG", &relay.kubeconfig)
+            .with_env("TF_LOG_PROVIDER", "debug")
+            .spawn_apply();
+        apply.wait_for_output("failed calling webhook");
+        bed.kubectl(&["delete", "validatingwebhookconfiguration", "broken"])
+            .succeeds();
+        for count in [3, 4, 5] {
+            restarts(&cache, count);
+            relay.cut();
+        }
+        apply.wait().succeeds();
+        cache.plan().is_empty_plan();
+        writer.stop().is_all_there();
+    });
+}

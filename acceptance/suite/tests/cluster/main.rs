@@ -1,13 +1,18 @@
-//! `rediskube_cluster` in cluster mode, on real Redis processes.
+//! `rediskube_cluster` on real Redis processes.
 
+mod admission;
 mod bad_change;
 mod change;
 mod create;
 mod destroy;
 mod drift;
+mod engines;
 mod import;
 mod interrupt;
 mod mend;
+mod operations;
+mod security;
+mod sentinel;
 mod unattended;
 
 use rediskube_acceptance::{Cache, Cli, Testbed};
@@ -21,7 +26,29 @@ fn zone_safe(bed: &Testbed, cli: Cli) -> Cache<'_> {
     cache
 }
 
-/// The same, applied, with Terraform.
+/// A primary, two replicas and three sentinels, safe against the loss of a zone.
+fn with_sentinels(bed: &Testbed, cli: Cli) -> Cache<'_> {
+    let mut cache = zone_safe(bed, cli);
+    cache
+        .set("mode", r#""sentinel""#)
+        .set("replicas_per_shard", 2);
+    cache
+}
+
+/// Says so, past the harness's capture, when a test must be skipped.
+fn is_installed(program: &str) -> bool {
+    let exists = std::path::Path::new(program).exists();
+    if !exists {
+        let test = std::thread::current().name().unwrap_or_default().to_owned();
+        let _ = std::io::Write::write_all(
+            &mut std::io::stderr(),
+            format!("SKIPPED {test}: {program} is not installed\n").as_bytes(),
+        );
+    }
+    exists
+}
+
+/// Three shards, applied with Terraform.
 fn running(bed: &Testbed) -> Cache<'_> {
     let cache = zone_safe(bed, Cli::Terraform);
     cache.converge();

@@ -15,6 +15,17 @@ const REPOSITORIES: [(&str, &[Package]); 2] =
 /// These have the basic tools and nothing else, whatever their tag.
 const TOOLS_ONLY: [&str; 3] = ["busybox", "alpine", "debian"];
 
+/// Images of one program, which comes from the host whatever their tag: the repository, the
+/// program's name in the image, and its file as Debian packages it.
+const FROM_HOST: [(&str, &str, &str); 2] = [
+    ("haproxy", "haproxy", tools::HAPROXY),
+    (
+        "oliver006/redis_exporter",
+        "redis_exporter",
+        tools::EXPORTER,
+    ),
+];
+
 /// What both slim Debian and Alpine have. A script that needs more fails here as it would there.
 const BASIC_TOOLS: &str = "[ awk base64 basename cat chgrp chmod chown cksum cmp comm cp cut date dd \
     df diff dirname du echo env expr false find flock fold getent grep gzip head hostname id install \
@@ -31,6 +42,8 @@ const ENTRYPOINT: &str = "docker-entrypoint.sh";
 pub(super) struct Image {
     engine: Option<Package>,
     has_bash: bool,
+    /// The name of its one program, and the host's file.
+    program: Option<(&'static str, &'static str)>,
 }
 
 pub(super) fn find(reference: &str) -> Option<Image> {
@@ -43,6 +56,14 @@ pub(super) fn find(reference: &str) -> Option<Image> {
         return Some(Image {
             engine: None,
             has_bash: repository == "debian",
+            program: None,
+        });
+    }
+    if let Some((_, name, file)) = FROM_HOST.iter().find(|(known, ..)| *known == repository) {
+        return Path::new(file).exists().then_some(Image {
+            engine: None,
+            has_bash: false,
+            program: Some((name, file)),
         });
     }
     let (version, variant) = match tag.split_once('-') {
@@ -65,6 +86,7 @@ pub(super) fn find(reference: &str) -> Option<Image> {
     Some(Image {
         engine: Some(*installed.iter().find(fits)?),
         has_bash: !is_alpine,
+        program: None,
     })
 }
 
@@ -90,7 +112,8 @@ impl Image {
     pub fn command_line(self, mut command: Vec<String>, mut args: Vec<String>) -> Vec<String> {
         if command.is_empty() {
             command.extend(self.engine.map(|_| ENTRYPOINT.into()));
-            if args.is_empty() {
+            command.extend(self.program.map(|(name, _)| name.into()));
+            if args.is_empty() && self.program.is_none() {
                 args.push(self.engine.map_or("sh", |engine| engine.name).into());
             }
         }
@@ -120,6 +143,9 @@ impl Image {
             "--dir",
             self.working_dir(),
         ]);
+        if let Some((name, file)) = self.program {
+            args.bind("--ro-bind", file, format!("/usr/local/bin/{name}"));
+        }
         if let Some(engine) = self.engine {
             args.bind("--ro-bind", engine.prefix(), ENGINE);
             args.bind("--ro-bind", engine_folder(engine), "/usr/local/bin");

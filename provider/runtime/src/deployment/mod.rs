@@ -50,6 +50,8 @@ struct Memory {
     links: BTreeMap<String, Link>,
     nodes: BTreeMap<String, Value>,
     vault: Vault,
+    /// Dropped at every write.
+    steady: Option<observe::Steady>,
     /// Whether this process holds the Lease.
     is_applying: bool,
     activity: String,
@@ -99,10 +101,12 @@ impl Cluster for Deployment {
         observed: &Observed,
         step: &Step,
     ) -> Result<(), Fault> {
+        self.memory().steady = None;
         Box::pin(self.take_step(record, observed, step)).await
     }
 
     async fn save(&self, record: &Record) -> Result<(), Fault> {
+        self.memory().steady = None;
         self.store_record(record).await
     }
 

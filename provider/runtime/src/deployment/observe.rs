@@ -1,6 +1,8 @@
 //! One look at a cluster's objects and servers. It changes nothing.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use futures::future::try_join_all;
@@ -20,11 +22,21 @@ use crate::api::{Kind, condition, is_deleting, items, name_of, text, unless_miss
 use crate::connection::Error;
 use crate::render::{self, CONFIG_KEY, SERVER_CONTAINER};
 
-const MEMBER_KINDS: [Kind; 4] = [Kind::STATEFUL_SET, Kind::POD, Kind::CLAIM, Kind::CONFIG_MAP];
+const LIVELY_KINDS: [Kind; 3] = [Kind::STATEFUL_SET, Kind::POD, Kind::CLAIM];
+/// While the loop only waits, it spares the API server the objects that nobody but us writes.
+const STEADY_FOR: Duration = Duration::from_secs(3);
 const PARALLEL_MEMBERS: usize = 64;
 
 /// The objects with the cluster's labels.
-pub(super) struct Objects(BTreeMap<Kind, BTreeMap<String, Value>>);
+#[derive(Clone)]
+pub(super) struct Objects(BTreeMap<Kind, Arc<BTreeMap<String, Value>>>);
+
+#[derive(Clone)]
+pub(super) struct Steady {
+    read_at: Instant,
+    objects: Objects,
+    vault: Vault,
+}
 
 impl Objects {
     pub fn get(&self, kind: Kind, name: &str) -> Option<&Value> {
@@ -32,7 +44,10 @@ impl Objects {
     }
 
     pub fn all(&self, kind: Kind) -> impl Iterator<Item = &Value> {
-        self.0.get(&kind).into_iter().flat_map(BTreeMap::values)
+        self.0
+            .get(&kind)
+            .into_iter()
+            .flat_map(|objects| objects.values())
     }
 
     /// The shared objects that should no longer exist.
@@ -40,7 +55,10 @@ impl Objects {
         &'a self,
         wanted: &'a [render::Object],
     ) -> impl Iterator<Item = (Kind, &'a str)> {
-        let kinds = self.0.keys().filter(|kind| !MEMBER_KINDS.contains(kind));
+        let kinds = self
+            .0
+            .keys()
+            .filter(|kind| !LIVELY_KINDS.contains(kind) && **kind != Kind::CONFIG_MAP);
         let live = kinds.flat_map(|kind| self.all(*kind).map(move |object| (*kind, object)));
         // Others may put our labels on objects of their own.
         let ours = live.filter(|(_, object)| {
@@ -71,13 +89,10 @@ impl Deployment {
         let lists = kinds.into_iter().map(|kind| async move {
             // A kind that is not installed has no objects.
             let objects = unless_missing(self.api.list(kind, selector).await)?.unwrap_or_default();
-            Ok::<_, Error>((
-                kind,
-                objects
-                    .into_iter()
-                    .map(|object| (name_of(&object).to_owned(), object))
-                    .collect(),
-            ))
+            let by_name = objects
+                .into_iter()
+                .map(|object| (name_of(&object).to_owned(), object));
+            Ok::<_, Error>((kind, Arc::new(by_name.collect())))
         });
         Ok(Objects(
             try_join_all(lists.collect::<Vec<_>>())
@@ -88,13 +103,9 @@ impl Deployment {
     }
 
     pub(super) async fn look(&self, record: &Record) -> Result<Observed, Fault> {
-        let kinds: Vec<Kind> = MEMBER_KINDS
-            .into_iter()
-            .chain(render::shared_kinds(Some(record)))
-            .collect();
-        let (objects, vault) =
-            tokio::join!(self.objects(kinds), Vault::read(&self.api, record.spec()));
-        let (objects, vault) = (objects?, vault?);
+        let (lively, steady) = tokio::join!(self.objects(LIVELY_KINDS), self.steady(record));
+        let (lively, Steady { objects, vault, .. }) = (lively?, steady?);
+        let objects = Objects(objects.0.into_iter().chain(lively.0).collect());
         let (events, ()) = tokio::try_join!(self.warnings(&objects), self.read_nodes(&objects))?;
         let uids: BTreeSet<&str> = objects
             .all(Kind::POD)
@@ -126,6 +137,28 @@ impl Deployment {
                 .unwrap_or_default()
                 .to_owned(),
         })
+    }
+
+    async fn steady(&self, record: &Record) -> Result<Steady, Fault> {
+        if let Some(steady) = self
+            .memory()
+            .steady
+            .clone()
+            .filter(|steady| steady.read_at.elapsed() < STEADY_FOR)
+        {
+            return Ok(steady);
+        }
+        let kinds = [render::shared_kinds(Some(record)), vec![Kind::CONFIG_MAP]].concat();
+        let (objects, vault) =
+            tokio::join!(self.objects(kinds), Vault::read(&self.api, record.spec()));
+        let steady = Steady {
+            read_at: Instant::now(),
+            objects: objects?,
+            vault: vault?,
+        };
+        let mut memory = self.memory();
+        memory.steady = memory.is_applying.then(|| steady.clone());
+        Ok(steady)
     }
 
     /// Only events say why a pod was not created or has no volume.

@@ -1,0 +1,79 @@
+//! A way to the API server, on loopback, that can be slow and can be cut.
+
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, mpsc};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use crate::{API_SERVER, Testbed, paths};
+
+pub struct Relay {
+    /// The administrator's, leading through the relay.
+    pub kubeconfig: PathBuf,
+    open: Arc<Mutex<Vec<TcpStream>>>,
+}
+
+impl Relay {
+    /// `round_trip` is added to each exchange, half in each direction.
+    pub fn start(bed: &Testbed, round_trip: Duration) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").expect("a free port");
+        let address = format!("https://{}", listener.local_addr().expect("an address"));
+        let direct = std::fs::read_to_string(paths::kubeconfig()).expect("the kubeconfig");
+        let relay = Self {
+            kubeconfig: bed.folder().join("kubeconfig"),
+            open: Arc::default(),
+        };
+        std::fs::write(&relay.kubeconfig, direct.replace(API_SERVER, &address))
+            .expect("a writable folder");
+        let open = relay.open.clone();
+        let serve = move |client: TcpStream| -> std::io::Result<()> {
+            let server = TcpStream::connect(API_SERVER.trim_start_matches("https://"))?;
+            open.lock().expect("no panic").push(client.try_clone()?);
+            forward(client.try_clone()?, server.try_clone()?, round_trip / 2)?;
+            forward(server, client, round_trip / 2)
+        };
+        thread::spawn(move || {
+            listener
+                .incoming()
+                .flatten()
+                .for_each(|client| drop(serve(client)))
+        });
+        relay
+    }
+
+    /// Breaks every connection, port-forwards among them. New ones work.
+    pub fn cut(&self) {
+        for stream in self.open.lock().expect("no panic").drain(..) {
+            let _ = stream.shutdown(Shutdown::Both);
+        }
+    }
+}
+
+/// Delays without limiting how much is on its way, as distance does.
+fn forward(mut from: TcpStream, mut to: TcpStream, delay: Duration) -> std::io::Result<()> {
+    to.set_nodelay(true)?;
+    let (send, receive) = mpsc::channel::<(Instant, Vec<u8>)>();
+    thread::spawn(move || {
+        let mut buffer = vec![0; 1 << 16];
+        while let Ok(count @ 1..) = from.read(&mut buffer) {
+            if send
+                .send((Instant::now() + delay, buffer[..count].to_vec()))
+                .is_err()
+            {
+                break;
+            }
+        }
+    });
+    thread::spawn(move || {
+        for (due, bytes) in receive {
+            thread::sleep(due.saturating_duration_since(Instant::now()));
+            if to.write_all(&bytes).is_err() {
+                break;
+            }
+        }
+        let _ = to.shutdown(Shutdown::Both);
+    });
+    Ok(())
+}

@@ -1,0 +1,234 @@
+//! Sentinel and standalone modes.
+
+use rediskube_acceptance::{Cache, Cli, Testbed, Writer, scenario, tools, wait_for, wait_until};
+use serde_json::json;
+
+use crate::{is_installed, with_sentinels};
+
+fn zone_of(cache: &Cache, member: &str) -> String {
+    let node = cache.bed.get(&format!("node {}", cache.node_of(member)));
+    node["metadata"]["labels"]["topology.kubernetes.io/zone"]
+        .as_str()
+        .unwrap()
+        .to_owned()
+}
+
+/// Fails as soon as there are two.
+fn await_one_primary(cache: &Cache) -> String {
+    wait_for("a primary", || {
+        let mut primaries = cache.primaries();
+        assert!(
+            primaries.len() <= 1 || cache.primaries().len() <= 1,
+            "two primaries: {primaries:?}"
+        );
+        primaries.pop()
+    })
+}
+
+#[test]
+fn both_kinds_of_client_follow_a_failover_after_the_loss_of_a_zone() {
+    if !is_installed(tools::HAPROXY) {
+        return;
+    }
+    scenario("three-zones").run(|bed| {
+        let mut cache = with_sentinels(bed, Cli::Terraform);
+        cache.set("sentinel", "{ proxy = {} }").converge();
+        let state = cache.state();
+        assert_eq!(
+            (&state["port"], &state["master_name"], &state["survives"]),
+            (&json!(26379), &json!("sessions.default"), &json!("zone"))
+        );
+        assert_eq!(
+            state["primary_host"],
+            "sessions-primary.default.svc.cluster.local"
+        );
+        let plain = || {
+            let proxy = cache.at("sessions-primary");
+            Writer::start(move || Ok(Box::new(proxy.connect()?)))
+        };
+        let before = [cache.writer().stop(), plain().stop()];
+        cache.settle();
+
+        let nodes = bed.nodes_in_zone(&zone_of(&cache, "0-0"));
+        bed.stop_nodes(&nodes);
+        wait_until("a failover", || cache.leads("0-1") || cache.leads("0-2"));
+        let after = [cache.writer().stop(), plain().stop()];
+        bed.start_nodes(&nodes);
+        cache.heals();
+        assert_ne!(await_one_primary(&cache), "0-0");
+        for written in before.iter().chain(&after) {
+            written.is_all_there();
+        }
+    });
+}
+
+#[test]
+fn changes_and_drains_lose_no_write() {
+    scenario("sentinel-bad-affinity").run(|bed| {
+        let mut cache = with_sentinels(bed, Cli::Tofu);
+        cache.converge();
+        let (writer, before) = (cache.writer(), cache.incarnations());
+        cache
+            .set(
+                "node_selector",
+                r#"{ "kubernetes.io/hostname" = "cache-9" }"#,
+            )
+            .apply()
+            .fails()
+            .says("cache-9");
+        cache
+            .set("node_selector", r#"{ role = "cache" }"#)
+            .plan()
+            .is_empty_plan();
+        assert_eq!(cache.restarted_since(&before), [""; 0]);
+
+        cache
+            .set("config", r#"{ databases = "none" }"#)
+            .apply()
+            .fails()
+            .says("databases");
+        assert_eq!(cache.restarted_since(&before), ["0-1"]);
+        cache
+            .unset("config")
+            .set("labels", r#"{ a = "b" }"#)
+            .converge();
+        assert_eq!(
+            (cache.restarted_since(&before).len(), cache.primaries()),
+            (6, vec!["0-0".to_owned()])
+        );
+
+        let node = cache.node_of("0-0");
+        bed.kubectl(&["drain", &node, "--delete-emptydir-data", "--timeout=150s"])
+            .succeeds();
+        bed.kubectl(&["uncordon", &node]).succeeds();
+        cache.heals();
+        assert_ne!(await_one_primary(&cache), "0-0");
+
+        cache.set("replicas_per_shard", 1).converge();
+        assert_eq!(
+            cache
+                .run("sentinel-1", &["SENTINEL", "REPLICAS", "sessions.default"])
+                .matches("master-link-status")
+                .count(),
+            1
+        );
+        assert_eq!(
+            cache
+                .run("sentinel-1", &["SENTINEL", "SENTINELS", "sessions.default"])
+                .matches("last-hello-message")
+                .count(),
+            2
+        );
+        writer.stop().is_all_there();
+    });
+}
+
+#[test]
+fn the_member_that_led_last_leads_after_a_power_cut() {
+    scenario("three-zones").run(|bed| {
+        let mut cache = with_sentinels(bed, Cli::Terraform);
+        cache
+            .set("config", r#"{ appendfsync = "always" }"#)
+            .converge();
+        let early = cache.writer().stop();
+        cache.settle();
+
+        // It returns at once, and empty.
+        std::fs::remove_dir_all(
+            bed.claim_folder(&cache.claim_name("0-0"))
+                .join("appendonlydir"),
+        )
+        .unwrap();
+        bed.kill_container("sessions-0-0-0", "redis");
+        let second = await_one_primary(&cache);
+        assert_ne!(second, "0-0");
+        cache.heals();
+
+        // It is down during the failover, so its volume still says that it leads.
+        let node = cache.node_of(&second);
+        bed.stop_nodes(&[&node]);
+        let last = wait_for("a failover", || {
+            cache
+                .data_members()
+                .into_iter()
+                .filter(|member| *member != second)
+                .find(|member| cache.leads(member))
+        });
+        let writer = cache.writer();
+        let others: Vec<String> = bed
+            .list("nodes")
+            .iter()
+            .map(|node| node["metadata"]["name"].as_str().unwrap().to_owned())
+            .collect();
+        bed.stop_nodes(
+            &others
+                .iter()
+                .filter(|other| **other != node)
+                .collect::<Vec<_>>(),
+        );
+        bed.start_nodes(&others);
+        assert_eq!(await_one_primary(&cache), last);
+        cache.heals();
+        assert_eq!(cache.primaries(), [last]);
+        early.is_all_there();
+        writer.stop().is_all_there();
+    });
+}
+
+fn small_set<'a>(bed: &'a Testbed, name: &str) -> Cache<'a> {
+    let mut cache = bed.cache(Cli::Terraform, name);
+    cache
+        .set("mode", r#""sentinel""#)
+        .set("sentinel", "{ count = 1 }");
+    cache.converge();
+    cache
+}
+
+#[test]
+fn two_sets_that_swap_addresses_stay_apart() {
+    scenario("three-zones").run(|bed| {
+        let sets = [small_set(bed, "left"), small_set(bed, "right")];
+        let written = sets.each_ref().map(|set| set.writer().stop());
+        sets.iter().for_each(Cache::settle);
+        let pods = ["left-0-0-0", "right-0-0-0"];
+        let addresses = pods.map(|pod| bed.pod_address(pod));
+        bed.reserve_address(pods[0], addresses[1]);
+        bed.reserve_address(pods[1], addresses[0]);
+        bed.kubectl(&["delete", "pod", pods[0], pods[1], "--grace-period=1"])
+            .succeeds();
+        wait_until("the swap", || {
+            pods.map(|pod| bed.pod_address(pod)) == [addresses[1], addresses[0]]
+        });
+        for (set, written) in sets.iter().zip(&written) {
+            set.heals();
+            written.is_all_there();
+            assert_eq!(
+                set.run(&await_one_primary(set), &["DBSIZE"]),
+                written.acknowledged.len().to_string()
+            );
+            assert!(
+                !set.run(
+                    "sentinel-0",
+                    &["SENTINEL", "REPLICAS", &format!("{}.default", set.name)]
+                )
+                .contains(if set.name == "left" { "right" } else { "left" })
+            );
+        }
+    });
+}
+
+#[test]
+fn a_standalone_member_keeps_its_data_through_a_restart_and_a_move() {
+    scenario("one-node").run(|bed| {
+        let mut cache = bed.cache(Cli::Tofu, "dev");
+        cache.set("mode", r#""standalone""#).set("auth", "{ enabled = false }");
+        cache.converge();
+        let state = cache.state();
+        assert_eq!((&state["secret_name"], &state["primary_host"], state["members"].as_array().unwrap().len()), (&json!(null), &state["host"], 1));
+        let writer = cache.writer_through(rediskube_acceptance::Endpoint::new(state["host"].as_str().unwrap()));
+        cache.set("labels", r#"{ a = "b" }"#).converge_saying("there will be downtime");
+        bed.apply("{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: fast}, provisioner: pd.csi.storage.gke.io, volumeBindingMode: WaitForFirstConsumer}");
+        cache.set("storage", r#"{ class = "fast" }"#).converge_saying("remove dev-0-0");
+        writer.stop().is_all_there();
+    });
+}
