@@ -9,7 +9,7 @@ use futures::StreamExt;
 use rediskube_model::observed::Observed;
 use rediskube_model::record::Record;
 use rediskube_model::step::{Disruption, Step};
-use rediskube_reconcile::{Next, Obstacle, disruption_of, next};
+use rediskube_reconcile::{Next, Obstacle, Revisions, disruption_of, next};
 
 const PARALLEL_STEPS: usize = 32;
 /// How long one call may keep failing, or one step keep being needed.
@@ -72,6 +72,7 @@ pub async fn converge(
     let mut run = Run {
         cluster,
         limits,
+        revisions: Revisions::default(),
         is_stored: false,
         clocks: Clocks::default(),
         last_steps: Vec::new(),
@@ -120,6 +121,7 @@ enum Round {
 struct Run<'a, C> {
     cluster: &'a C,
     limits: Limits,
+    revisions: Revisions,
     is_stored: bool,
     clocks: Clocks,
     last_steps: Vec<Step>,
@@ -136,7 +138,7 @@ impl<C: Cluster> Run<'_, C> {
             Ok(observed) => observed,
             Err(fault) => return outcome("read the cluster", Err(fault)),
         };
-        match next(record, &observed, self.limits.cap) {
+        match next(record, &self.revisions, &observed, self.limits.cap) {
             Next::Steps(steps) => self.execute(record, &observed, steps).await,
             Next::Save(amended) => self.store(record, *amended).await,
             Next::Wait(obstacles) => {

@@ -129,7 +129,7 @@ fn of_objects(view: &View, seat: &Seat, state: &MemberState) -> Vec<Finding> {
         None if seat.member.shard().is_some() => {
             add(Disruption::None, format!("ConfigMap {name} is missing"))
         }
-        Some(revision) if *revision != view.config_revision => add(
+        Some(revision) if revision != view.config_revision() => add(
             Disruption::None,
             format!("ConfigMap {name} differs from the spec"),
         ),

@@ -11,9 +11,11 @@ mod next;
 mod provision;
 mod replicated;
 mod retire;
+mod revisions;
 mod roll;
 mod settings;
 mod view;
 
 pub use findings::{Finding, findings, live_members, live_survives};
 pub use next::{Next, Obstacle, disruption_of, next};
+pub use revisions::Revisions;

@@ -1,5 +1,6 @@
 //! The order in which a cluster is mended and changed.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use rediskube_model::layout::MemberId;
@@ -8,7 +9,7 @@ use rediskube_model::record::{Rebalance, Record};
 use rediskube_model::step::{Action, Disruption, Step};
 
 use crate::view::View;
-use crate::{cluster, health, provision, replicated, retire, roll, settings};
+use crate::{Revisions, cluster, health, provision, replicated, retire, roll, settings};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Next {
@@ -130,8 +131,8 @@ const REPLICATED_CHANGES: &[Phase] = &[
 ];
 
 /// What to do now. `cap` only holds back what can be left undone; the caller enforces it.
-pub fn next(record: &Record, observed: &Observed, cap: Disruption) -> Next {
-    let view = View::new(record, observed, cap);
+pub fn next(record: &Record, revisions: &Revisions, observed: &Observed, cap: Disruption) -> Next {
+    let view = View::with_revisions(record, Cow::Borrowed(revisions), observed, cap);
     if let Some(first) = provision::write_shared(&view) {
         return first;
     }

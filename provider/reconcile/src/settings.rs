@@ -59,7 +59,7 @@ fn settings_to_set(view: &View, seat: &Seat, server: &Server) -> Option<Vec<(Str
         .into_iter()
         .map(|(key, value)| (key.to_owned(), value.to_owned()))
         .collect();
-    if view.state(seat.member).config_revision.as_ref() == Some(&view.config_revision) {
+    if view.state(seat.member).config_revision.as_deref() == Some(view.config_revision()) {
         return (!settings.is_empty()).then_some(settings);
     }
     let wanted = view.spec.server_config();
@@ -132,7 +132,7 @@ pub(crate) fn keep_baseline(view: &View) -> Verdict {
     );
     let baseline = Baseline {
         server: first.full_version.clone(),
-        config_revision: view.config_revision.clone(),
+        config_revision: view.config_revision().to_owned(),
         config,
         defaults,
         users_revision: view.observed.users_revision.clone(),

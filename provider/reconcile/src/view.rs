@@ -1,15 +1,16 @@
 //! The record and an observation, read together.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use rediskube_model::cluster::{ClusterSpec, Mode};
-use rediskube_model::layout::{MemberId, Role, Seat};
+use rediskube_model::layout::{MemberId, Seat};
 use rediskube_model::observed::{MemberState, Observed, Presence, Server};
 use rediskube_model::record::Record;
 use rediskube_model::slots::Slots;
 use rediskube_model::step::Disruption;
 
-use crate::{cluster, replicated};
+use crate::{Revisions, cluster, replicated};
 
 static NOTHING: MemberState = MemberState {
     workload: None,
@@ -29,14 +30,21 @@ pub(crate) struct View<'a> {
     pub leaders: BTreeMap<u32, MemberId>,
     /// The slots that serving primaries claim.
     pub served: Slots,
-    pub config_revision: String,
-    revisions: BTreeMap<Role, String>,
+    revisions: Cow<'a, Revisions>,
     by_id: BTreeMap<&'a str, MemberId>,
 }
 
 impl<'a> View<'a> {
     pub fn new(record: &'a Record, observed: &'a Observed, cap: Disruption) -> Self {
-        let roles = [Role::Primary, Role::Replica, Role::Sentinel, Role::Proxy];
+        Self::with_revisions(record, Cow::default(), observed, cap)
+    }
+
+    pub fn with_revisions(
+        record: &'a Record,
+        revisions: Cow<'a, Revisions>,
+        observed: &'a Observed,
+        cap: Disruption,
+    ) -> Self {
         let mut view = Self {
             record,
             spec: record.spec(),
@@ -47,11 +55,7 @@ impl<'a> View<'a> {
                 .servers()
                 .map(|(_, server)| &server.table.myself.slots)
                 .sum(),
-            config_revision: record.config_revision(),
-            revisions: roles
-                .into_iter()
-                .map(|role| (role, record.pod_revision(role)))
-                .collect(),
+            revisions,
             by_id: observed
                 .servers()
                 .map(|(member, server)| (server.table.myself.id.as_str(), member))
@@ -186,7 +190,11 @@ impl<'a> View<'a> {
     }
 
     pub fn revision(&self, seat: &Seat) -> &str {
-        self.revisions.get(&seat.role).map_or("", String::as_str)
+        self.revisions.of_pod(self.record, seat.role)
+    }
+
+    pub fn config_revision(&self) -> &str {
+        self.revisions.of_config(self.record)
     }
 
     /// Whether the member has a pod that must be replaced.
