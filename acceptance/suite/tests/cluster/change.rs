@@ -20,7 +20,7 @@ fn shards_and_replicas_change(engine: &str, version: &str) {
             .plan()
             .has_changes()
             .says("add sessions-3-0")
-            .says("move 6552 slots")
+            .says("move 6553 slots")
             .says("disruption = \"none\" -> \"move\"");
         cache.converge();
         for shard in 0..5 {
