@@ -82,9 +82,9 @@ pub fn in_the_numbers(site: &Site, scope: Scope) -> Option<Cause> {
     let unit = if scope == Scope::Zone { "zone" } else { "node" };
     let mut reason = match domains.len() {
         0 if unlabelled == 0 => return None,
-        0 => format!("{rule}, so they must be in {needed} {unit}s or more."),
+        0 => format!("{rule}, so they need {needed} {unit}s or more."),
         open => format!(
-            "{rule}, so they must be in {needed} {unit}s or more, and they can use {}: {}.",
+            "{rule}, so they need {needed} {unit}s or more, and they can use {}: {}.",
             count(open, unit),
             some_of(&domains, 4),
         ),

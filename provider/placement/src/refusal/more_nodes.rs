@@ -21,6 +21,8 @@ const MOST_ZONES: usize = 4;
 struct Addition<'a> {
     model: &'a Node,
     zone: Target<'a>,
+    /// What the zone has now.
+    seats: usize,
 }
 
 enum Target<'a> {
@@ -36,14 +38,14 @@ pub fn find(site: &Site, base: &Trial) -> Option<Remedy> {
 fn for_role(site: &Site, base: &Trial, role: Role) -> Option<Remedy> {
     let additions = additions(site, role)?;
     let with = |numbers: &[i64]| base.with(|trial| add(site, trial, &additions, numbers));
-    let most = i64::from(site.member_count());
-    // As many in every zone as the neediest takes, and then as few as will do in each, fullest first.
-    let even = least(1, most, |each| with(&vec![each; additions.len()]).fits())?;
-    let mut numbers = vec![even; additions.len()];
+    let most = i64::from(site.member_count()) * additions.len() as i64;
+    let total = least(1, most, |total| with(&level_up(&additions, total)).fits())?;
+    let mut numbers = level_up(&additions, total);
+    // Even zones are not always needed, so each gives back what it can, the fullest first.
     for index in (0..numbers.len()).rev() {
         let fits =
             |number| with(&[&numbers[..index], &[number], &numbers[index + 1..]].concat()).fits();
-        numbers[index] = least(0, even, fits)?;
+        numbers[index] = least(0, numbers[index] - 1, fits).unwrap_or(numbers[index]);
     }
     with(&numbers).proves()?;
     let parts: Vec<_> = (additions
@@ -54,7 +56,8 @@ fn for_role(site: &Site, base: &Trial, role: Role) -> Option<Remedy> {
         let place = match addition.zone {
             Target::Known(Some(zone)) => format!(" in {zone}"),
             Target::Known(None) => String::new(),
-            Target::Further(_) => " in a further zone".to_owned(),
+            Target::Further(0) => " in a further zone".to_owned(),
+            Target::Further(_) => " in yet another".to_owned(),
         };
         format!(
             "{} like {}{place}",
@@ -67,6 +70,19 @@ fn for_role(site: &Site, base: &Trial, role: Role) -> Option<Remedy> {
         attribute: Vec::new(),
         advice: format!("add {}", parts.join(" and ")),
     })
+}
+
+/// Deals out nodes one by one, each to the zone that then has the fewest seats.
+fn level_up(additions: &[Addition], total: i64) -> Vec<i64> {
+    let mut numbers = vec![0; additions.len()];
+    let mut seats: Vec<_> = additions.iter().map(|addition| addition.seats).collect();
+    for _ in 0..total {
+        if let Some(emptiest) = (0..seats.len()).min_by_key(|&index| seats[index]) {
+            numbers[emptiest] += 1;
+            seats[emptiest] = seats[emptiest].saturating_add(1);
+        }
+    }
+    numbers
 }
 
 /// The zones worth adding to, the emptiest first.
@@ -90,7 +106,8 @@ fn additions<'a>(site: &'a Site, role: Role) -> Option<Vec<Addition<'a>>> {
     zones.retain(|&(zone, _)| site.zones[zone].as_deref().map_or(!by_zone, allowed));
     zones.sort_by_key(|&(_, seats)| seats);
     let mut additions: Vec<_> = (zones.iter().take(MOST_ZONES))
-        .map(|&(zone, _)| Addition {
+        .map(|&(zone, seats)| Addition {
+            seats,
             model: model(Some(zone)).unwrap_or(anywhere),
             zone: Target::Known(site.zones[zone].as_deref()),
         })
@@ -109,9 +126,11 @@ fn additions<'a>(site: &'a Site, role: Role) -> Option<Vec<Addition<'a>>> {
         .filter(|_| by_zone)
         .map_or(0, |it| it.saturating_sub(zones.len()));
     additions.extend(targets.take(missing).map(|zone| Addition {
+        seats: 0,
         model: anywhere,
         zone,
     }));
+    additions.sort_by_key(|addition| addition.seats);
     Some(additions)
 }
 

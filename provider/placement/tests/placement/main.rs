@@ -1,0 +1,12 @@
+//! Placement through its public interface. Every layout here also passes the separate checker.
+
+mod admission;
+mod autoscaling;
+mod changes;
+mod checker;
+mod exhaustive;
+mod nodes;
+mod oracle;
+mod refusals;
+mod volumes;
+mod world;
