@@ -10,6 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 const USAGE: &str = "\
 Usage: cargo xtask [--release] COMMAND
 
+  bench [NAME]    Run a benchmark in a release build; with no name, list them
   demo            Build a Redis Cluster on a testbed, use it, and clean up
   test [FILTER]   Run every check and test, or only the tests whose name holds FILTER
   testbed ...     Run a testbed by hand: up, exec, down and more (see testbed --help)
@@ -23,6 +24,7 @@ fn main() -> ExitCode {
         _ => (Build { release: false }, &args[..]),
     };
     let result = match args {
+        ["bench", name @ ..] => bench(name),
         ["demo"] => build.hand_over("rediskube-demo", &[]),
         ["test", filter @ ..] => test(build, filter),
         ["testbed", rest @ ..] => testbed(build, rest),
@@ -43,6 +45,14 @@ fn main() -> ExitCode {
         },
         |()| ExitCode::SUCCESS,
     )
+}
+
+fn bench(name: &[&str]) -> Result<()> {
+    let mut build = Build { release: true }.cargo("build");
+    step("Build", build.args(["--bins", "--bench", "bench"]))?;
+    let mut bench = cargo();
+    bench.args(["bench", "--workspace", "--quiet", "--bench", "bench", "--"]);
+    Err(bench.args(name).exec().into())
 }
 
 fn testbed(build: Build, args: &[&str]) -> Result<()> {

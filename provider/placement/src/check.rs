@@ -254,8 +254,7 @@ impl Checker<'_> {
             let term = &repulsion.term;
             let here = node.label(&term.topology_key);
             let selector = term.namespace_selector.as_ref();
-            let repels = term.owner != Some((spec.namespace.clone(), spec.name.clone()))
-                && term.selector.iter().all(|it| it.matches(&labels))
+            let repels = term.selector.iter().all(|it| it.matches(&labels))
                 && (term.namespaces.contains(&spec.namespace)
                     || selector
                         .is_some_and(|it| it.iter().all(|it| it.matches(&namespace_labels))))

@@ -36,3 +36,8 @@ pub fn place(inventory: &Inventory, request: &Request) -> Result<Placement, Refu
     plan::plan(inventory, request, plan::Effort::Full)
         .map_err(|failure| refusal::explain(inventory, request, failure))
 }
+
+/// The same answer as [`place`], without the cost of wording a refusal and proving its remedies.
+pub fn attempt(inventory: &Inventory, request: &Request) -> Result<Placement, RefusalKind> {
+    plan::plan(inventory, request, plan::Effort::Full).map_err(|failure| RefusalKind::of(&failure))
+}

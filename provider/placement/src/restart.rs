@@ -12,10 +12,16 @@ use crate::words;
 
 /// Why no node would take the member if it restarted; `None` if one would.
 pub fn why_unschedulable(inventory: &Inventory, request: &Request, seat: &Seat) -> Option<String> {
-    let site = match Site::new(inventory, request) {
+    let mut site = match Site::new(inventory, request) {
         Ok(site) => site,
         Err(problem) => return Some(problem.to_string()),
     };
+    site.heed(
+        inventory
+            .nodes
+            .iter()
+            .map(|node| (seat.member, node.name.as_str())),
+    );
     let (spec, demand) = (request.spec, site.demands.get(&seat.role)?);
     let volume = volume(&site, seat.member);
     let pod =

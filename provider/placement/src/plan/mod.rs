@@ -21,6 +21,8 @@ use crate::{Placement, Request};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Effort {
     Full,
+    /// All that `Full` does, with a shorter search and no warnings.
+    Proof,
     /// Only whether there is any layout at all, with a short search.
     Probe,
 }
@@ -52,7 +54,7 @@ pub fn plan(
     let result = match inventory.gap("pods") {
         Some(gap) => Err(Failure::Unreadable(gap.clone())),
         None => plan_on(
-            &Site::new(inventory, request).map_err(invalid)?,
+            Site::new(inventory, request).map_err(invalid)?,
             request,
             effort,
             false,
@@ -60,7 +62,7 @@ pub fn plan(
     };
     match result {
         Err(Failure::Unsolved(_) | Failure::Unreadable(_)) if lenient => plan_on(
-            &Site::assuming_room(inventory, request).map_err(invalid)?,
+            Site::assuming_room(inventory, request).map_err(invalid)?,
             request,
             effort,
             true,
@@ -86,7 +88,31 @@ fn validate(inventory: &Inventory, request: &Request) -> Result<(), Failure> {
         .ok_or(Failure::Invalid(problems))
 }
 
+/// Plans again for as long as a running pod of the cluster itself would repel a member.
 fn plan_on(
+    mut site: Site,
+    request: &Request,
+    effort: Effort,
+    room_is_assumed: bool,
+) -> Result<Placement, Failure> {
+    loop {
+        let placement = plan_once(&site, request, effort, room_is_assumed)?;
+        let arriving = placement
+            .booking
+            .members
+            .iter()
+            .filter(|it| it.needs_a_pod());
+        let arrivals = arriving.filter_map(|booked| match &booked.place {
+            Place::Node(node) => Some((booked.member, node.as_str())),
+            Place::Future(_) | Place::Unknown => None,
+        });
+        if !site.heed(arrivals) {
+            return Ok(placement);
+        }
+    }
+}
+
+fn plan_once(
     site: &Site,
     request: &Request,
     effort: Effort,
@@ -171,11 +197,13 @@ fn strongest(
         })
         .map(|(_, split, vote, moves)| (Goal { split, vote }, moves))
         .collect();
-    let mut limit = SEARCH_LIMIT;
     if effort == Effort::Probe {
         goals = Vec::from_iter(goals.last().map(|&(goal, _)| (goal, Moves::Any)));
-        limit /= 200;
     }
+    let limit = match effort {
+        Effort::Full => SEARCH_LIMIT,
+        Effort::Proof | Effort::Probe => SEARCH_LIMIT / 100,
+    };
     let (mut last, mut undecided) = (Unsolved::Impossible, false);
     for (goal, moves) in goals {
         match solver::solve(puzzle, goal, moves, limit) {

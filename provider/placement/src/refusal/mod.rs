@@ -41,6 +41,16 @@ pub enum RefusalKind {
     SearchLimit,
 }
 
+impl RefusalKind {
+    pub(crate) fn of(failure: &Failure) -> Self {
+        match failure {
+            Failure::Invalid(_) => Self::Invalid,
+            Failure::Unsolved(Unsolved::LimitReached) => Self::SearchLimit,
+            _ => Self::Impossible,
+        }
+    }
+}
+
 impl Refusal {
     /// All but the title.
     pub fn detail(&self) -> String {
@@ -76,7 +86,7 @@ pub fn explain(inventory: &Inventory, request: &Request, failure: Failure) -> Re
     };
     let remedies = remedies::find(&site, request, &failure);
     let mut refusal = Refusal {
-        kind: RefusalKind::Impossible,
+        kind: RefusalKind::of(&failure),
         title: String::new(),
         attribute: (remedies.iter().map(|remedy| remedy.attribute.clone()))
             .find(|attribute| !attribute.is_empty())
@@ -143,7 +153,6 @@ fn no_layout(site: &Site, request: &Request, unsolved: Unsolved, refusal: &mut R
     };
     refusal.title = title;
     if unsolved == Unsolved::LimitReached {
-        refusal.kind = RefusalKind::SearchLimit;
         refusal.title = format!("The search for a layout of {name} reached its limit");
         refusal
             .reasons

@@ -1,7 +1,9 @@
 //! A copy of the request and the inventory, to be changed and planned again.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use rediskube_model::catalog::{Catalog, ZoneSpreadSpec};
 use rediskube_model::cluster::ClusterSpec;
@@ -9,14 +11,20 @@ use rediskube_model::inventory::{Inventory, Namespace};
 use rediskube_model::layout::{Role, Survives};
 use rediskube_model::quantity::Quantity;
 
-use crate::plan::{Effort, plan};
+use crate::plan::{Effort, Failure, plan};
 use crate::site::Site;
+use crate::solver::Unsolved;
 use crate::{Current, Request, admission};
+
+/// After this many, no more remedies are sought, so that the refusal still comes soon.
+const MOST_UNDECIDED: usize = 12;
 
 #[derive(Clone)]
 pub struct Trial<'a> {
     site: &'a Site<'a>,
     original: &'a Request<'a>,
+    /// How many trials with a common origin have reached the search limit.
+    undecided: Rc<Cell<usize>>,
     pub spec: ClusterSpec,
     pub catalog: Catalog,
     pub inventory: Cow<'a, Inventory>,
@@ -28,6 +36,7 @@ impl<'a> Trial<'a> {
         Self {
             site,
             original: request,
+            undecided: Rc::default(),
             spec: request.spec.clone(),
             catalog: request.catalog.clone(),
             inventory: Cow::Borrowed(site.inventory),
@@ -84,7 +93,7 @@ impl<'a> Trial<'a> {
 
     /// What the layout survives, if there is one.
     pub fn proves(&self) -> Option<Survives> {
-        self.fits().then(|| self.plan(Effort::Full))?
+        self.fits().then(|| self.plan(Effort::Proof))?
     }
 
     /// Whether a cluster that exists would fit if its present members were gone first.
@@ -123,6 +132,7 @@ impl<'a> Trial<'a> {
     }
 
     fn plan(&self, effort: Effort) -> Option<Survives> {
+        (self.undecided.get() < MOST_UNDECIDED).then_some(())?;
         let mut request = Request {
             spec: &self.spec,
             catalog: &self.catalog,
@@ -141,8 +151,11 @@ impl<'a> Trial<'a> {
                 )
             })
             .collect();
-        let placement = plan(&self.inventory, &request, effort).ok()?;
-        Some(placement.layout.survives)
+        let result = plan(&self.inventory, &request, effort);
+        if matches!(result, Err(Failure::Unsolved(Unsolved::LimitReached))) {
+            self.undecided.set(self.undecided.get() + 1);
+        }
+        result.ok().map(|placement| placement.layout.survives)
     }
 }
 

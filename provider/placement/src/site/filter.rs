@@ -1,6 +1,6 @@
 //! Why a node would not take a member, room aside.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use rediskube_model::inventory::{Node, Repulsion};
@@ -129,10 +129,11 @@ impl<'a> Site<'a> {
         };
         let data = MemberId::Data { shard: 0, index: 0 };
         let kinds = [data, MemberId::Sentinel(0), MemberId::Proxy(0)].map(|id| self.pod_labels(id));
-        let concerns_us = |Repulsion { term, .. }: &&Repulsion| {
-            let own = (term.owner.as_ref()).is_some_and(|(namespace, name)| {
-                (namespace, name) == (&spec.namespace, &spec.name)
-            });
+        let concerns_us = |&(index, repulsion): &(usize, &Repulsion)| {
+            let term = &repulsion.term;
+            if self.owns(repulsion) && !self.heeded.contains(&index) {
+                return false;
+            }
             let by_labels = (term.namespace_selector.as_ref())
                 .is_some_and(|selector| selector.iter().all(|it| it.matches(&namespace_labels)));
             let may_select = |labels| {
@@ -140,8 +141,7 @@ impl<'a> Site<'a> {
                     .iter()
                     .all(|it| is_personal(it) || it.matches(labels))
             };
-            !own && (by_labels || term.namespaces.contains(&spec.namespace))
-                && kinds.iter().any(may_select)
+            (by_labels || term.namespaces.contains(&spec.namespace)) && kinds.iter().any(may_select)
         };
         let inventory = self.inventory;
         let ban = |repulsion: &'a Repulsion| Ban {
@@ -151,11 +151,9 @@ impl<'a> Site<'a> {
                 .collect(),
             is_personal: repulsion.term.selector.iter().any(is_personal),
         };
-        inventory
-            .repulsions
-            .iter()
+        (inventory.repulsions.iter().enumerate())
             .filter(concerns_us)
-            .map(ban)
+            .map(|(_, repulsion)| ban(repulsion))
             .collect()
     }
 
@@ -179,6 +177,35 @@ impl<'a> Site<'a> {
         (0..bans.len())
             .filter(|&index| labels.iter().any(|labels| selects(&bans[index], labels)))
             .collect()
+    }
+
+    fn owns(&self, repulsion: &Repulsion) -> bool {
+        let owner = repulsion.term.owner.as_ref();
+        owner.is_some_and(|(namespace, name)| {
+            (namespace, name) == (&self.spec.namespace, &self.spec.name)
+        })
+    }
+
+    /// Heeds each of the cluster's own repulsions that would keep one of these members from its
+    /// node. Returns whether any is new.
+    pub fn heed<'n>(&mut self, arrivals: impl Iterator<Item = (MemberId, &'n str)>) -> bool {
+        let mut by_node = BTreeMap::<_, Vec<_>>::new();
+        arrivals.for_each(|(member, node)| by_node.entry(node).or_default().push(member));
+        let before = self.heeded.len();
+        for (index, repulsion) in self.inventory.repulsions.iter().enumerate() {
+            let selects = |&member: &MemberId| {
+                let labels = self.pod_labels(member);
+                repulsion.term.selector.iter().all(|it| it.matches(&labels))
+            };
+            let there = repulsion
+                .nodes
+                .iter()
+                .filter_map(|node| by_node.get(node.as_str()));
+            if self.owns(repulsion) && there.flatten().any(selects) {
+                self.heeded.insert(index);
+            }
+        }
+        self.heeded.len() > before
     }
 
     fn pod_labels(&self, member: MemberId) -> Labels {

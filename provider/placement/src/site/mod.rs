@@ -34,6 +34,9 @@ pub struct Site<'a> {
     pub zones: Vec<Option<String>>,
     pub demands: BTreeMap<Role, Demand<'a>>,
     pub supply: Supply<'a>,
+    /// The repulsions of the cluster's own pods that count. Each names a few members, and nearly
+    /// always keeps them from nothing they would have chosen, so they count only once they matter.
+    pub heeded: BTreeSet<usize>,
     by_hostname: OnceCell<BTreeMap<String, Vec<usize>>>,
 }
 
@@ -101,6 +104,7 @@ impl<'a> Site<'a> {
             zones: Vec::new(),
             demands,
             supply: Supply::default(),
+            heeded: BTreeSet::new(),
             by_hostname: OnceCell::new(),
         };
         site.hosts.extend(future::autoscaled(&site));

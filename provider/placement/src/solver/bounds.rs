@@ -1,7 +1,10 @@
 //! Counting arguments that rule a branch out, and the counts that the flow relies on.
 
+use std::collections::BTreeMap;
+
 use super::branch::Branch;
 use super::matching::assign;
+use super::network::{Network, SINK, SOURCE};
 use super::puzzle::{Change, Scope};
 use crate::room::{PLENTY, Resource, Room};
 
@@ -39,15 +42,22 @@ impl Bounds {
             confined: vec![false; puzzle.slots.len()],
             spare_votes: Vec::new(),
         };
+        let seats = Vec::from_iter(
+            bounds
+                .seats
+                .iter()
+                .zip(fixed)
+                .map(|(seats, fixed)| seats + fixed),
+        );
         if let Some(scope) = branch.goal.vote {
             bounds.confine_voters(branch, scope)?;
             let mut room = vec![0; puzzle.domain_count(scope)];
-            for (host, (seats, fixed)) in bounds.seats.iter().zip(fixed).enumerate() {
-                room[puzzle.domain(scope, host)] += seats + fixed;
+            for (host, seats) in seats.iter().enumerate() {
+                room[puzzle.domain(scope, host)] += seats;
             }
             voters_spread(branch, scope, &room).then_some(())?;
         }
-        (groups_can_form(branch) && disks_suffice(branch)).then_some(bounds)
+        (groups_can_form(branch) && disks_suffice(branch, &seats)).then_some(bounds)
     }
 
     fn confine_voters(&mut self, branch: &Branch, scope: Scope) -> Option<()> {
@@ -139,23 +149,37 @@ fn groups_can_form(branch: &Branch) -> bool {
     })
 }
 
-fn disks_suffice(branch: &Branch) -> bool {
+/// Whether those who are sure to need an unclaimed volume can each have a seat and a volume there.
+fn disks_suffice(branch: &Branch, seats: &[usize]) -> bool {
     let puzzle = branch.puzzle;
     if puzzle.disks.is_empty() {
         return true;
     }
-    let provisioned: Vec<_> = (0..puzzle.hosts.len())
-        .filter(|&host| puzzle.hosts[host].free[Resource::Disks] == PLENTY)
-        .collect();
-    let reaches = |slot, hosts: &[usize]| hosts.iter().any(|&h| branch.position(slot, h).is_some());
-    let choices: Vec<Vec<_>> = (0..puzzle.slots.len())
-        .filter(|&slot| branch.limits[slot].seated && !reaches(slot, &provisioned))
-        .filter(|&slot| branch.ways(slot).all(|way| way.need[Resource::Disks] > 0))
-        .map(|slot| {
-            let disks = 0..puzzle.disks.len();
-            (disks.filter(|&disks| reaches(slot, &puzzle.disks[disks].hosts))).collect()
-        })
-        .collect();
-    let assigned = assign(&choices, |disks| puzzle.disks[disks].count);
-    assigned.iter().all(Option::is_some)
+    let mut network = Network::new();
+    let (mut entries, mut exits) = (Vec::new(), Vec::new());
+    for (host, &seats) in puzzle.hosts.iter().zip(seats) {
+        let provisions = host.free[Resource::Disks] == PLENTY;
+        let exit = network.funnel(SINK, if provisions { puzzle.slots.len() } else { 0 });
+        entries.push(network.funnel(exit, seats));
+        exits.push(exit);
+    }
+    for disks in &puzzle.disks {
+        let vertex = network.funnel(SINK, disks.count);
+        (disks.hosts.iter()).for_each(|&host| network.connect(exits[host], vertex, disks.count));
+    }
+    let mut needy = BTreeMap::<_, (usize, usize)>::new();
+    for (slot, limits) in branch.limits.iter().enumerate() {
+        if limits.seated && branch.ways(slot).all(|way| way.need[Resource::Disks] > 0) {
+            let areas = Vec::from_iter(branch.ways(slot).map(|way| way.area));
+            needy.entry((areas, &limits.regions)).or_insert((slot, 0)).1 += 1;
+        }
+    }
+    for &(slot, count) in needy.values() {
+        let vertex = network.vertex();
+        network.connect(SOURCE, vertex, count);
+        for host in (0..entries.len()).filter(|&host| branch.position(slot, host).is_some()) {
+            network.connect(vertex, entries[host], count);
+        }
+    }
+    network.saturate() == needy.values().map(|(_, count)| count).sum::<usize>()
 }

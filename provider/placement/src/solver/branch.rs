@@ -16,6 +16,7 @@ pub enum Decision {
     Seated,
     /// The member is not replaced.
     Keep,
+    Replace,
 }
 
 pub type Decisions = Vec<(usize, Decision)>;
@@ -32,12 +33,15 @@ pub struct Limits {
     pub regions: Regions,
     pub role: Option<Role>,
     pub seated: bool,
-    keep: bool,
+    pub replaced: Option<bool>,
 }
 
 impl Limits {
     pub fn permits(&self, way: &Way) -> bool {
-        self.role.is_none_or(|role| role == way.role) && !(self.keep && way.change == Change::New)
+        self.role.is_none_or(|role| role == way.role)
+            && self
+                .replaced
+                .is_none_or(|replaced| replaced == (way.change == Change::New))
     }
 }
 
@@ -75,7 +79,8 @@ impl<'a> Branch<'a> {
                 Decision::Not(region) => limits.regions.not.push(region),
                 Decision::Role(role) => limits.role = Some(role),
                 Decision::Seated => limits.seated = true,
-                Decision::Keep => limits.keep = true,
+                Decision::Keep => limits.replaced = Some(false),
+                Decision::Replace => limits.replaced = Some(true),
             }
         }
         Self {

@@ -1,6 +1,6 @@
 //! Finds what is wrong with a seating, and divides the branch so that no part can repeat it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rediskube_model::layout::Role;
 
@@ -10,10 +10,18 @@ use super::puzzle::{Goal, Group, Puzzle, Scope, Seating};
 use crate::room::{PLENTY, Resource};
 
 pub enum Conflict<'a> {
-    Overfull { host: usize },
-    Unsplit { shard: &'a Group, region: Region },
+    Overfull {
+        host: usize,
+    },
+    Unsplit {
+        shard: &'a Group,
+        region: Region,
+    },
     TooManyVoters(Region),
-    NoDisk { slot: usize },
+    /// These slots need more unclaimed volumes than their hosts reach.
+    NoDisk {
+        rivals: Vec<usize>,
+    },
     NoPrimary(&'a Group),
 }
 
@@ -47,7 +55,11 @@ pub fn find<'a>(puzzle: &'a Puzzle, goal: Goal, seating: &Seating) -> Option<Con
             .unzip();
         let assigned = assign(&choices, |disks| puzzle.disks[disks].count);
         if let Some(index) = assigned.iter().position(Option::is_none) {
-            return Some(Conflict::NoDisk { slot: slots[index] });
+            let rivals = rivals_of(index, &choices, &assigned)
+                .into_iter()
+                .map(|item| slots[item])
+                .collect();
+            return Some(Conflict::NoDisk { rivals });
         }
     }
     let scope = goal.vote?;
@@ -102,19 +114,39 @@ pub fn divide(branch: &Branch, seating: &Seating, conflict: Conflict) -> Vec<Dec
             out_or_in(voter, region)
         }
         Conflict::NoPrimary(shard) => by_role(branch, Some(shard)),
-        Conflict::NoDisk { slot } => {
+        Conflict::NoDisk { rivals } => {
+            let may_keep =
+                |&&slot: &&usize| branch.ways(slot).any(|way| way.need[Resource::Disks] == 0);
+            if let Some(&slot) = rivals.iter().find(may_keep) {
+                return vec![
+                    vec![(slot, Decision::Keep)],
+                    vec![(slot, Decision::Replace)],
+                ];
+            }
             let loose = [Scope::Zone, Scope::Node].into_iter().find_map(|scope| {
-                [slot].into_iter().chain(slots()).find_map(|slot| {
+                rivals.iter().find_map(|&slot| {
                     let region = (scope, puzzle.domain(scope, seating[slot]?.host));
                     loose_in(region, slot).then_some((slot, region))
                 })
             });
-            loose.map_or_else(
-                || by_role(branch, None),
-                |(slot, region)| out_or_in(Some(slot), region),
-            )
+            loose.map_or_else(Vec::new, |(slot, region)| out_or_in(Some(slot), region))
         }
     }
+}
+
+/// The item, and all that compete with it for a bin, directly or through others.
+fn rivals_of(item: usize, choices: &[Vec<usize>], assigned: &[Option<usize>]) -> Vec<usize> {
+    let (mut rivals, mut bins, mut next) = (vec![item], BTreeSet::new(), 0);
+    while let Some(&rival) = rivals.get(next) {
+        for &bin in choices[rival].iter().filter(|&&bin| bins.insert(bin)) {
+            let is_there = |&other: &usize| {
+                assigned[other].is_some_and(|option| choices[other][option] == bin)
+            };
+            rivals.extend((0..choices.len()).filter(is_there));
+        }
+        next += 1;
+    }
+    rivals
 }
 
 /// One part for each slot that may lead a shard whose roles are open: this shard, or else any.

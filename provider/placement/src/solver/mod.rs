@@ -27,7 +27,8 @@ use puzzle::{Change, Goal, Puzzle, Scope, Seating};
 pub const SEARCH_LIMIT: usize = 20_000_000;
 /// The part of the limit that each attempt to move fewer members may take.
 const REFINEMENT_SHARE: usize = 10;
-const WORK_PER_SLOT: usize = 10;
+const WORK_PER_SLOT: usize = 20;
+const WORK_PER_STEP: usize = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unsolved {
@@ -114,7 +115,7 @@ impl Search<'_> {
     /// A layout, or the parts of the branch that may still hold one.
     fn step(&mut self, branch: &Branch) -> Result<Seating, Vec<Decisions>> {
         let puzzle = self.puzzle;
-        self.spend(puzzle.hosts.len() + WORK_PER_SLOT * puzzle.slots.len());
+        self.spend(WORK_PER_STEP + puzzle.hosts.len() + WORK_PER_SLOT * puzzle.slots.len());
         let start = greedy::seat(branch);
         let complete = |group| puzzle.seated(&start, group).count() == group.wanted;
         if puzzle.groups.iter().all(complete)

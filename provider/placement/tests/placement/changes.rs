@@ -1,7 +1,9 @@
 //! Clusters that exist.
 
+use rediskube_model::inventory::{AntiAffinity, Repulsion};
 use rediskube_model::layout::{Layout, MemberId, Role, Survive, Survives};
-use rediskube_model::scheduling::Effect;
+use rediskube_model::names::{HOSTNAME_LABEL, MEMBER_LABEL};
+use rediskube_model::scheduling::{Effect, Requirement};
 use rediskube_placement::why_unschedulable;
 
 use crate::world::{GI, World, quantity, taint};
@@ -196,4 +198,31 @@ fn it_says_why_a_member_could_not_start_again() {
         "no node in a within reach of claim data-db-0-0 takes a pod of 100m cpu and 1Gi memory \
          (a2: 0 memory free; a1: cordoned)"
     );
+}
+
+#[test]
+fn a_running_sibling_repels_a_member_by_name() {
+    let mut world = World::with_nodes("a1 a2");
+    world.spec.shards = Some(1);
+    world.spread().survive = Survive::BestEffort;
+    let layout = world.create();
+    world.inventory.repulsions.push(Repulsion {
+        term: AntiAffinity {
+            selector: vec![Requirement::one_of(MEMBER_LABEL, ["db-0-0"])],
+            namespaces: vec!["default".into()],
+            topology_key: HOSTNAME_LABEL.into(),
+            owner: Some(("default".into(), "db".into())),
+            ..AntiAffinity::default()
+        },
+        pod: "default/db-0-1-0".into(),
+        nodes: ["a2".into()].into(),
+    });
+    world.node("a1").cordoned = true;
+    let why = why_unschedulable(&world.inventory, &world.request(), &layout.seats[0]);
+    assert!(
+        why.unwrap()
+            .contains("a2: anti-affinity of pod default/db-0-1-0")
+    );
+    restart_all(&mut world);
+    assert_eq!(names(&world.placed().retired), ["0-0"]);
 }

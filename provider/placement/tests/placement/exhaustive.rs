@@ -9,7 +9,7 @@ use rediskube_model::cluster::Mode;
 use rediskube_model::inventory::Reach;
 use rediskube_model::layout::{Layout, MemberId, Role, Survive, Survives};
 use rediskube_model::quantity::Quantity;
-use rediskube_placement::RefusalKind;
+use rediskube_placement::{RefusalKind, attempt, check};
 
 use crate::oracle::{MOST_NODES, Oracle};
 use crate::world::{GI, World, in_zone, labels};
@@ -32,10 +32,27 @@ fn the_planner_agrees_with_an_exhaustive_search() {
             ))
             .or_default() += 1;
     }
-    println!("{outcomes:#?}");
+    println!("{outcomes:?}");
     // Both modes, new and existing, each meet every outcome often enough to mean something.
     assert_eq!(outcomes.len(), 2 * 2 * 4);
     assert!(outcomes.values().all(|&cases| cases >= 50));
+}
+
+#[test]
+fn any_refusal_can_be_worded_and_nearly_all_have_a_remedy() {
+    let worlds = (0..CASES / 20).map(|seed| random_world(&mut StdRng::seed_from_u64(seed)));
+    let refusals: Vec<_> = worlds.filter_map(|world| world.place().err()).collect();
+    assert!(
+        refusals
+            .iter()
+            .all(|it| !it.reasons.is_empty() && !it.attribute.is_empty())
+    );
+    let helped = refusals.iter().filter(|it| !it.remedies.is_empty()).count();
+    assert!(
+        helped * 10 > refusals.len() * 8,
+        "{helped} of {}",
+        refusals.len()
+    );
 }
 
 /// What the layout survives, if there is one.
@@ -44,17 +61,14 @@ fn compare(world: &World) -> Option<Survives> {
     let levels = [Survives::Zone, Survives::Node, Survives::Nothing].into_iter();
     let best = (levels.filter(|&level| level >= demand.least()))
         .find(|&level| oracle.fewest_new(level, false).is_some());
-    let layout = match world.place() {
+    let layout = match attempt(&world.inventory, &world.request()) {
         Ok(placement) => placement.layout,
-        Err(refusal) => {
-            assert_eq!(
-                (refusal.kind, best),
-                (RefusalKind::Impossible, None),
-                "{refusal}"
-            );
+        Err(kind) => {
+            assert_eq!((kind, best), (RefusalKind::Impossible, None));
             return None;
         }
     };
+    assert_eq!(check(&world.inventory, &world.request(), &layout), [""; 0]);
     assert!(best.is_some(), "the oracle finds none, but: {layout:?}");
     // A running cluster is not moved for more than it asks.
     if demand != Survive::Node || world.current.is_empty() {

@@ -8,6 +8,7 @@ use serde_path_to_error::Segment;
 
 /// How many unquoted numbers and booleans one object may have where text belongs.
 const MOST_COERCIONS: usize = 1000;
+const INTEGERS: &[&str] = &["u16", "u32", "u64", "i32", "i64"];
 
 /// Every document of the file. Errors give the line.
 pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<Vec<T>, String> {
@@ -18,11 +19,29 @@ pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<Vec<T>, String> {
         return match documents.collect() {
             Ok(documents) => Ok(documents),
             // YAML's flow style starts in the same way, and allows comments and trailing commas.
-            Err(error) if error.is_syntax() => yaml(text).map_err(|_| error.to_string()),
+            Err(error) if error.is_syntax() => yaml(text).map_err(|in_yaml| {
+                let quotes_keys = text
+                    .trim_start_matches(['{', '[', ' ', '\t', '\r', '\n'])
+                    .starts_with('"');
+                if quotes_keys {
+                    error.to_string()
+                } else {
+                    in_yaml
+                }
+            }),
             Err(error) => Err(error.to_string()),
         };
     }
     yaml(text)
+}
+
+/// Every document as a tree. Unlike `serde_json`, it refuses a key that is there twice.
+pub fn parse_strictly(bytes: &[u8]) -> Result<Vec<Value>, String> {
+    let documents = parse(bytes)?;
+    match yaml::<Value>(&text(bytes)?) {
+        Err(error) if error.contains("duplicate") => Err(error),
+        _ => Ok(documents),
+    }
 }
 
 fn yaml<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, String> {
@@ -108,9 +127,11 @@ fn coerce(field: &mut Value, complaint: &str) -> bool {
         Value::Number(number) if !number.is_f64() && wants(&["expected a string"]) => {
             Some(number.to_string().into())
         }
-        Value::String(text) if wants(&["u16", "u32", "u64", "i32", "i64"]) => {
-            text.parse::<i64>().ok().map(Value::from)
+        Value::Number(number) if number.is_f64() && wants(INTEGERS) => {
+            let whole = number.as_f64().filter(|number| number.fract() == 0.0);
+            whole.map(|whole| Value::from(whole as i64))
         }
+        Value::String(text) if wants(INTEGERS) => text.parse::<i64>().ok().map(Value::from),
         Value::String(text) if wants(&["expected a boolean"]) => {
             text.parse::<bool>().ok().map(Value::from)
         }

@@ -5,7 +5,7 @@ use std::fmt;
 use std::io::Write;
 
 use rediskube_model::inventory::{Gap, Inventory, MAX_NODES};
-use rediskube_model::names::quoted;
+use rediskube_model::names::{check_dns_name, check_label_key, check_label_value, quoted};
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess};
 use serde_json::{Map, Value};
 
@@ -187,6 +187,9 @@ impl Document {
         };
         let name = name.ok_or_else(|| format!("a {kind} has no metadata.name"))?;
         let object = decoded.map_err(|fault| format!("{kind} {}: {fault}", quoted(&name)))?;
+        if let Object::Node(node) = &object {
+            check_node(node).map_err(|fault| format!("Node {}: {fault}", quoted(&name)))?;
+        }
         self.nodes += usize::from(kind == wire::Node::KIND);
         (self.nodes <= MAX_NODES)
             .then_some(())
@@ -214,10 +217,18 @@ impl Document {
         }
         match (is_list, kind.as_str()) {
             (true, _) => Ok(self),
+            (false, kind) if kind.ends_with("List") => Err(format!("the {kind} has no items")),
             (false, "" | "Status" | "Config") => Err(format!("it is not {EXPECTED}")),
             (false, kind) => self.add(kind, rest).map(|()| self),
         }
     }
+}
+
+/// The API server would refuse these, and a stray space must not make a zone of its own.
+fn check_node(node: &wire::Node) -> Result<(), Fault> {
+    check_dns_name(&node.metadata.name)?;
+    let mut labels = node.metadata.labels.iter();
+    labels.try_for_each(|(key, value)| check_label_key(key).and_then(|()| check_label_value(value)))
 }
 
 const EXPECTED: &str = "what `kubectl get -o json` or `-o yaml` prints";

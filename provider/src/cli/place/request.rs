@@ -9,7 +9,6 @@ use rediskube_model::layout::Role;
 use rediskube_model::problem::Problem;
 use rediskube_runtime::inventory::document;
 use serde::Deserialize;
-use serde_json::Value;
 
 /// What `place --request` reads.
 #[derive(Default, Deserialize, schemars::JsonSchema)]
@@ -28,7 +27,7 @@ pub struct RequestFile {
 /// The cluster and a ledger of the rest, or every fault. The parts may be in several documents.
 pub fn parse(bytes: &[u8]) -> Result<(ClusterSpec, Ledger), Vec<String>> {
     let mut file = RequestFile::default();
-    for value in document::parse::<Value>(bytes).map_err(|fault| vec![fault])? {
+    for value in document::parse_strictly(bytes).map_err(|fault| vec![fault])? {
         let mut part: RequestFile = document::decode(value).map_err(|fault| vec![fault])?;
         if file.cluster.is_some() && part.cluster.is_some() {
             return Err(vec!["cluster: a request holds only one".into()]);

@@ -1,0 +1,43 @@
+//! The benchmarks. Run one with `cargo xtask bench NAME`; docs/benchmarks.md has the figures.
+
+mod inventory;
+mod placement;
+mod report;
+mod scheduler;
+
+use std::process::ExitCode;
+
+const BENCHMARKS: &[(&str, &str, fn())] = &[
+    (
+        "placement",
+        "Solving and refusing on 5,000 nodes",
+        placement::run,
+    ),
+    (
+        "scheduler",
+        "How often kube-scheduler alone finds a safe layout",
+        scheduler::run,
+    ),
+    (
+        "inventory",
+        "Reading 5,000 nodes and 50,000 pods, beside kubectl",
+        inventory::run,
+    ),
+];
+
+fn main() -> ExitCode {
+    let name = std::env::args()
+        .skip(1)
+        .find(|argument| argument != "--bench");
+    if name.as_deref() == Some(inventory::READ_ONCE) {
+        inventory::read_once();
+    } else if let Some((.., run)) = BENCHMARKS.iter().find(|it| Some(it.0) == name.as_deref()) {
+        run();
+    } else {
+        BENCHMARKS
+            .iter()
+            .for_each(|(name, about, _)| println!("{name:12}{about}"));
+        return name.map_or(ExitCode::SUCCESS, |_| ExitCode::from(2));
+    }
+    ExitCode::SUCCESS
+}
