@@ -50,6 +50,8 @@ const OWNED: &[(&str, &[&str])] = &[
             "slave-announce-ip",
             "slave-announce-port",
             "replica-priority",
+            "replica-read-only",
+            "slave-read-only",
             "slave-priority",
             "cluster-enabled",
             "cluster-port",

@@ -86,6 +86,20 @@ impl Credentials {
         }
     }
 
+    /// Keeps the password that clients hold, where a rotation from `before` never reached them.
+    pub fn still_accepting(self, published: Option<&Password>, before: &Self) -> Self {
+        let held = published
+            .filter(|password| **password != self.client)
+            .map(|password| sha256_hex(password.expose()));
+        let previous_hash = held
+            .filter(|hash| before.previous_hash.as_ref() == Some(hash))
+            .or(self.previous_hash);
+        Self {
+            previous_hash,
+            ..self
+        }
+    }
+
     /// The second half, once every server and the clients' Secret have the new password.
     pub fn settled(&self, spec: &ClusterSpec) -> Self {
         let previous_hash = self
@@ -189,6 +203,15 @@ mod tests {
         assert_eq!(accepted(&rotated.settled(&spec), &spec), ["old", "new"]);
 
         spec.auth.password_wo = None;
+        spec.auth.password_wo_version = Some(3);
+        let again = rotated
+            .rotated(&spec, &nothing, generate)
+            .still_accepting(Some(&first.client), &rotated);
+        assert_eq!(
+            accepted(&again, &spec),
+            ["old", "generated"],
+            "clients were never given the new one"
+        );
         assert_eq!(
             accepted(&first.rotated(&spec, &nothing, generate), &spec),
             ["old", "generated"]

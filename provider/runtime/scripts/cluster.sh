@@ -41,7 +41,7 @@ EOF
 }
 
 before_start() {
-  prepare_data
+  prepare_data || return
   { write_config && write_cluster_config; } >"$CONFIG" || return
   self=$(own_line 2>/dev/null </data/nodes.conf)
   if owns_slots "$self" && [ -n "$(siblings)" ]; then

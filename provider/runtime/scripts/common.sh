@@ -114,12 +114,17 @@ is_home_primary() {
 
 # within SECONDS COMMAND...: repeats the command until it succeeds.
 within() {
-  within_deadline=$(($(date +%s) + $1))
-  shift
-  until "$@"; do
-    [ "$(date +%s)" -lt "$within_deadline" ] || return 1
+  # The deadline is kept among the arguments, since calls nest and sh has no local variables.
+  set -- "$(($(date +%s) + $1))" "$@"
+  until all_but_two "$@"; do
+    [ "$(date +%s)" -lt "$1" ] || return 1
     sleep 0.2
   done
+}
+
+all_but_two() {
+  shift 2
+  "$@"
 }
 
 leads() {
@@ -131,9 +136,16 @@ is_held_by_an_apply() {
   cli CLIENT LIST TYPE normal | grep -q ' name=rediskube-apply '
 }
 
-# The DNS name that most of the sentinels that answer give for the primary.
-named_primary() {
+# How many sentinels give which DNS name for the primary, as "COUNT NAME", for the most given.
+tally_of_sentinels() {
   for named_by in $(hosts_of sentinel); do
-    ask "$named_by" "$SENTINEL_PORT" SENTINEL GET-MASTER-ADDR-BY-NAME "$REDISKUBE_MASTER_NAME" | head -n 1 &
-  done | grep -xF "$(hosts_of 0)" | sort | uniq -c | sort -rn | sed -n '1s/.* //p'
+    ask "$named_by" "$SENTINEL_PORT" SENTINEL GET-MASTER-ADDR-BY-NAME "$REDISKUBE_MASTER_NAME" &
+  done | grep -xF "$(hosts_of 0)" | sort | uniq -c | sort -rn | sed -n '1s/^ *//p'
+}
+
+# Sets named, and is_agreed to whether more than half of all sentinels name it.
+ask_sentinels() {
+  tally=$(tally_of_sentinels)
+  named=${tally#* } is_agreed=no
+  if [ -n "$tally" ] && [ $((2 * ${tally%% *})) -gt "$(hosts_of sentinel | wc -l)" ]; then is_agreed=yes; fi
 }

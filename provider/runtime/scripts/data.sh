@@ -29,10 +29,16 @@ write_users() {
 prepare_data() {
   if ! keeps_data; then
     # A full sync leaves a snapshot even so, and loading it would roll the shard back.
-    rm -f /data/dump.rdb
+    rm -rf /data/dump.rdb /data/appendonlydir /data/appendonly.aof
   elif appends && [ -s /data/dump.rdb ] && ! has_append_only_file; then
     # The server would ignore the snapshot and start empty.
     cp /data/dump.rdb /data/appendonly.tmp && mv /data/appendonly.tmp /data/appendonly.aof
+  elif ! appends && has_append_only_file; then
+    if [ ! -s /data/dump.rdb ] || [ -n "$(find /data/appendonly* -type f -newer /data/dump.rdb)" ]; then
+      log 'the newest data is in an append-only file: start with appendonly = "yes", and change that afterwards'
+      return 1
+    fi
+    rm -rf /data/appendonlydir /data/appendonly.aof
   fi
 }
 

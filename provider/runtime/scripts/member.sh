@@ -45,7 +45,7 @@ catch_up_with_certificate() {
 }
 
 watch() {
-  until [ "$(cli PING)" = PONG ]; do sleep 0.3; done
+  until has "$(cli INFO)" uptime_in_seconds; do sleep 0.3; done
   while :; do
     : >"$HEARTBEAT"
     catch_up_with_users
@@ -57,16 +57,35 @@ watch() {
 }
 
 start() {
-  rm -f "$RUN/started"
+  trap 'exit 143' TERM INT
+  is_stopping=no
+  rm -f "$RUN/started" "$CONFIG.next"
   umask 007
   read_users_revision
   read_certificate
   loaded_users=$users_revision loaded_certificate=$certificate
   before_start || exit 1
   watch &
-  : >"$RUN/started"
+  serve
+  # A sentinel takes up a new config by starting again.
+  while [ "$is_stopping" = no ] && mv "$CONFIG.next" "$CONFIG" 2>/dev/null; do serve; done
+  exit "$status"
+}
+
+# The shell stays, since a server would not reap the orphans that BusyBox's timeout leaves.
+serve() {
   # shellcheck disable=SC2086 # an empty flag is no argument
-  exec "$SERVER" "$CONFIG" $SERVER_FLAG
+  "$SERVER" "$CONFIG" $SERVER_FLAG &
+  server=$!
+  trap 'is_stopping=yes; kill -TERM "$server"' TERM INT
+  echo "$server" >"$RUN/started"
+  wait "$server"
+  status=$?
+  # A signal ends the wait before the server has saved its data.
+  while kill -0 "$server" 2>/dev/null; do
+    wait "$server"
+    status=$?
+  done
 }
 
 # Any answer will do, also "loading" or "busy": only a server that is stuck is worth killing.

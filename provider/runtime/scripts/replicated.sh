@@ -1,4 +1,4 @@
-# shellcheck shell=sh
+# shellcheck shell=sh disable=SC2154
 # How a data member looks after itself in Sentinel and standalone mode.
 #
 # Every start is parked: the server follows a port where nothing listens, so it takes no writes and
@@ -18,7 +18,7 @@ PAUSE_MS=30000
 ticks_without_primary=0
 
 before_start() {
-  prepare_data
+  prepare_data || return
   if [ -s "$CONFIG" ] && ! grep -qxF "$PARKED" "$CONFIG"; then
     followed=$(sed -n 's/^replicaof \([^ ]*\) .*/\1/p' "$CONFIG")
     echo "$(date -r "$CONFIG" +%s)+${followed:--}" >"$LAST_ROLE" && sync
@@ -47,19 +47,33 @@ tick() {
     # shellcheck disable=SC2034
     pause=1
     find_role
-  elif has "$info" master_link_status:up && has "$info" slave_priority:0 && files_are_whole localhost; then
-    cli CONFIG SET replica-priority 100 >/dev/null
+  elif has "$info" role:master; then
+    if has "$info" connected_slaves:0; then step_down_if_replaced; fi
+  elif has "$info" master_link_status:up && ! has "$info" slave_priority:100; then
+    # A handover that was cut off may have left this replica preferred over fresher ones.
+    if files_are_whole localhost && { has "$info" slave_priority:0 || ! is_held_by_an_apply; }; then
+      cli CONFIG SET replica-priority 100 >/dev/null
+    fi
   fi
 }
 
-take_role() {
-  log "replicaof $*"
-  printf 'REPLICAOF %s %s\nCONFIG REWRITE\n' "$1" "$2" | cli >/dev/null
+follow() {
+  log "following $1"
+  printf 'REPLICAOF %s %s\nCONFIG REWRITE\nCLIENT KILL TYPE normal\nCLIENT UNPAUSE\n' "$1" "$DATA_PORT" | cli >/dev/null
+}
+
+# A pause also holds up the sentinels' own commands, so they cannot demote a paused primary.
+step_down_if_replaced() {
+  [ -n "${REDISKUBE_MASTER_NAME-}" ] || return 0
+  ask_sentinels
+  if [ "$is_agreed" = yes ] && [ "$named" != "$REDISKUBE_HOST" ] && is_ours "$named" && leads "$named"; then
+    follow "$named"
+  fi
 }
 
 find_role() {
-  named=$(named_primary)
-  primaries='' claims='' all_answer=yes has_heir=no
+  ask_sentinels
+  primaries='' claims='' parked='' all_answer=yes heir='' best_offset=-1
   for host in $(hosts_of 0); do
     theirs=$(printf 'ACL WHOAMI\nINFO\nCONFIG GET pidfile\n' | at "$host")
     if ! has "$theirs" "$ADMIN$NL" || ! has "$theirs" "${NL}loading:0"; then
@@ -67,11 +81,11 @@ find_role() {
     elif has "$theirs" role:master; then
       primaries="$primaries $host"
     elif is_parked "$theirs"; then
-      claims="$claims $host+$(claim_in "$theirs")"
+      claims="$claims $host+$(claim_in "$theirs")" parked="$parked $host "
     elif was_in_sync_until_we_stopped "$theirs" "$last_beat"; then
-      has_heir=yes
-      claims="$claims $host+$(date +%s)+$(field master_host "$theirs")"
-    else
+      offset=$(field slave_repl_offset "$theirs")
+      if [ "${offset:-0}" -gt "$best_offset" ]; then heir=$host best_offset=${offset:-0}; fi
+    elif has "$theirs" keys=; then
       claims="$claims $host+1+$(field master_host "$theirs")"
     fi
   done
@@ -80,7 +94,7 @@ find_role() {
     follow_primary
   else
     ticks_without_primary=$((ticks_without_primary + 1))
-    choose_primary
+    if [ -n "$heir" ]; then yield_to_heir; else choose_primary; fi
   fi
 }
 
@@ -96,21 +110,32 @@ claim_in() {
 
 follow_primary() {
   if [ -n "$named" ] && has "$primaries " " $named "; then
-    take_role "$named" "$DATA_PORT"
+    follow "$named"
   elif [ -z "$named" ] && ! has "${primaries# }" ' '; then
-    take_role "${primaries# }" "$DATA_PORT"
+    follow "${primaries# }"
+  fi
+}
+
+# A replica that kept running may have writes that no volume has.
+yield_to_heir() {
+  if [ "$named" = "$REDISKUBE_HOST" ] && [ "$ticks_without_primary" -lt 15 ]; then
+    # The sentinels would take half a minute to give up on a primary that answers.
+    [ $((ticks_without_primary % 3)) != 1 ] || start_failover
+  elif [ "$all_answer" = yes ] && has "$last_role" +- && [ "$ticks_without_primary" -ge 5 ]; then
+    crown "$heir"
   fi
 }
 
 choose_primary() {
-  if [ "$has_heir" = yes ] && [ "$named" = "$REDISKUBE_HOST" ] && [ "$ticks_without_primary" -lt 15 ]; then
-    # The sentinels would take half a minute to give up on a primary that answers.
-    [ $((ticks_without_primary % 3)) != 1 ] || start_failover
-  elif [ "$named" = "$REDISKUBE_HOST" ] && [ "$has_heir" = no ] && [ "$last_role" != 0+- ] && has "$last_role" +-; then
-    # Sentinels that have kept running vouch for us, so those that are down need not be asked.
-    if [ "$(latest_claimant)" = "$REDISKUBE_HOST" ]; then lead; fi
-  elif [ "$all_answer" = yes ] && [ "$(latest_claimant)" = "$REDISKUBE_HOST" ] && ! is_failing_over; then
-    lead
+  winner=$(latest_claimant)
+  if [ "$winner" != "$REDISKUBE_HOST" ]; then
+    # Only parked members look for a role, so one that is not must be told.
+    if [ -n "$winner" ] && [ "$all_answer" = yes ] && ! has "$parked" " $winner "; then crown "$winner"; fi
+  elif [ "$all_answer" = yes ]; then
+    crown "$winner"
+  elif [ "$is_agreed $named" = "yes $REDISKUBE_HOST" ] && [ "$last_role" != 0+- ] && has "$last_role" +-; then
+    # Most sentinels have kept running and vouch for us, so the members that are down need not be asked.
+    crown "$winner"
   fi
 }
 
@@ -137,16 +162,21 @@ is_failing_over() {
 }
 
 # The sentinels look for the primary afresh, so that none of them fails over from an earlier one.
-lead() {
+crown() {
+  is_failing_over && return
+  log "promoting $1"
   tell_sentinels REMOVE >/dev/null
-  cli CONFIG SET replica-priority 100 >/dev/null
-  take_role NO ONE
+  printf 'CONFIG SET replica-priority 100\nREPLICAOF NO ONE\nCONFIG REWRITE\n' | at "$1" >/dev/null
 }
 
+# Fails only when no failover can have begun. A sentinel that gives no answer may have begun one.
 start_failover() {
-  is_failing_over && return 1
+  is_failing_over && return
   for sentinel in $(hosts_of sentinel); do
-    [ "$(ask "$sentinel" "$SENTINEL_PORT" SENTINEL FAILOVER "$REDISKUBE_MASTER_NAME")" != OK ] || return 0
+    is_ours "$sentinel" "$SENTINEL_PORT" || continue
+    case $(ask "$sentinel" "$SENTINEL_PORT" SENTINEL FAILOVER "$REDISKUBE_MASTER_NAME") in
+    OK | INPROG* | '') return 0 ;;
+    esac
   done
   return 1
 }
@@ -176,8 +206,7 @@ try_handing_over() {
   paused_at=$(field master_repl_offset "$(cli INFO replication)")
   if within 3 replicas_have_it_all && start_failover; then
     # If that takes too long the pause stays, and the server stops before it ends.
-    within 15 has_successor || return 0
-    printf 'REPLICAOF %s %s\nCONFIG REWRITE\nCLIENT KILL TYPE normal\nCLIENT UNPAUSE\n' "$successor" "$DATA_PORT" | cli >/dev/null
+    if within 15 has_successor; then follow "$named"; fi
     return 0
   fi
   cli CLIENT UNPAUSE >/dev/null
@@ -192,6 +221,6 @@ replicas_have_it_all() {
 }
 
 has_successor() {
-  successor=$(ask "$sentinel" "$SENTINEL_PORT" SENTINEL GET-MASTER-ADDR-BY-NAME "$REDISKUBE_MASTER_NAME" | head -n 1)
-  [ "$successor" != "$REDISKUBE_HOST" ] && has "$(hosts_of 0)" "${successor:-nobody}"
+  ask_sentinels
+  [ -n "$named" ] && [ "$named" != "$REDISKUBE_HOST" ]
 }

@@ -5,15 +5,21 @@
 PORT=$SENTINEL_PORT
 USERS=$SECRETS/sentinel.acl
 SERVER_FLAG=--sentinel
-# Lines of a name and a value, for SENTINEL SET.
+# Lines of a name and a value.
 SETTINGS=/rediskube/scripts/sentinel-settings
 ticks_in_doubt=0
 
 before_start() {
+  find_primary
+  write_config >"$CONFIG"
+}
+
+# The password goes in the file because early releases of Redis 6.2 log and publish every SENTINEL SET.
+write_config() {
   cat "$USERS" >"$RUN/users.acl"
-  {
-    write_listener
-    cat <<EOF
+  read -r password <"$SECRETS/admin-password"
+  write_listener
+  cat <<EOF
 dir $RUN
 protected-mode no
 aclfile $RUN/users.acl
@@ -22,9 +28,20 @@ sentinel resolve-hostnames yes
 sentinel announce-hostnames yes
 sentinel announce-ip $REDISKUBE_HOST
 sentinel sentinel-user $ADMIN
-sentinel sentinel-pass $(cat "$SECRETS/admin-password")
+sentinel sentinel-pass $password
 EOF
-  } >"$CONFIG"
+  [ -n "$primary" ] || return 0
+  cat <<EOF
+sentinel monitor $REDISKUBE_MASTER_NAME $primary $DATA_PORT $(sed -n 's/^quorum //p' "$SETTINGS")
+sentinel auth-user $REDISKUBE_MASTER_NAME $ADMIN
+sentinel auth-pass $REDISKUBE_MASTER_NAME $password
+EOF
+  sed -n "/^quorum /!s/^\([^ ]*\) /sentinel \1 $REDISKUBE_MASTER_NAME /p" "$SETTINGS"
+}
+
+start_again() {
+  log "starting again $1"
+  write_config >"$CONFIG.new" && mv "$CONFIG.new" "$CONFIG.next" && kill -TERM "$(cat "$RUN/started")"
 }
 
 tick() {
@@ -34,31 +51,32 @@ SENTINEL MASTER $REDISKUBE_MASTER_NAME
 SENTINEL REPLICAS $REDISKUBE_MASTER_NAME
 EOF
   )
-  if has "$watched" 'No such master'; then
+  read -r mounted_password <"$SECRETS/admin-password"
+  if [ "$mounted_password" != "$password" ]; then
+    primary=
+    start_again "with new logins"
+  elif has "$watched" 'No such master'; then
     pause=1
-    watch_primary
+    find_primary
+    [ -z "$primary" ] || start_again "to watch $primary"
   elif ! has "$watched" s_down || has "$watched" failover_in_progress || ! has_stale_address; then
     ticks_in_doubt=0
   elif [ $((ticks_in_doubt += 1)) -ge 3 ]; then
-    log "looking up the members' addresses again"
     ticks_in_doubt=0
-    cli SENTINEL REMOVE "$REDISKUBE_MASTER_NAME" >/dev/null
-    watch_primary
+    find_primary
+    start_again "to look up the members' addresses"
   fi
 }
 
-watch_primary() {
-  primary=$(named_primary)
+find_primary() {
+  ask_sentinels
+  # shellcheck disable=SC2154 # set by ask_sentinels
+  primary=$named
   if [ -z "$primary" ]; then
-    primary=$(for host in $(hosts_of 0); do if is_ours "$host" && leads "$host"; then echo "$host"; fi; done)
-    [ "$(printf '%s\n' "$primary" | grep -c .)" = 1 ] || return 0
+    primary=$(for host in $(hosts_of 0); do if leads "$host" && is_ours "$host"; then echo "$host"; fi; done)
   fi
-  log "watching $primary"
-  {
-    echo "SENTINEL MONITOR $REDISKUBE_MASTER_NAME $primary $DATA_PORT $(sed -n 's/^quorum //p' "$SETTINGS")"
-    printf 'SENTINEL SET %s auth-user %s auth-pass %s %s\n' "$REDISKUBE_MASTER_NAME" "$ADMIN" \
-      "$(cat "$SECRETS/admin-password")" "$(tr '\n' ' ' <"$SETTINGS")"
-  } | cli >/dev/null
+  # Some versions refuse to start with a name that does not resolve.
+  if [ -z "$primary" ] || has "$primary" "$NL" || [ -z "$(addresses_of "$primary")" ]; then primary=; fi
 }
 
 # Early releases of Redis 6.2 look a name up only once, and so take a member that has moved for down.
@@ -77,8 +95,8 @@ reload_certificate() {
     [ "$peer" != "$REDISKUBE_HOST" ] || break
     sleep 10
   done
-  log "starting again to take up the renewed certificate"
-  kill -TERM "$$"
+  find_primary
+  start_again "with the renewed certificate"
 }
 
 is_ready() {

@@ -88,7 +88,14 @@ pub(crate) fn promote_orphan(view: &View) -> Verdict {
         .collect();
     let is_settled = missing.iter().all(|state| is_down(state))
         && !watches(view).any(|(_, watch)| watch.is_failing_over);
-    if primaries > 0 || !is_settled {
+    // A node that Kubernetes has lost sight of may still be running its primary.
+    let is_heard = data_servers(view).any(|(_, server)| {
+        server
+            .upstream
+            .as_ref()
+            .is_some_and(|upstream| upstream.link_is_up)
+    });
+    if primaries > 0 || !is_settled || is_heard {
         return None;
     }
     let has_synced = |server: &Server| {
@@ -97,18 +104,25 @@ pub(crate) fn promote_orphan(view: &View) -> Verdict {
             .as_ref()
             .is_some_and(|upstream| upstream.has_synced)
     };
-    let led_last = |member: MemberId, server: &Server| {
-        let host = view.spec.member_host(member);
-        let is_followed = data_servers(view).any(|(_, other)| {
-            other
+    // The pods' own rule: the latest role wins, among those whose primary is not here with its data.
+    let is_here = |host: &String| {
+        data_servers(view).any(|(member, server)| {
+            let claims = server
                 .parked
                 .as_ref()
-                .is_some_and(|parked| parked.followed.as_ref() == Some(&host))
-        });
-        server
-            .parked
-            .as_ref()
-            .map(|parked| (parked.followed.is_none() && is_followed, parked.since))
+                .is_some_and(|parked| parked.followed.is_none() && parked.since > 0);
+            claims && view.spec.member_host(member) == *host
+        })
+    };
+    let led_last = |member: MemberId, server: &Server| {
+        let is_home = view.record.layout.home_primary(SHARD) == Some(member);
+        server.parked.as_ref().map(|parked| {
+            (
+                !parked.followed.as_ref().is_some_and(is_here),
+                parked.since,
+                is_home,
+            )
+        })
     };
     let (heir, server) = data_servers(view).max_by_key(|(member, server)| {
         (

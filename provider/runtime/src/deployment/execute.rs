@@ -69,6 +69,10 @@ impl Deployment {
                 .map(drop),
             Action::WriteClaim => self.write_claim(record, member).await,
             Action::Restart { pinned } => {
+                if let Some(server) = observed.server(member).filter(|_| member.shard().is_some()) {
+                    redis::switch_files(&link()?, &server.config, &record.spec().server_config())
+                        .await?;
+                }
                 self.write_config(record, member).await?;
                 let workload = self
                     .write(&render::stateful_set(record, seat, *pinned))
@@ -112,15 +116,7 @@ impl Deployment {
                     .vault
                     .wanted(member, feeds)
                     .ok_or_else(no_logins)?;
-                redis::write_users(&link()?, &wanted).await?;
-                match member {
-                    MemberId::Sentinel(_) => {
-                        self.sentinel(record, observed, member)?
-                            .write_login(&wanted)
-                            .await
-                    }
-                    _ => Ok(()),
-                }
+                redis::write_users(&link()?, &wanted).await
             }
             Action::Meet(peers) => {
                 let addresses = peers

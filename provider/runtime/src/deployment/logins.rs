@@ -153,7 +153,9 @@ impl Vault {
     /// What the internal Secret should hold next. Any password that this makes up is new each time.
     pub fn next(&self, spec: &ClusterSpec) -> Credentials {
         match &self.stored {
-            Some(stored) => stored.rotated(spec, &self.supplied, generate),
+            Some(stored) => stored
+                .rotated(spec, &self.supplied, generate)
+                .still_accepting(self.published.as_ref(), stored),
             None => Credentials::new(spec, &self.supplied, self.published.clone(), generate),
         }
     }

@@ -15,5 +15,5 @@ pub use inspect::inspect;
 pub use link::{Destination, Link, LinkError, Login};
 pub use migrate::{Peer, close, move_atomically, move_in_batch};
 pub use sentinel::Sentinel;
-pub use settings::{Replication, Wanted, configure, try_users, write_users};
+pub use settings::{Replication, Wanted, configure, switch_files, try_users, write_users};
 pub use tls::Trust;

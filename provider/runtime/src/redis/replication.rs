@@ -11,7 +11,7 @@ use super::inspect::Info;
 use super::link::{Link, command, list, pairs};
 use super::sentinel::Sentinel;
 
-/// Outlasts the time that sentinels take to demote a primary, should we be cut off halfway.
+/// Should we be cut off halfway, the old primary's own script demotes it within this time.
 const PAUSE_MS: &str = "30000";
 const CATCH_UP_TIME: Duration = Duration::from_secs(3);
 /// A sentinel looks at each replica every ten seconds.
@@ -142,6 +142,7 @@ pub async fn hand_over(
     };
     match begun.await {
         Ok(Ok(())) => {}
+        Ok(Err(super::LinkError::Refused(refusal))) if refusal.starts_with("INPROG") => {}
         // With no answer the failover may have begun, so the pause must run its course.
         Ok(Err(error @ (super::LinkError::Broken(_) | super::LinkError::Forward(_)))) => {
             return Err(error.into());
@@ -177,7 +178,8 @@ async fn unpause(primary: &Member, fault: Fault) -> Result<(), Fault> {
     Err(fault)
 }
 
-/// A sentinel cannot be told whom to promote, only whom to prefer.
+/// A sentinel cannot be told whom to promote, only whom to prefer. The pod's script takes the
+/// preference back once no apply holds it.
 async fn prefer(heir: &Member, others: &[Member], sentinel: &Sentinel) -> Result<(), Fault> {
     heir.link
         .run(priority(if others.is_empty() { "100" } else { "1" }))

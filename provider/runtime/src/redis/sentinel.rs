@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use redis::{Cmd, Value};
 use rediskube_engine::Fault;
-use rediskube_model::acl::{self, ADMIN_USER, Users};
+use rediskube_model::acl::{self, Users};
 use rediskube_model::observed::{Presence, Server, Watch};
 
 use super::inspect::Info;
@@ -74,25 +74,6 @@ impl Sentinel {
                 .into_iter()
                 .chain(words),
         ))
-        .await
-    }
-
-    /// The login with which it reaches the data members and its peers.
-    pub async fn write_login(&self, wanted: &Wanted) -> Result<(), Fault> {
-        let password = wanted.admin_password.expose();
-        self.link
-            .run(command([
-                "SENTINEL",
-                "CONFIG",
-                "SET",
-                "sentinel-pass",
-                password,
-            ]))
-            .await?;
-        self.configure(&[
-            ("auth-user".into(), ADMIN_USER.into()),
-            ("auth-pass".into(), password.into()),
-        ])
         .await
     }
 

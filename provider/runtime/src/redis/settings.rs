@@ -176,16 +176,41 @@ pub async fn configure(link: &Link, settings: &[(String, String)]) -> Result<(),
             outcome => drop(outcome?),
         }
     }
-    // Until the first rewrite ends, a restart with this setting would find no data.
-    if settings
+    // Until the other kind of file is written, a restart with this setting would find no data.
+    match settings
         .iter()
-        .any(|(key, value)| key == "appendonly" && value == "yes")
+        .find(|(key, _)| key == "appendonly")
+        .map(|(_, value)| value.as_str())
     {
-        while !Info::parse(&link.run(command(["INFO", "persistence"])).await?).files_are_whole() {
-            tokio::time::sleep(Duration::from_millis(100)).await;
+        Some("yes") => await_files(link).await,
+        Some(_) => {
+            await_files(link).await?;
+            link.run(command(["BGSAVE"])).await?;
+            await_files(link).await
         }
+        None => Ok(()),
     }
-    Ok(())
+}
+
+async fn await_files(link: &Link) -> Result<(), Fault> {
+    loop {
+        let info = Info::parse(&link.run(command(["INFO", "persistence"])).await?);
+        if info.files_are_whole() && info.number("rdb_bgsave_in_progress") == 0 {
+            return Ok(());
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+}
+
+/// Has a server that is about to restart leave the kind of file that its successor will read.
+pub async fn switch_files(link: &Link, live: &Config, wanted: &Config) -> Result<(), Fault> {
+    let changed = ["save", "appendonly"]
+        .into_iter()
+        .filter_map(|key| wanted.get_key_value(key));
+    let changed = changed
+        .filter(|(key, value)| live.get(*key) != Some(value))
+        .map(|(key, value)| (key.clone(), value.clone()));
+    configure(link, &changed.collect::<Vec<_>>()).await
 }
 
 fn is_final(error: LinkError) -> Fault {

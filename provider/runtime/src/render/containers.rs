@@ -223,7 +223,9 @@ fn proxy(spec: &ClusterSpec, settings: &Proxy) -> Value {
             "command": ["haproxy", "-W", "-db", "-f", format!("/rediskube/scripts/{PROXY_CONFIG_KEY}")],
             "env": [own_address(), onlooker_password(spec, "REDISKUBE_PASSWORD")],
             "ports": [port("redis", REDIS_PORT), port("health", HEALTH_PORT)],
-            // It stays ready through a failover.
+            // Only a restart gives it a new password.
+        "livenessProbe": {"httpGet": {"path": "/ready", "port": HEALTH_PORT}, "periodSeconds": 10, "failureThreshold": 9},
+        // It stays ready through a failover.
             "readinessProbe": {"httpGet": {"path": "/ready", "port": HEALTH_PORT}, "periodSeconds": 2, "failureThreshold": 15},
             "volumeMounts": [read_only("scripts"), spec.tls.as_ref().map(|_| read_only("tls"))],
         }),

@@ -4,7 +4,7 @@ use std::pin::Pin;
 use std::time::Duration;
 
 use rediskube_engine::{Fault, Limits, converge};
-use rediskube_model::cluster::{ClusterSpec, parse_duration};
+use rediskube_model::cluster::{Auth, ClusterSpec, parse_duration};
 use rediskube_model::step::Disruption;
 use rediskube_reconcile::{Finding, findings};
 use rediskube_runtime::deployment::Deployment;
@@ -162,7 +162,14 @@ pub async fn update(
         cx.session.inventory.refresh().await;
         let left = live.findings(cx.connection()?, &cx.session.inventory).await;
         let left: Vec<Finding> = left.unwrap_or_else(|_| findings(&live.record, &live.observed));
-        let is_repair = state.args == *spec;
+        let is_repair = state.args
+            == ClusterSpec {
+                auth: Auth {
+                    password_wo: None,
+                    ..spec.auth.clone()
+                },
+                ..spec.clone()
+            };
         state.outputs = Outputs::of(spec, &live, left);
         if !state.outputs.status.findings.is_empty() {
             let detail = format!(
