@@ -13,6 +13,9 @@ use crate::{eventually, wait_until};
 const PACE: Duration = Duration::from_millis(15);
 const BACK_OFF: Duration = Duration::from_millis(200);
 
+/// Keys share this many slots, so that few requests read them all back.
+const TAGS: u64 = 97;
+
 /// Numbers are never reused, also by another writer.
 static NEXT: AtomicU64 = AtomicU64::new(0);
 
@@ -40,7 +43,7 @@ pub struct Written {
 }
 
 fn key(number: u64) -> String {
-    format!("key:{number}")
+    format!("key:{{{}}}:{number}", number % TAGS)
 }
 
 impl Writer {
@@ -134,19 +137,32 @@ impl Written {
         &self,
         connect: &dyn Fn() -> RedisResult<Box<dyn ConnectionLike>>,
     ) -> Vec<u64> {
-        let mut left = self.acknowledged.iter().copied().peekable();
+        let mut left: Vec<Vec<u64>> = (0..TAGS)
+            .map(|tag| {
+                self.acknowledged
+                    .iter()
+                    .copied()
+                    .filter(|number| number % TAGS == tag)
+                    .collect()
+            })
+            .collect();
+        left.retain(|numbers| !numbers.is_empty());
         let mut missing = Vec::new();
         eventually("every key to be readable", || -> RedisResult<()> {
             let mut connection = connect()?;
-            while let Some(&number) = left.peek() {
-                if redis::cmd("GET")
-                    .arg(key(number))
-                    .query::<Option<u64>>(&mut *connection)?
-                    != Some(number)
-                {
-                    missing.push(number);
-                }
-                left.next();
+            while let Some(numbers) = left.last() {
+                let keys: Vec<String> = numbers.iter().copied().map(key).collect();
+                let values: Vec<Option<u64>> =
+                    redis::cmd("MGET").arg(keys).query(&mut *connection)?;
+                assert_eq!(values.len(), numbers.len());
+                missing.extend(
+                    numbers
+                        .iter()
+                        .zip(values)
+                        .filter(|(number, value)| Some(**number) != *value)
+                        .map(|(number, _)| *number),
+                );
+                left.pop();
             }
             Ok(())
         });

@@ -1,6 +1,9 @@
 # shellcheck shell=sh
 # What the members that hold data share, in every mode.
 
+# The version of what we keep on a volume beside the server's own files.
+VOLUME_FORMAT=1
+
 # Settings that come later in the file win, so ours go last.
 write_config() {
   cat /rediskube/config/redis.conf
@@ -27,6 +30,11 @@ write_users() {
 }
 
 prepare_data() {
+  [ -s /data/.format ] || echo "$VOLUME_FORMAT" >/data/.format || return
+  if [ "$(cat /data/.format)" != "$VOLUME_FORMAT" ]; then
+    log "this volume has format $(cat /data/.format): upgrade the provider"
+    return 1
+  fi
   if ! keeps_data; then
     # A full sync leaves a snapshot even so, and loading it would roll the shard back.
     rm -rf /data/dump.rdb /data/appendonlydir /data/appendonly.aof
