@@ -76,14 +76,11 @@ pub(crate) fn finish_moves(view: &View) -> Verdict {
         if left.is_empty() {
             continue;
         }
-        match move_action(
-            view,
-            &SlotMove {
-                slots: left,
-                ..*slot_move
-            },
-            false,
-        ) {
+        let rest = SlotMove {
+            slots: left,
+            ..*slot_move
+        };
+        match unblind_target(view, &rest).or_else(|| move_action(view, &rest, false)) {
             Some(action) => actions.push(action),
             None => {
                 return wait([Obstacle::passing(format!(
@@ -101,6 +98,16 @@ pub(crate) fn finish_moves(view: &View) -> Verdict {
             })
         })
         .or_else(|| close_marks(view))
+}
+
+/// A server ignores all news of a slot that it imports. So it misses a failover of the source, and
+/// is down until it drops those marks. It keeps the keys, and the move then marks them anew.
+fn unblind_target(view: &View, slot_move: &SlotMove) -> Option<(MemberId, Action)> {
+    let ((_, source), (to, target)) = (view.leader(slot_move.from)?, view.leader(slot_move.to)?);
+    let known = &target.table.entry(&source.table.myself.id)?.slots;
+    let marked: Slots = target.table.open.iter().map(|open| open.slot).collect();
+    let missed = marked.intersection(&slot_move.slots).without(known);
+    (!missed.is_empty()).then_some((to, Action::Close(missed)))
 }
 
 /// A move that someone began by hand. One at a time, since they may cross.
@@ -157,7 +164,12 @@ fn move_action(view: &View, slot_move: &SlotMove, atomically: bool) -> Option<(M
     };
     let acquainted = is_primary(&source.table, &target.table.myself.id)
         && is_primary(&target.table, &source.table.myself.id);
-    acquainted.then(|| {
+    // A move that is refused would be tried again and again, ahead of the steps that mend the tables.
+    let is_agreed = target
+        .table
+        .entry(&source.table.myself.id)
+        .is_some_and(|entry| slot_move.slots.without(&entry.slots).is_empty());
+    (acquainted && is_agreed && source.table.is_ok && target.table.is_ok).then(|| {
         (
             from,
             Action::Move {
