@@ -66,6 +66,10 @@ fn settings_to_set(view: &View, seat: &Seat, server: &Server) -> Option<Vec<(Str
     let defaults = baseline_for(view, server)
         .into_iter()
         .flat_map(|baseline| &baseline.defaults);
+    // A step that was cut off before it wrote the file has left new values, which only look like drift.
+    settings.retain(|(key, _)| {
+        !wanted.contains_key(key) && defaults.clone().all(|(known, _)| known != key)
+    });
     let unset = defaults.filter(|(key, default)| {
         !wanted.contains_key(*key)
             && server
