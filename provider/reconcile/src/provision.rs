@@ -1,7 +1,7 @@
 //! Gives every member its objects, and a new start where it is not running.
 
 use rediskube_model::layout::Seat;
-use rediskube_model::observed::{Logins, MemberState, TroubleKind};
+use rediskube_model::observed::{Logins, MemberState, Presence, TroubleKind};
 use rediskube_model::step::{Action, Step};
 
 use crate::next::{Next, Obstacle, Verdict, steps, wait};
@@ -67,7 +67,7 @@ pub(crate) fn revive(view: &View) -> Verdict {
         else {
             continue;
         };
-        if state.server().is_some() || is_stopping {
+        if is_stopping || !has_failed(state) || would_add_to_outage(view, seat) {
             continue;
         }
         let is_retiring = view.record.is_retiring(seat.member);
@@ -97,9 +97,47 @@ pub(crate) fn revive(view: &View) -> Verdict {
     steps(actions).or_else(|| wait(obstacles))
 }
 
+/// The trouble may be a sidecar's, and a server that we cannot reach may still serve its clients.
+pub(crate) fn has_failed(state: &MemberState) -> bool {
+    let exits = |kind| matches!(kind, TroubleKind::Crashing | TroubleKind::UnreadableData);
+    let is_ready = state.pod.as_ref().is_some_and(|pod| pod.ready);
+    state
+        .trouble_kind()
+        .is_some_and(|kind| match state.presence {
+            Presence::Absent => kind != TroubleKind::NodeDown,
+            Presence::Unreachable(_) => exits(kind) && !is_ready,
+            Presence::Loading | Presence::Serving(_) => false,
+        })
+}
+
+/// A running container is stopped only while each of its shard's others serves or is known to be down.
+fn would_add_to_outage(view: &View, seat: &Seat) -> bool {
+    let is_in_doubt = |state: &MemberState| {
+        let is_down = state.presence == Presence::Absent && state.trouble.is_some();
+        let is_stopping = state.pod.as_ref().is_some_and(|pod| pod.deleting);
+        !is_down && (is_stopping || state.server().is_none())
+    };
+    let mut others = seat
+        .member
+        .shard()
+        .into_iter()
+        .flat_map(|shard| view.shard(shard));
+    view.state(seat.member).presence != Presence::Absent
+        && others.any(|(member, state)| member != seat.member && is_in_doubt(state))
+}
+
 pub(crate) fn has_lost_its_data(state: &MemberState) -> bool {
     state.trouble_kind() == Some(TroubleKind::UnreadableData)
         || state.claim.as_ref().is_some_and(|claim| claim.lost)
+}
+
+/// Whether a member that is not running has no files to come back with.
+pub(crate) fn holds_nothing(state: &MemberState) -> bool {
+    let has_volume = match &state.claim {
+        Some(claim) => claim.bound && !(claim.deleting && state.pod.is_none()),
+        None => state.pod.as_ref().is_some_and(|pod| pod.node.is_some()),
+    };
+    state.presence == Presence::Absent && !has_volume
 }
 
 fn may_rebuild(view: &View, seat: &Seat) -> Result<(), Obstacle> {
@@ -108,7 +146,9 @@ fn may_rebuild(view: &View, seat: &Seat) -> Result<(), Obstacle> {
     };
     let name = view.name(seat.member);
     let is_empty = |state: &MemberState| {
-        has_lost_its_data(state) || state.server().is_some_and(|server| server.keys == 0)
+        has_lost_its_data(state)
+            || holds_nothing(state)
+            || state.server().is_some_and(|server| server.keys == 0)
     };
     if !view.shard(shard).all(|(_, state)| is_empty(state)) {
         return Err(Obstacle::passing(format!(

@@ -80,7 +80,15 @@ fn replace_primary(view: &View, primary: &Seat) -> Verdict {
         .layout
         .shard(shard)
         .filter(|seat| seat.member != primary.member);
-    if let Some(heir) = replicas.min_by_key(|seat| seat.zone != primary.zone) {
+    // One with no slots or keys has nothing to hand over, and would stay a primary beside its heir.
+    let is_idle = view.is_sharded()
+        && view
+            .server(primary.member)
+            .is_some_and(|server| server.keys == 0 && server.table.myself.slots.is_empty());
+    if let Some(heir) = replicas
+        .min_by_key(|seat| seat.zone != primary.zone)
+        .filter(|_| !is_idle)
+    {
         return hand_over_to(view, heir.member);
     }
     let keeps_volume = view

@@ -17,6 +17,7 @@ use rediskube_model::version::Version;
 use rediskube_placement::Current;
 
 use crate::findings::where_it_is;
+use crate::provision::has_failed;
 use crate::view::View;
 pub use checks::{refusals, warnings};
 pub use disruption::disruption_between;
@@ -182,10 +183,7 @@ impl<'a> Existing<'a> {
             let pod = state.pod.as_ref()?;
             let known = self.record.stale_pods.get(&pod.uid);
             let has_restarted_for_it = is_resumed && known.is_none();
-            let is_failing = state.server().is_none()
-                && state
-                    .trouble_kind()
-                    .is_some_and(|kind| kind != TroubleKind::NodeDown);
+
             let why = if known == Some(&Staleness::Edited)
                 || state
                     .workload
@@ -195,7 +193,7 @@ impl<'a> Existing<'a> {
                 Staleness::Edited
             } else if lacks_a_setting && seat.member.shard().is_some() && !has_restarted_for_it {
                 Staleness::SettingRemoved
-            } else if is_failing {
+            } else if has_failed(state) {
                 Staleness::Failing
             } else if pod.node.is_some() && pod.node != seat.node {
                 Staleness::Relocated

@@ -5,11 +5,11 @@ use rediskube_model::observed::{Entry, MemberState, Presence, Server};
 use rediskube_model::step::{Action, Promotion};
 
 use crate::next::{Obstacle, Verdict, steps, wait};
-use crate::provision::has_lost_its_data;
+use crate::provision::{has_lost_its_data, holds_nothing};
 use crate::view::View;
 
 /// The primary that has the shard's slots. A shard with none yet is led by its home primary, unless
-/// another member has its keys or its replicas.
+/// another member has its keys, or is being sent some.
 pub(crate) fn leader(view: &View, shard: u32) -> Option<MemberId> {
     let servers = || {
         view.shard(shard)
@@ -25,8 +25,10 @@ pub(crate) fn leader(view: &View, shard: u32) -> Option<MemberId> {
     };
     let has_orphan =
         servers().any(|(_, server)| lost_primary(view, server).is_some() && has_data(server));
-    let may_be_elsewhere =
-        !view.is_led(shard) && view.shard(shard).any(|(_, state)| state.server().is_none());
+    let may_be_elsewhere = !view.is_led(shard)
+        && view.shard(shard).any(|(member, state)| {
+            state.server().is_none() && !(view.record.is_retiring(member) && holds_nothing(state))
+        });
     if has_orphan || may_be_elsewhere {
         return None;
     }
@@ -36,8 +38,9 @@ pub(crate) fn leader(view: &View, shard: u32) -> Option<MemberId> {
     let rank = |(member, server): &(MemberId, &Server)| {
         (
             server.keys,
-            is_followed(&server.table.myself.id),
+            !server.table.open.is_empty(),
             Some(*member) == home,
+            is_followed(&server.table.myself.id),
         )
     };
     primaries().max_by_key(rank).map(|(member, _)| member)
@@ -87,8 +90,9 @@ fn promotion(view: &View, shard: u32) -> Option<Result<(MemberId, Promotion), Ob
             ))
         })
         .max_by_key(|(_, server, _)| (has_synced(server), server.keys > 0, server.offset))?;
-    let is_gone_for_good =
-        |state: &MemberState| state.server().is_some() || has_lost_its_data(state);
+    let is_gone_for_good = |state: &MemberState| {
+        state.server().is_some() || has_lost_its_data(state) || holds_nothing(state)
+    };
     // That we cannot reach a member does not mean that its clients cannot.
     let is_down = |state: &MemberState| {
         is_gone_for_good(state) || (state.presence == Presence::Absent && state.trouble.is_some())
