@@ -1,0 +1,215 @@
+//! One run: someone creates a cluster and changes it, and applies again or turns back when that fails.
+
+use rand::RngExt;
+use rediskube_model::catalog::Catalog;
+use rediskube_model::cluster::ClusterSpec;
+use rediskube_model::record::{Arguments, Record, Terms};
+use rediskube_model::step::Disruption;
+use rediskube_reconcile::change::{self, Existing, Wanted};
+use rediskube_reconcile::findings;
+
+use crate::changes::{changed, describe, first_spec, is_bad};
+use crate::driver::apply;
+use crate::seater::seat;
+use crate::world::{SECOND, Time, World};
+
+/// How long after a fault an apply may still fail by it.
+const AFTERMATH: Time = 90 * SECOND;
+const MAX_APPLIES: usize = 25;
+
+enum Attempt {
+    Done,
+    Refused,
+    Failed,
+}
+
+pub fn run(world: &mut World) -> Result<(), String> {
+    let mut spec = first_spec(world);
+    let rate = world.pick(&[0.0, 0.005, 0.02, 0.05]);
+    (world.faults.rate, world.faults.left) = (rate, world.pick(&[0, 0, 2]));
+    spec = pursue(world, spec.clone(), spec)?;
+    settle(world, 0);
+    world.write_round();
+    world.write_round();
+    for _ in 0..world.pick(&[1, 2, 2, 3]) {
+        world.faults.left = world.rng.random_range(1..6);
+        let wanted = changed(world, &spec);
+        idle(world);
+        spec = pursue(world, wanted, spec)?;
+    }
+    world.faults.left = 0;
+    settle(world, AFTERMATH);
+    if !current_findings(world).is_empty() {
+        pursue(world, spec.clone(), spec)?;
+    }
+    settle(world, AFTERMATH);
+    finish(world)
+}
+
+/// Waits until the faults have been over for `margin`.
+fn settle(world: &mut World, margin: Time) {
+    world.pass(
+        world
+            .faults
+            .last
+            .unwrap_or(0)
+            .saturating_sub(world.clock.now)
+            + margin,
+    );
+}
+
+/// The time between two applies.
+fn idle(world: &mut World) {
+    if world.faults.rate > 0.0 && world.faults.left > 0 && world.chance(0.3) {
+        world.faults.left -= 1;
+        world.disturb(true);
+    }
+    let seconds = world.pick(&[0, 1, 5, 20, 100]);
+    world.pass(seconds * SECOND);
+    if !world.acknowledged.is_empty() && world.chance(0.5) {
+        world.write_round();
+    }
+}
+
+/// Applies until the cluster has `wanted` or is back at `earlier`, and says which.
+fn pursue(
+    world: &mut World,
+    mut wanted: ClusterSpec,
+    mut earlier: ClusterSpec,
+) -> Result<ClusterSpec, String> {
+    for _ in 0..MAX_APPLIES {
+        let attempt = attempt(world, &wanted)?;
+        let gives_up = match attempt {
+            Attempt::Done => return Ok(wanted),
+            Attempt::Refused => true,
+            Attempt::Failed => is_bad(&wanted) || world.chance(0.3),
+        };
+        let is_leaving_bad = is_bad(&earlier) && matches!(attempt, Attempt::Failed);
+        if gives_up && !is_leaving_bad && wanted != earlier {
+            world.count("turned back");
+            std::mem::swap(&mut wanted, &mut earlier);
+        }
+        idle(world);
+    }
+    Err(format!(
+        "{MAX_APPLIES} applies have not brought it to either spec"
+    ))
+}
+
+fn attempt(world: &mut World, spec: &ClusterSpec) -> Result<Attempt, String> {
+    let began = world.clock.now;
+    let (record, cap) = match plan(world, spec) {
+        Ok(planned) => planned,
+        Err(refusal) => {
+            note!(world, "REFUSED {}: {refusal}", describe(spec));
+            world.count("change refused");
+            return Ok(Attempt::Refused);
+        }
+    };
+    let names = |seats: &[rediskube_model::layout::Seat]| {
+        let names = seats
+            .iter()
+            .map(|seat| format!("{}:{}", seat.member, seat.role));
+        names.collect::<Vec<_>>().join(" ")
+    };
+    note!(
+        world,
+        "APPLY {}; cap {cap}, {:?}",
+        describe(spec),
+        record.rebalance
+    );
+    note!(
+        world,
+        "  layout {}; retiring {}",
+        names(&record.layout.seats),
+        names(&record.retiring)
+    );
+    let outcome = apply(world, record, cap).outcome;
+    note!(world, "ENDED {outcome:?}");
+    world.violation.clone().map_or(Ok(()), Err)?;
+    let was_disturbed = world
+        .faults
+        .last
+        .is_some_and(|last| last + AFTERMATH > began);
+    match outcome {
+        Some(Ok(())) if is_bad(spec) => Err("a bad change was applied".into()),
+        Some(Ok(())) => Ok(Attempt::Done),
+        Some(Err(rediskube_engine::Stopped::Blocked(_))) if is_bad(spec) => {
+            world.count("bad change stopped");
+            Ok(Attempt::Failed)
+        }
+        Some(Err(stopped @ rediskube_engine::Stopped::TimedOut { .. })) => Err(stopped.to_string()),
+        Some(Err(stopped)) if !was_disturbed => {
+            Err(format!("with no fault, apply stopped: {stopped}"))
+        }
+        _ => Ok(Attempt::Failed),
+    }
+}
+
+/// The record and the cap, as the resource's refresh, plan and apply come to them.
+fn plan(world: &mut World, spec: &ClusterSpec) -> Result<(Record, Disruption), String> {
+    let stored = world.record.clone();
+    let wanted = Wanted {
+        arguments: Arguments {
+            spec: spec.clone(),
+            image: change::image_for(spec, stored.as_ref()),
+        },
+        terms: Terms::of(spec, &Catalog::default()).unwrap(),
+    };
+    let Some(stored) = stored else {
+        let layout = seat(world, spec, &[], false);
+        return Ok((
+            Record::new(wanted.arguments, wanted.terms, layout),
+            Disruption::Move,
+        ));
+    };
+    let observed = world.look(&stored);
+    let existing = Existing {
+        record: &stored,
+        observed: &observed,
+    };
+    let repairs = findings(&stored, &observed)
+        .into_iter()
+        .map(|finding| finding.repair);
+    let cap = match stored.settled {
+        Some(_) => repairs.fold(
+            change::disruption_between(&existing.true_spec(), spec),
+            Ord::max,
+        ),
+        None => Disruption::Move,
+    };
+    let layout = seat(
+        world,
+        spec,
+        &existing.current(&wanted),
+        cap == Disruption::Move,
+    );
+    let record = existing.retarget_within(wanted, layout, cap);
+    match change::refusals(existing, &record).into_iter().next() {
+        Some(problem) => Err(problem.message),
+        None => Ok((record, cap)),
+    }
+}
+
+fn current_findings(world: &World) -> Vec<String> {
+    let record = world.record.as_ref().unwrap();
+    let found = findings(record, &world.look(record));
+    found.into_iter().map(|finding| finding.text).collect()
+}
+
+fn finish(world: &mut World) -> Result<(), String> {
+    world.violation.clone().map_or(Ok(()), Err)?;
+    if let Some(finding) = current_findings(world).first() {
+        return Err(format!("in the end, a finding is left: {finding}"));
+    }
+    let record = world.record.clone().unwrap();
+    world.check_end(&record)?;
+    let (record, _) = plan(world, record.spec())?;
+    let again = apply(world, record, Disruption::Move);
+    match (again.outcome, again.steps) {
+        (Some(Ok(())), 0) => Ok(()),
+        (outcome, steps) => Err(format!(
+            "a second run took {steps} steps, and ended with {outcome:?}"
+        )),
+    }
+}

@@ -1,0 +1,262 @@
+//! Each step in the parts that the runtime makes of it. Anything may happen between two parts.
+
+use rediskube_engine::Fault;
+use rediskube_model::layout::{MemberId, Seat};
+use rediskube_model::observed::{Claim, Observed};
+use rediskube_model::record::Record;
+use rediskube_model::slots::Slots;
+use rediskube_model::step::{Action, Step};
+
+use crate::changes::BAD_VALUE;
+use crate::driver::{Halt, refused};
+use crate::kubernetes::{Files, Template};
+use crate::world::{SECOND, World};
+
+type Outcome = Result<(), Halt>;
+
+impl World {
+    pub fn take_step(&mut self, record: &Record, observed: &Observed, step: &Step) -> Outcome {
+        self.interlude()?;
+        match step {
+            Step::WriteLogins | Step::SettleLogins => self.has_logins = true,
+            Step::WriteShared => {
+                self.roster = record
+                    .seats()
+                    .map(|seat| (seat.member, seat.role))
+                    .collect();
+            }
+            Step::On(member, action) => {
+                let seat = record.seats().find(|seat| seat.member == *member).unwrap();
+                self.act(record, observed, seat, action)?;
+            }
+        }
+        // The answer may be lost although the step was taken.
+        self.interlude()
+    }
+
+    fn act(
+        &mut self,
+        record: &Record,
+        observed: &Observed,
+        seat: &Seat,
+        action: &Action,
+    ) -> Outcome {
+        let member = seat.member;
+        let pod = observed.members[&member]
+            .pod
+            .as_ref()
+            .map(|pod| pod.uid.as_str());
+        match action {
+            Action::Create => {
+                self.write_config(record, member);
+                self.interlude()?;
+                self.write_claim(record, member);
+                self.interlude()?;
+                self.write_template(record, seat, pod.is_none());
+            }
+            Action::WriteWorkload => self.write_template(record, seat, false),
+            Action::WriteClaim => self.write_claim(record, member),
+            Action::Restart { pinned } => {
+                self.write_config(record, member);
+                self.interlude()?;
+                self.write_template(record, seat, *pinned);
+                self.interlude()?;
+                self.delete_pod_with_uid(member, pod);
+            }
+            Action::Rebuild => {
+                self.delete_claim(member);
+                self.interlude()?;
+                self.delete_pod_with_uid(member, pod);
+                self.count("volume rebuilt");
+            }
+            Action::Remove => {
+                self.objects_of(member).template = None;
+                self.interlude()?;
+                self.delete_pod_with_uid(member, pod);
+                // The garbage collector takes a pod that has come since.
+                if self.objects_of(member).pod.is_some() {
+                    self.delete_pod(member);
+                }
+                self.interlude()?;
+                self.delete_claim(member);
+                self.interlude()?;
+                self.objects_of(member).config = None;
+            }
+            Action::Configure(settings) => {
+                for (key, value) in settings {
+                    let at = self.link(observed, member)?;
+                    if value == BAD_VALUE {
+                        return Err(Halt::Fault(Fault::Final(format!(
+                            "the server refuses {key}"
+                        ))));
+                    }
+                    self.servers[at].config.insert(key.clone(), value.clone());
+                    self.interlude()?;
+                }
+                self.write_config(record, member);
+            }
+            _ => self.command(observed, member, action)?,
+        }
+        Ok(())
+    }
+
+    fn command(&mut self, observed: &Observed, member: MemberId, action: &Action) -> Outcome {
+        let (at, now) = (self.link(observed, member)?, self.clock.now);
+        let server = &mut self.servers[at];
+        match action {
+            Action::FeedReplicas => server.feeds_replicas = true,
+            Action::Meet(peers) => {
+                let addresses = peers
+                    .iter()
+                    .filter_map(|peer| observed.members[peer].address());
+                server
+                    .handshakes
+                    .extend(addresses.map(|it| it.parse::<u32>().unwrap()));
+            }
+            Action::Forget(ids) => {
+                let forget = |id: &String| server.forget(id.parse().unwrap(), now);
+                let replies: Vec<_> = ids.iter().map(forget).collect();
+                replies
+                    .into_iter()
+                    .collect::<Result<(), _>>()
+                    .map_err(refused)?;
+            }
+            Action::Claim(slots) => self.claim(at, slots)?,
+            Action::Follow(primary) => {
+                let id = observed
+                    .server(*primary)
+                    .unwrap()
+                    .table
+                    .myself
+                    .id
+                    .parse()
+                    .unwrap();
+                let reply = server.replicate(id, now);
+                let is_idle = server.table.slots.is_empty() && !server.table.has_open_slots();
+                if reply.is_err_and(|refusal| refusal.contains("must be empty")) && is_idle {
+                    let everything = server.keys.clone();
+                    self.delete_keys(at, &everything);
+                    self.servers[at].replicate(id, now).map_err(refused)?;
+                } else {
+                    reply.map_err(refused)?;
+                }
+            }
+            Action::Promote(how) => {
+                if let Err(refusal) = self.fail_over(at, *how) {
+                    self.pass(6 * SECOND);
+                    return Err(refused(refusal));
+                }
+            }
+            Action::Close(_) if !server.table.is_primary() => {
+                return Err(refused("it is a replica"));
+            }
+            Action::Close(slots) => server.table.close(slots),
+            Action::Move {
+                to,
+                slots,
+                atomically,
+            } => {
+                let source = server.process;
+                let target = self.servers[self.link(observed, *to)?].process;
+                if *atomically {
+                    self.move_atomically(source, target, slots)?;
+                } else {
+                    self.move_in_batch(source, target, slots)?;
+                }
+            }
+            other => self.violate(format!("nothing here calls for {other:?}")),
+        }
+        Ok(())
+    }
+
+    fn claim(&mut self, at: usize, slots: &Slots) -> Outcome {
+        let server = &mut self.servers[at];
+        let table = &mut server.table;
+        if table.peers.is_empty() && table.epoch == 0 {
+            table.epoch = u64::from(server.member.shard().unwrap()) + 1;
+            table.current_epoch = table.current_epoch.max(table.epoch);
+        } else {
+            table.bump_epoch();
+        }
+        let owned = table
+            .peers
+            .values()
+            .map(|peer| &peer.slots)
+            .chain([&table.slots]);
+        if !table.is_primary() || !owned.sum::<Slots>().intersection(slots).is_empty() {
+            return Err(refused("Slot is already busy"));
+        }
+        table.assign(slots, table.id);
+        Ok(())
+    }
+
+    /// A connection belongs to the process that was observed, and ends with it.
+    fn link(&self, observed: &Observed, member: MemberId) -> Result<usize, Halt> {
+        let seen = self.faults.seen.iter().find(|(it, _)| *it == member);
+        let seen = seen.filter(|_| observed.server(member).is_some());
+        self.connected(seen.ok_or(refused("it is not serving"))?.1)
+    }
+
+    pub fn connected(&self, process: u32) -> Result<usize, Halt> {
+        let at = self.servers.iter().position(|it| it.process == process);
+        at.filter(|at| !self.is_cut_off(self.servers[*at].member))
+            .ok_or_else(|| refused("the connection is broken"))
+    }
+
+    fn write_config(&mut self, record: &Record, member: MemberId) {
+        let file = (self.revisions.1.clone(), record.spec().server_config());
+        self.edit(member, |objects| objects.config = Some(file));
+    }
+
+    fn write_template(&mut self, record: &Record, seat: &Seat, pinned: bool) {
+        let template = Template {
+            revision: self.revisions.0.clone(),
+            image: record.target.image.clone(),
+            node: seat.node.clone().unwrap_or_default(),
+            zone: seat.zone.clone().unwrap(),
+            pinned: pinned && seat.node.is_some(),
+            uses_claim: record.spec().has_claim(seat.member),
+        };
+        self.edit(seat.member, |objects| objects.template = Some(template));
+    }
+
+    fn write_claim(&mut self, record: &Record, member: MemberId) {
+        let storage = &record.spec().storage;
+        let requested_bytes = storage.size.units();
+        match &mut self.objects_of(member).claim {
+            _ if !storage.enabled => {}
+            Some((claim, _)) if claim.bound && !claim.deleting => {
+                claim.requested_bytes = claim.requested_bytes.max(requested_bytes);
+            }
+            Some(_) => {}
+            none => {
+                let class = storage.class.clone();
+                *none = Some((
+                    Claim {
+                        requested_bytes,
+                        class,
+                        ..Claim::default()
+                    },
+                    Files::default(),
+                ));
+            }
+        }
+    }
+
+    fn delete_claim(&mut self, member: MemberId) {
+        if let Some((claim, _)) = &mut self.objects_of(member).claim {
+            claim.deleting = true;
+        }
+    }
+
+    fn delete_pod_with_uid(&mut self, member: MemberId, uid: Option<&str>) {
+        let live = self
+            .objects_of(member)
+            .pod
+            .as_ref()
+            .map(|pod| pod.uid.to_string());
+        if uid.is_some() && live.as_deref() == uid {
+            self.delete_pod(member);
+        }
+    }
+}
