@@ -76,10 +76,20 @@ pub(crate) fn ailment(view: &View, seat: &Seat) -> Option<Obstacle> {
             Obstacle::passing(reason)
         });
     }
-    let Some((leader, _)) = view.leader_of(seat.member) else {
+    let Some((leader, primary)) = view.leader_of(seat.member) else {
         return Some(Obstacle::passing(format!("{name} has no primary")));
     };
     let leader = view.name(leader);
+    // It would copy and fail for ever, as when an upgrade is turned back just as a newer member takes over.
+    if !server.version.can_read(primary.version) && !view.is_outdated(seat) {
+        let (older, newer) = (server.version, primary.version);
+        return Some(Obstacle::lasting(
+            20,
+            format!(
+                "{name} runs {older}, which cannot read the data of {leader}. Go on to {newer}"
+            ),
+        ));
+    }
     Some(match &server.upstream {
         Some(upstream) if upstream.is_syncing => {
             Obstacle::passing(format!("{name} is copying the data of {leader}"))

@@ -78,6 +78,8 @@ pub(crate) fn revive(view: &View) -> Verdict {
         let is_pinned = state.pod.as_ref().is_some_and(|pod| pod.pinned);
         if !is_retiring && (view.is_outdated(seat) || (state.pod.is_none() && has_old_template)) {
             actions.push((seat.member, Action::Restart { pinned: true }));
+        } else if is_retiring && is_needed_and_outdated(view, seat, state) {
+            actions.push((seat.member, Action::Restart { pinned: false }));
         } else if has_lost_its_data(state) {
             match may_rebuild(view, seat) {
                 Ok(()) => actions.push((seat.member, Action::Rebuild)),
@@ -95,6 +97,19 @@ pub(crate) fn revive(view: &View) -> Verdict {
         }
     }
     steps(actions).or_else(|| wait(obstacles))
+}
+
+/// A retiring member that a bad change has stopped may hold the only copy of its shard.
+fn is_needed_and_outdated(view: &View, seat: &Seat, state: &MemberState) -> bool {
+    let is_needed = seat.member.shard().is_some_and(|shard| !view.is_led(shard));
+    let has_old_config = state.config_revision.as_deref() != Some(view.config_revision());
+    // A spec that keeps no data would start it without its files.
+    let keeps_files = view.spec.is_persistent()
+        && state
+            .workload
+            .as_ref()
+            .is_some_and(|workload| workload.uses_claim);
+    is_needed && keeps_files && (view.is_outdated(seat) || has_old_config)
 }
 
 /// The trouble may be a sidecar's, and a server that we cannot reach may still serve its clients.

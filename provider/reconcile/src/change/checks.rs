@@ -8,6 +8,7 @@ use rediskube_model::step::Disruption;
 use rediskube_model::version::Version;
 
 use super::Existing;
+use crate::provision::has_failed;
 use crate::roll::only_copy;
 use crate::view::View;
 
@@ -130,13 +131,22 @@ pub(super) fn data_versions(existing: Existing) -> Vec<Version> {
         .baseline
         .as_ref()
         .map(|baseline| baseline.data_version);
+    let upgrade =
+        Version::of_image(&existing.record.target.image).filter(|_| !existing.record.finished);
+    // With no primary to ask, any member that an unfinished upgrade has started may have led last.
+    let may_have_upgraded = |shard| {
+        view.record.layout.shard(shard).any(|seat| {
+            let state = view.state(seat.member);
+            state.pod.is_some() && !view.is_outdated(seat) && !has_failed(state)
+        })
+    };
     let shards = existing.record.slots.keys();
     shards
-        .filter_map(|shard| {
-            view.leader(*shard)
-                .map(|(_, leader)| leader.version)
-                .or(last_known)
+        .flat_map(|shard| match view.leader(*shard) {
+            Some((_, leader)) => [Some(leader.version), None],
+            None => [last_known, upgrade.filter(|_| may_have_upgraded(*shard))],
         })
+        .flatten()
         .collect()
 }
 
