@@ -3,6 +3,7 @@
 mod inventory;
 mod placement;
 mod report;
+mod reshard;
 mod scheduler;
 
 use std::process::ExitCode;
@@ -22,6 +23,11 @@ const BENCHMARKS: &[(&str, &str, fn())] = &[
         "inventory",
         "Reading 5,000 nodes and 50,000 pods, beside kubectl",
         inventory::run,
+    ),
+    (
+        "reshard",
+        "Growing 3 shards to 6, beside redis-cli",
+        reshard::run,
     ),
 ];
 

@@ -34,6 +34,7 @@ pub use logins::keys;
 pub use records::{Remains, list};
 
 const PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct Deployment {
     api: Api,
@@ -55,6 +56,7 @@ struct Memory {
     /// Whether this process holds the Lease.
     is_applying: bool,
     activity: String,
+    last_step: Option<Instant>,
     /// The record's `resourceVersion`, as last read or written.
     record_version: Option<String>,
 }
@@ -102,6 +104,7 @@ impl Cluster for Deployment {
         step: &Step,
     ) -> Result<(), Fault> {
         self.memory().steady = None;
+        self.memory().last_step = Some(Instant::now());
         Box::pin(self.take_step(record, observed, step)).await
     }
 
@@ -123,6 +126,11 @@ impl Cluster for Deployment {
     }
 
     async fn pause(&self) {
-        tokio::time::sleep(PAUSE).await;
+        // What has taken long is seldom over in a moment, and each look costs the API server.
+        let waited = self
+            .memory()
+            .last_step
+            .map_or(self.started.elapsed(), |step| step.elapsed());
+        tokio::time::sleep((waited / 4).clamp(PAUSE, LONGEST_PAUSE)).await;
     }
 }

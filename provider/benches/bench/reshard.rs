@@ -1,0 +1,156 @@
+//! Growing 3 shards to 6 with a million keys, beside `redis-cli --cluster rebalance`.
+
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use rediskube_acceptance::{Cache, Cli, Relay, Root, run as run_command, scenario, wait_until};
+
+const KEYS: u32 = 1_000_000;
+const KEYS_PER_SCRIPT: u32 = 100_000;
+const ENGINES: [(&str, &str); 3] = [("redis", "7.2.11"), ("redis", "8.8.0"), ("valkey", "9.1.0")];
+const ROUND_TRIP: Duration = Duration::from_millis(50);
+const POLL: Duration = Duration::from_millis(10);
+const FIRST_THREE: [(&str, u16, u16); 3] = [
+    ("0-0", 0, 5460),
+    ("1-0", 5461, 10921),
+    ("2-0", 10922, 16383),
+];
+/// A primary refuses the keys of other shards, so each can be offered them all.
+const FILL: &str =
+    "for n = ARGV[1], ARGV[2] do redis.pcall('SET', 'key:' .. n, string.rep('v', 32)) end";
+
+pub fn run() {
+    for (engine, version) in ENGINES {
+        scenario("three-zones").run(|bed| {
+            let mut cache = bed.cache(Cli::Terraform, "bench");
+            cache.set("engine", format!("{engine:?}")).set("version", format!("{version:?}"));
+            cache.set("resources", r#"{ memory = "1Gi" }"#).apply().succeeds();
+            fill(&cache);
+            let root = cache.set("shards", 6).root.clone();
+            let near = our_moves(&cache, &root);
+            cache.set("shards", 3).apply().succeeds();
+            let relay = Relay::start(bed, ROUND_TRIP);
+            let root = cache.set("shards", 6).root.with_env("KUBECONFIG", &relay.kubeconfig);
+            let far = our_moves(&cache, &root);
+            let stock = [&[][..], &["--cluster-pipeline", "1000"]].map(|flags| stock_moves(&cache, flags));
+            println!(
+                "{engine} {version}: ours {near:.2} s; with {ROUND_TRIP:?} per round trip {far:.2} s ({:.2} times); \
+                 redis-cli {:.1} s, and {:.1} s with --cluster-pipeline 1000; {:.1} times as fast as the better",
+                far / near,
+                stock[0],
+                stock[1],
+                stock[0].min(stock[1]) / near,
+            );
+        });
+    }
+}
+
+fn primaries(count: u32) -> impl Iterator<Item = String> {
+    (0..count).map(|shard| format!("{shard}-0"))
+}
+
+fn assert_all_keys_in(cache: &Cache, shards: u32) {
+    wait_until("every key, once, and some in each shard", || {
+        let counts: Vec<u32> = primaries(shards)
+            .map(|member| cache.run(&member, &["DBSIZE"]).parse().unwrap())
+            .collect();
+        counts.iter().sum::<u32>() == KEYS
+            && counts.iter().all(|count| *count > KEYS / shards * 9 / 10)
+    });
+}
+
+fn fill(cache: &Cache) {
+    for member in primaries(3) {
+        for first in (1..=KEYS).step_by(KEYS_PER_SCRIPT as usize) {
+            cache.run(
+                &member,
+                &[
+                    "EVAL",
+                    FILL,
+                    "0",
+                    &first.to_string(),
+                    &(first + KEYS_PER_SCRIPT - 1).to_string(),
+                ],
+            );
+        }
+    }
+    assert_all_keys_in(cache, 3);
+    cache.settle();
+}
+
+/// Seconds from the loop's first move until the new shards have all their slots.
+fn our_moves(cache: &Cache, root: &Root) -> f64 {
+    let mut apply = root.with_env("TF_LOG_PROVIDER", "info").spawn_apply();
+    while !apply.output().contains("bench: move ") {
+        assert!(apply.is_running(), "{}", apply.output());
+        std::thread::sleep(POLL);
+    }
+    let start = Instant::now();
+    let mut receivers: Vec<_> = primaries(6)
+        .skip(3)
+        .map(|member| cache.member(&member).connect().unwrap())
+        .collect();
+    while !receivers
+        .iter_mut()
+        .all(|receiver| own_slots(receiver) >= 16384 / 6)
+    {
+        std::thread::sleep(POLL);
+    }
+    let seconds = start.elapsed().as_secs_f64();
+    apply.wait().succeeds();
+    assert_all_keys_in(cache, 6);
+    seconds
+}
+
+fn own_slots(connection: &mut redis::Connection) -> usize {
+    let nodes: String = redis::cmd("CLUSTER")
+        .arg("NODES")
+        .query(connection)
+        .unwrap();
+    let own = nodes.lines().find(|line| line.contains("myself")).unwrap();
+    let ranges: Vec<&str> = own
+        .split(' ')
+        .skip(8)
+        .filter(|range| !range.starts_with('['))
+        .collect();
+    ranges
+        .join(",")
+        .parse::<rediskube_model::slots::Slots>()
+        .unwrap()
+        .len()
+}
+
+/// On the same twelve members, after all slots and keys were given back to the first three shards.
+fn stock_moves(cache: &Cache, flags: &[&str]) -> f64 {
+    for member in primaries(6) {
+        cache.run(&member, &["FLUSHALL"]);
+    }
+    // Gossip carries a claim with a higher epoch to all the others.
+    for (member, first, last) in FIRST_THREE {
+        let mut connection = cache.member(member).connect().unwrap();
+        let range = |verb: &str| redis::cmd("CLUSTER").arg(verb).arg(first).arg(last).clone();
+        wait_until("the slots to come back", || {
+            let mut claim = redis::pipe();
+            claim
+                .add_command(range("DELSLOTSRANGE"))
+                .add_command(range("ADDSLOTSRANGE"))
+                .cmd("CLUSTER")
+                .arg("BUMPEPOCH");
+            claim.exec(&mut connection).is_ok() && cache.endpoint().check_cluster().code == 0
+        });
+    }
+    fill(cache);
+    let seed = format!("{}:6379", cache.bed.pod_address("bench-0-0-0"));
+    let mut rebalance = Command::new("redis-cli");
+    rebalance.env("REDISCLI_AUTH", cache.password()).args([
+        "--cluster",
+        "rebalance",
+        &seed,
+        "--cluster-use-empty-masters",
+    ]);
+    let start = Instant::now();
+    run_command(rebalance.args(flags)).succeeds();
+    let seconds = start.elapsed().as_secs_f64();
+    assert_all_keys_in(cache, 6);
+    seconds
+}
