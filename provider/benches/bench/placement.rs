@@ -19,8 +19,10 @@ const GI: i64 = 1 << 30;
 const ZONES: [&str; 3] = ["zone-a", "zone-b", "zone-c"];
 const RUNS: usize = 21;
 
+type Prepare = fn(&mut Case);
+
 pub fn run() {
-    let solves: [(&str, fn(&mut Case)); 3] = [
+    let solves: [(&str, Prepare); 3] = [
         ("Solve, with room to spare", |_| {}),
         ("Solve, with no seat to spare", Case::leave_exact_seats),
         ("Plan a running cluster again", Case::create),
@@ -28,7 +30,7 @@ pub fn run() {
     for (what, prepare) in solves {
         compare(what, 100.0, prepare, Case::solve);
     }
-    let refusals: [(&str, fn(&mut Case)); 2] = [
+    let refusals: [(&str, Prepare); 2] = [
         ("Refuse, one zone lacks memory", Case::fill_one_zone),
         ("Refuse, one seat short", Case::leave_too_few_seats),
     ];

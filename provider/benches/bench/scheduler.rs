@@ -19,7 +19,7 @@ const PODS: &str = "/api/v1/namespaces/default/pods";
 
 #[derive(Clone, Copy, Debug)]
 enum Rule {
-    NoZoneRule,
+    IgnoreZones,
     SoftAntiAffinity,
     HardAntiAffinity,
     Rediskube,
@@ -32,7 +32,7 @@ pub fn run() {
             .unwrap();
         println!("{:20}{:>8}{:>8}{:>8}", "", "safe", "unsafe", "Pending");
         for rule in [
-            Rule::NoZoneRule,
+            Rule::IgnoreZones,
             Rule::SoftAntiAffinity,
             Rule::HardAntiAffinity,
             Rule::Rediskube,
@@ -114,7 +114,7 @@ fn plain_pods(rule: Rule, spec: &ClusterSpec) -> Vec<(Seat, Value)> {
                     .iter()
                     .map(|term| json!({"weight": 100, "podAffinityTerm": term})),
             ),
-            Rule::NoZoneRule | Rule::Rediskube => {}
+            Rule::IgnoreZones | Rule::Rediskube => {}
         }
         let member = MemberId::Data { shard, index };
         let labels = json!({"cluster": spec.name, "shard": shard.to_string(), "role": role});

@@ -117,7 +117,7 @@ fn protobuf_kubectl_and_our_snapshot_give_one_inventory() {
             if has_usage && live == kubectl && live == ours {
                 Ok(live)
             } else {
-                Err([live, kubectl, ours])
+                Err(Box::new([live, kubectl, ours]))
             }
         });
         let node = live.node("case0-9").unwrap();

@@ -4,12 +4,12 @@
 
 /// Adds a line to the trace, which is kept only when a seed is run to be read.
 macro_rules! note {
-    ($world:expr, $($text:tt)*) => {
-        if $world.trace.is_some() {
-            let line = format!("{:8.1} {}", $world.clock.now as f64 / 1000.0, format!($($text)*));
-            $world.trace.as_mut().unwrap().push(line);
+    ($world:expr, $($text:tt)*) => {{
+        let line = $world.trace.is_some().then(|| format!("{:8.1} {}", $world.clock.now as f64 / 1000.0, format!($($text)*)));
+        if let Some(trace) = &mut $world.trace {
+            trace.extend(line);
         }
-    };
+    }};
 }
 
 mod changes;

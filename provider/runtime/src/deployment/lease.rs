@@ -2,7 +2,7 @@
 //!
 //! Expiry is judged by watching the Lease go unrenewed, never by comparing two machines' clocks.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use k8s_openapi::jiff::Timestamp;
@@ -12,12 +12,12 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::{Deployment, PAUSE};
-use crate::api::{Kind, text};
+use crate::api::{Api, Kind, name_of, text};
 
-const DURATION: Duration = Duration::from_secs(15);
+const DURATION: Duration = Duration::from_secs(30);
 const RENEW_EVERY: Duration = Duration::from_secs(1);
 /// A holder stops well before anyone may take its place.
-const GIVE_UP_AFTER: Duration = Duration::from_secs(10);
+const GIVE_UP_AFTER: Duration = Duration::from_secs(20);
 const ACTIVITY_ANNOTATION: &str = "rediskube.io/activity";
 
 static IDENTITY: LazyLock<String> = LazyLock::new(|| {
@@ -94,11 +94,19 @@ impl Deployment {
             memory.is_applying = true;
             memory.links.clear();
         }
+        let renewer = Renewer {
+            api: self.api.clone(),
+            activity: self.activity.clone(),
+        };
+        // Dropping the set ends the task.
+        let mut renewing = tokio::task::JoinSet::new();
+        renewing.spawn(renewer.keep_renewing(lease));
         let outcome = tokio::select! {
             value = work => Ok(value),
             () = interrupt => Err(interrupted()),
-            fault = self.keep_renewing(lease) => return Err(fault),
+            Some(ended) = renewing.join_next() => return Err(ended.unwrap_or_else(|error| Fault::Final(error.to_string()))),
         };
+        drop(renewing);
         self.memory().is_applying = false;
         // One that cannot be released expires.
         let _ = tokio::time::timeout(
@@ -147,8 +155,16 @@ impl Deployment {
             }
         }
     }
+}
 
-    async fn keep_renewing(&self, mut lease: Value) -> Fault {
+/// Runs as a task of its own, since the work may keep its thread busy for seconds.
+struct Renewer {
+    api: Api,
+    activity: Arc<Mutex<String>>,
+}
+
+impl Renewer {
+    async fn keep_renewing(self, mut lease: Value) -> Fault {
         let mut deadline = tokio::time::Instant::now() + GIVE_UP_AFTER;
         let mut cause = "no answer".to_owned();
         loop {
@@ -166,25 +182,24 @@ impl Deployment {
     async fn renew(&self, lease: &mut Value) -> Result<(), Fault> {
         lease["spec"]["renewTime"] = now().into();
         lease["metadata"]["annotations"][ACTIVITY_ANNOTATION] = self
-            .memory()
             .activity
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
             .chars()
             .take(500)
             .collect::<String>()
             .into();
         match self.api.replace(Kind::LEASE, lease).await {
             Ok(renewed) => *lease = renewed,
-            Err(error) if error.is_conflict() => match self
-                .api
-                .get(Kind::LEASE, &names::record(&self.name))
-                .await?
-            {
-                Some(current) if Holder::of(&current).identity == *IDENTITY => {
-                    *lease = current;
-                    return Err(error.into());
+            Err(error) if error.is_conflict() => {
+                match self.api.get(Kind::LEASE, name_of(lease)).await? {
+                    Some(current) if Holder::of(&current).identity == *IDENTITY => {
+                        *lease = current;
+                        return Err(error.into());
+                    }
+                    _ => return Err(Fault::Final("another apply has taken it".into())),
                 }
-                _ => return Err(Fault::Final("another apply has taken it".into())),
-            },
+            }
             Err(error) => return Err(error.into()),
         }
         Ok(())

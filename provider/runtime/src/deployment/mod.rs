@@ -14,7 +14,7 @@ mod supplied;
 mod trouble;
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use rediskube_engine::{Cluster, Fault};
@@ -42,6 +42,8 @@ pub struct Deployment {
     namespace: String,
     started: Instant,
     memory: Mutex<Memory>,
+    /// What the loop is doing, for the Lease to show.
+    activity: Arc<Mutex<String>>,
 }
 
 /// What is kept between calls, to save work or to keep secrets out of `Observed`.
@@ -55,7 +57,7 @@ struct Memory {
     steady: Option<observe::Steady>,
     /// Whether this process holds the Lease.
     is_applying: bool,
-    activity: String,
+
     last_step: Option<Instant>,
     /// The record's `resourceVersion`, as last read or written.
     record_version: Option<String>,
@@ -69,6 +71,7 @@ impl Deployment {
             namespace: namespace.to_owned(),
             started: Instant::now(),
             memory: Mutex::default(),
+            activity: Arc::default(),
         }
     }
 
@@ -114,10 +117,10 @@ impl Cluster for Deployment {
     }
 
     fn report(&self, activity: &str) {
-        let mut memory = self.memory();
-        if memory.activity != activity {
+        let mut shown = self.activity.lock().unwrap_or_else(PoisonError::into_inner);
+        if *shown != activity {
             tracing::info!("{}/{}: {activity}", self.namespace, self.name);
-            memory.activity = activity.to_owned();
+            *shown = activity.to_owned();
         }
     }
 
