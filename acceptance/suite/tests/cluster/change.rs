@@ -56,6 +56,7 @@ fn shards_and_replicas_change(engine: &str, version: &str) {
 }
 
 #[test]
+#[ignore = "in the long set: cargo xtask test --ignored"]
 fn shards_and_replicas_change_in_batches() {
     shards_and_replicas_change("redis", "7.2.11");
 }
@@ -66,11 +67,13 @@ fn shards_and_replicas_change_atomically() {
 }
 
 #[test]
+#[ignore = "in the long set: cargo xtask test --ignored"]
 fn shards_and_replicas_change_on_valkey() {
     shards_and_replicas_change("valkey", "9.1.0");
 }
 
 #[test]
+#[ignore = "in the long set: cargo xtask test --ignored"]
 fn settings_change_live_and_the_rest_by_a_roll() {
     scenario("three-zones").run(|bed| {
         let mut cache = zone_safe(bed, Cli::Tofu);

@@ -226,28 +226,28 @@ fn drift_with_sentinels(cli: Cli) {
     });
 }
 
-/// Each case runs with one program in CI, and with both in the full matrix.
 macro_rules! with_both {
-    ($($case:ident: $usual:ident, $other:ident;)*) => {$(
+    ($($case:ident),*) => {$(
         mod $case {
             #[test]
-            fn with_one_program() {
-                super::$case(super::Cli::$usual);
+            #[ignore = "in the long set: cargo xtask test --ignored"]
+            fn terraform() {
+                super::$case(super::Cli::Terraform);
             }
 
             #[test]
-            #[ignore = "in the full matrix: cargo xtask test --ignored"]
-            fn with_the_other() {
-                super::$case(super::Cli::$other);
+            #[ignore = "in the long set: cargo xtask test --ignored"]
+            fn tofu() {
+                super::$case(super::Cli::Tofu);
             }
         }
     )*};
 }
 
-with_both! {
-    drift_in_redis: Terraform, Tofu;
-    drift_in_kubernetes: Tofu, Terraform;
-    drift_of_the_layout: Terraform, Tofu;
-    no_false_alarm: Tofu, Terraform;
-    drift_with_sentinels: Tofu, Terraform;
-}
+with_both!(
+    drift_in_redis,
+    drift_in_kubernetes,
+    drift_of_the_layout,
+    no_false_alarm,
+    drift_with_sentinels
+);

@@ -40,6 +40,7 @@ fn goes_through(new: fn(&Testbed, Cli) -> Cache, steps: &[(&str, &str)]) {
 }
 
 #[test]
+#[ignore = "in the long set: cargo xtask test --ignored"]
 fn a_cluster_goes_from_redis_6_to_7_to_valkey() {
     goes_through(
         zone_safe,
@@ -48,6 +49,7 @@ fn a_cluster_goes_from_redis_6_to_7_to_valkey() {
 }
 
 #[test]
+#[ignore = "in the long set: cargo xtask test --ignored"]
 fn sentinels_go_from_redis_6_to_7_to_valkey() {
     goes_through(
         with_sentinels,
@@ -56,7 +58,7 @@ fn sentinels_go_from_redis_6_to_7_to_valkey() {
 }
 
 #[test]
-#[ignore = "in the full matrix: cargo xtask test --ignored"]
+#[ignore = "in the long set: cargo xtask test --ignored"]
 fn sentinels_go_from_redis_7_to_8() {
     goes_through(with_sentinels, &[("redis", "7.2.11"), ("redis", "8.8.0")]);
 }

@@ -5,12 +5,13 @@ use rediskube_acceptance::{Cache, Cli, Testbed, scenario};
 use crate::{with_sentinels, zone_safe};
 
 #[test]
+#[ignore = "in the long set: cargo xtask test --ignored"]
 fn every_way_of_importing_a_cluster_gives_an_empty_plan() {
     every_way_of_importing(zone_safe);
 }
 
 #[test]
-#[ignore = "in the full matrix: cargo xtask test --ignored"]
+#[ignore = "in the long set: cargo xtask test --ignored"]
 fn every_way_of_importing_sentinels_gives_an_empty_plan() {
     every_way_of_importing(with_sentinels);
 }

@@ -26,6 +26,7 @@ fn await_one_primary(cache: &Cache) -> String {
 }
 
 #[test]
+#[ignore = "in the long set: cargo xtask test --ignored"]
 fn both_kinds_of_client_follow_a_failover_after_the_loss_of_a_zone() {
     if !is_installed(tools::HAPROXY) {
         return;
@@ -63,6 +64,7 @@ fn both_kinds_of_client_follow_a_failover_after_the_loss_of_a_zone() {
 }
 
 #[test]
+#[ignore = "in the long set: cargo xtask test --ignored"]
 fn changes_and_drains_lose_no_write() {
     scenario("sentinel-bad-affinity").run(|bed| {
         let mut cache = with_sentinels(bed, Cli::Tofu);
@@ -124,6 +126,7 @@ fn changes_and_drains_lose_no_write() {
 }
 
 #[test]
+#[ignore = "in the long set: cargo xtask test --ignored"]
 fn the_member_that_led_last_leads_after_a_power_cut() {
     scenario("three-zones").run(|bed| {
         let mut cache = with_sentinels(bed, Cli::Terraform);
@@ -185,6 +188,7 @@ fn small_set<'a>(bed: &'a Testbed, name: &str) -> Cache<'a> {
 }
 
 #[test]
+#[ignore = "in the long set: cargo xtask test --ignored"]
 fn two_sets_that_swap_addresses_stay_apart() {
     scenario("three-zones").run(|bed| {
         let sets = [small_set(bed, "left"), small_set(bed, "right")];
@@ -218,6 +222,7 @@ fn two_sets_that_swap_addresses_stay_apart() {
 }
 
 #[test]
+#[ignore = "in the long set: cargo xtask test --ignored"]
 fn a_standalone_member_keeps_its_data_through_a_restart_and_a_move() {
     scenario("one-node").run(|bed| {
         let mut cache = bed.cache(Cli::Tofu, "dev");
