@@ -13,11 +13,12 @@ use rediskube_model::scheduling::{Effect, Labels, Taint};
 use rediskube_placement::{Current, Request, check, place};
 use serde_json::json;
 
-use crate::report::{at_most, figure, median_time, millis};
+use crate::report::{at_most, cpu_millis, figure};
 
 const GI: i64 = 1 << 30;
 const ZONES: [&str; 3] = ["zone-a", "zone-b", "zone-c"];
-const RUNS: usize = 21;
+
+type Prepare = fn(&mut Case);
 
 type Prepare = fn(&mut Case);
 
@@ -47,7 +48,7 @@ pub fn run() {
     );
 }
 
-fn compare(what: &str, target: f64, prepare: fn(&mut Case), measure: fn(&Case) -> f64) {
+fn compare(what: &str, target: f64, prepare: Prepare, measure: fn(&Case) -> f64) {
     let [small, large] = [500, 5000].map(|nodes| {
         let mut case = Case::new(nodes);
         prepare(&mut case);
@@ -110,13 +111,13 @@ impl Case {
             (layout.survives, check(&self.inventory, &request, &layout)),
             (Survives::Zone, vec![])
         );
-        millis(median_time(RUNS, || place(&self.inventory, &request)))
+        cpu_millis(|| place(&self.inventory, &request))
     }
 
     fn refuse(&self) -> f64 {
         let request = self.request();
         assert!(place(&self.inventory, &request).unwrap_err().remedies.len() >= 3);
-        millis(median_time(RUNS / 3, || place(&self.inventory, &request)))
+        cpu_millis(|| place(&self.inventory, &request))
     }
 
     /// Half of the seats are in one zone, so that every shard must have exactly one member there.
