@@ -2,7 +2,7 @@
 
 use rediskube_acceptance::{Cli, Signal, scenario, wait_until};
 
-use crate::{running, zone_safe};
+use crate::{hold_up, let_go, running, zone_safe};
 
 #[test]
 fn a_bad_change_stops_at_one_replica_and_is_turned_back() {
@@ -63,15 +63,18 @@ fn an_upgrade_can_be_turned_back_only_before_its_first_failover() {
         let writer = cache.writer();
         let upgrade_until =
             |cache: &mut rediskube_acceptance::Cache,
+             held_up: &str,
              reached: &dyn Fn(&rediskube_acceptance::Cache) -> bool| {
                 cache
                     .set("version", r#""8.8.0""#)
                     .plan()
                     .says("cannot be turned back after its first failover");
+                hold_up(bed, &[held_up]);
                 let apply = cache.root.spawn_apply();
                 wait_until("the upgrade to get that far", || reached(cache));
                 apply.signal_group(Signal::SIGINT);
                 apply.wait().fails();
+                let_go(bed);
             };
         let is_upgraded = |cache: &rediskube_acceptance::Cache| {
             cache
@@ -79,7 +82,7 @@ fn an_upgrade_can_be_turned_back_only_before_its_first_failover() {
                 .is_some_and(|version| version == "8.8.0")
         };
 
-        upgrade_until(&mut cache, &is_upgraded);
+        upgrade_until(&mut cache, "sessions-1-1", &is_upgraded);
         // Now the replica's files are in the new format, as they would be after a while.
         cache.run("0-1", &["BGREWRITEAOF"]);
         wait_until("the rewrite", || {
@@ -90,7 +93,7 @@ fn an_upgrade_can_be_turned_back_only_before_its_first_failover() {
         cache.set("version", r#""7.2.11""#).converge();
         assert_eq!(cache.info("0-1", "redis_version").unwrap(), "7.2.11");
 
-        upgrade_until(&mut cache, &|cache| {
+        upgrade_until(&mut cache, "sessions-0-0", &|cache| {
             is_upgraded(cache) && cache.leads("0-1")
         });
         cache

@@ -1,16 +1,25 @@
 //! An apply that is cut off is finished, or turned back, by the next.
 
-use rediskube_acceptance::{Cache, Cli, Signal, scenario, wait_until};
+use rediskube_acceptance::{Cache, Cli, Running, Signal, scenario, wait_until};
 
-use crate::{fill, slots_of, zone_safe};
+use crate::{fill, hold_up, let_go, slots_of, zone_safe};
 
-fn has_open_slots(cache: &Cache) -> bool {
-    let nodes = cache.member("0-0").connect().and_then(|mut connection| {
-        redis::cmd("CLUSTER")
-            .arg("NODES")
-            .query::<String>(&mut connection)
-    });
-    nodes.is_ok_and(|nodes| nodes.contains("->-"))
+/// Asks without a pause that grows, since slots are open for moments only.
+fn await_open_slots(cache: &Cache, apply: &mut Running) {
+    let mut connection = cache.member("0-0").connect().unwrap();
+    while !redis::cmd("CLUSTER")
+        .arg("NODES")
+        .query::<String>(&mut connection)
+        .unwrap()
+        .contains("->-")
+    {
+        assert!(
+            apply.is_running(),
+            "no slot was seen open: {}",
+            apply.output()
+        );
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
 }
 
 #[test]
@@ -28,9 +37,7 @@ fn a_killed_reshard_is_turned_back_or_finished() {
         let writer = cache.writer();
 
         let mut apply = cache.set("shards", 6).root.spawn_apply();
-        wait_until("open slots", || {
-            has_open_slots(&cache) || !apply.is_running()
-        });
+        await_open_slots(&cache, &mut apply);
         apply.signal_group(Signal::SIGKILL);
         apply.wait().exits(137);
         bed.provider(&["status", "default/sessions", "--check"])
@@ -117,11 +124,6 @@ fn a_second_apply_is_told_who_holds_the_lease() {
     });
 }
 
-/// Makes the API server answer 500 to every write of a StatefulSet: nothing listens at this address.
-const BROKEN_WEBHOOK: &str = "{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: broken}, \
-    webhooks: [{name: broken.example.com, admissionReviewVersions: [v1], sideEffects: None, clientConfig: {url: 'https://127.0.0.1:1/'}, \
-    rules: [{apiGroups: [apps], apiVersions: [v1], operations: [UPDATE], resources: [statefulsets]}]}]}";
-
 #[test]
 fn api_errors_cut_connections_and_a_revoked_token_lose_nothing() {
     scenario("three-zones").run(|bed| {
@@ -147,9 +149,10 @@ fn api_errors_cut_connections_and_a_revoked_token_lose_nothing() {
             .stdout
             .trim()
             .to_owned();
+        hold_up(bed, &["sessions-1-1"]);
         let apply = cache.root.with_env("KUBE_TOKEN", token).spawn_apply();
         restarts(&cache, 1);
-        bed.apply(BROKEN_WEBHOOK);
+
         bed.kubectl(&["delete", "serviceaccount", "ci"]).succeeds();
         apply.wait().fails().says("does not accept the credentials");
         assert!(
@@ -163,8 +166,7 @@ fn api_errors_cut_connections_and_a_revoked_token_lose_nothing() {
             .with_env("TF_LOG_PROVIDER", "debug")
             .spawn_apply();
         apply.wait_for_output("failed calling webhook");
-        bed.kubectl(&["delete", "validatingwebhookconfiguration", "broken"])
-            .succeeds();
+        let_go(bed);
         for count in [3, 4, 5] {
             restarts(&cache, count);
             relay.cut();

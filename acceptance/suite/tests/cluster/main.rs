@@ -16,6 +16,7 @@ mod sentinel;
 mod unattended;
 
 use rediskube_acceptance::{Cache, Cli, Testbed};
+use serde_json::json;
 
 /// Three shards with one replica each, safe against the loss of a zone.
 fn zone_safe(bed: &Testbed, cli: Cli) -> Cache<'_> {
@@ -65,6 +66,30 @@ fn fill(cache: &Cache, count: usize, bytes: usize) {
             .ignore();
     }
     pipeline.exec(&mut connection).unwrap();
+}
+
+/// Has the API server answer 500 to every write of these members' StatefulSets, until `let_go`.
+fn hold_up(bed: &Testbed, members: &[&str]) {
+    let selector = json!({"matchExpressions": [{"key": "rediskube.io/member", "operator": "In", "values": members}]});
+    bed.apply(&json!({
+        "apiVersion": "admissionregistration.k8s.io/v1",
+        "kind": "ValidatingWebhookConfiguration",
+        "metadata": {"name": "broken"},
+        "webhooks": [{
+            "name": "broken.example.com",
+            "admissionReviewVersions": ["v1"],
+            "sideEffects": "None",
+            // Nothing listens here.
+            "clientConfig": {"url": "https://127.0.0.1:1/"},
+            "objectSelector": selector,
+            "rules": [{"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["statefulsets"]}],
+        }],
+    }).to_string());
+}
+
+fn let_go(bed: &Testbed) {
+    bed.kubectl(&["delete", "validatingwebhookconfiguration", "broken"])
+        .succeeds();
 }
 
 fn slots_of(cache: &Cache, member: &str) -> usize {
