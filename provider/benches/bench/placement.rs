@@ -20,8 +20,6 @@ const ZONES: [&str; 3] = ["zone-a", "zone-b", "zone-c"];
 
 type Prepare = fn(&mut Case);
 
-type Prepare = fn(&mut Case);
-
 pub fn run() {
     let solves: [(&str, Prepare); 3] = [
         ("Solve, with room to spare", |_| {}),
