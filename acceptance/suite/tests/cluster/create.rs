@@ -113,6 +113,7 @@ fn terraform_builds_a_cluster_that_survives_each_zone() {
 }
 
 #[test]
+#[ignore = "in the long set: cargo xtask test --ignored"]
 fn tofu_builds_a_cluster_that_survives_each_zone() {
     the_example_survives_each_zone(Cli::Tofu, &["eastus-3", "eastus-1", "eastus-2"]);
 }

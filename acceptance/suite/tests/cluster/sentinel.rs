@@ -26,7 +26,6 @@ fn await_one_primary(cache: &Cache) -> String {
 }
 
 #[test]
-#[ignore = "in the long set: cargo xtask test --ignored"]
 fn both_kinds_of_client_follow_a_failover_after_the_loss_of_a_zone() {
     if !is_installed(tools::HAPROXY) {
         return;
@@ -222,7 +221,6 @@ fn two_sets_that_swap_addresses_stay_apart() {
 }
 
 #[test]
-#[ignore = "in the long set: cargo xtask test --ignored"]
 fn a_standalone_member_keeps_its_data_through_a_restart_and_a_move() {
     scenario("one-node").run(|bed| {
         let mut cache = bed.cache(Cli::Tofu, "dev");
