@@ -56,6 +56,7 @@ fn a_bad_change_stops_at_one_replica_and_is_turned_back() {
 }
 
 #[test]
+#[ignore = "in the long set: cargo xtask test --ignored"]
 fn an_upgrade_can_be_turned_back_only_before_its_first_failover() {
     scenario("three-zones").run(|bed| {
         let mut cache = zone_safe(bed, Cli::Terraform);

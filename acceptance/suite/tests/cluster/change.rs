@@ -109,6 +109,7 @@ fn settings_change_live_and_the_rest_by_a_roll() {
 }
 
 #[test]
+#[ignore = "in the long set: cargo xtask test --ignored"]
 fn members_move_to_an_empty_pool_and_to_another_class() {
     scenario("three-zones").run(|bed| {
         let mut cache = running(bed);

@@ -23,6 +23,7 @@ fn await_open_slots(cache: &Cache, apply: &mut Running) {
 }
 
 #[test]
+#[ignore = "in the long set: cargo xtask test --ignored"]
 fn a_killed_reshard_is_turned_back_or_finished() {
     scenario("three-zones").run(|bed| {
         let mut cache = zone_safe(bed, Cli::Terraform);
@@ -125,6 +126,7 @@ fn a_second_apply_is_told_who_holds_the_lease() {
 }
 
 #[test]
+#[ignore = "in the long set: cargo xtask test --ignored"]
 fn api_errors_cut_connections_and_a_revoked_token_lose_nothing() {
     scenario("three-zones").run(|bed| {
         let mut cache = crate::running(bed);

@@ -72,6 +72,7 @@ fn a_corrupt_file_and_a_lost_volume_are_mended_from_the_other_copy() {
 }
 
 #[test]
+#[ignore = "in the long set: cargo xtask test --ignored"]
 fn a_lost_majority_is_mended_while_its_nodes_are_still_down() {
     scenario("three-zones").run(|bed| {
         let mut cache = zone_safe(bed, Cli::Terraform);

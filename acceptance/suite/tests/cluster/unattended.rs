@@ -104,6 +104,7 @@ fn a_primary_that_returns_empty_or_stale_wipes_nothing() {
 }
 
 #[test]
+#[ignore = "in the long set: cargo xtask test --ignored"]
 fn a_stranger_at_a_primarys_address_wipes_nothing() {
     scenario("three-zones").run(|bed| {
         let cache = running(bed);
