@@ -28,6 +28,7 @@ pub struct Endpoint {
 impl Endpoint {
     /// A name or an address, on port 6379 and with no password.
     pub fn new(host: impl ToString) -> Self {
+        crate::backend::needs_pod_network();
         Self {
             host: host.to_string(),
             port: 6379,

@@ -11,18 +11,22 @@
 //! });
 //! ```
 
+mod backend;
 mod cache;
 mod certificates;
 mod clients;
+mod loan;
 mod pods;
 mod process;
 mod relay;
+mod roles;
 mod setup;
 mod terraform;
 mod testbed;
 mod wait;
 mod writer;
 
+pub use backend::needs_testbed;
 pub use cache::Cache;
 pub use certificates::{Authority, Certificate};
 pub use clients::Endpoint;

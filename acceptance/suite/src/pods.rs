@@ -97,6 +97,7 @@ impl Testbed {
     /// The files of a bound claim.
     #[track_caller]
     pub fn claim_folder(&self, name: &str) -> PathBuf {
+        crate::needs_testbed("open a volume");
         match self.core_object("persistentvolumeclaims", name)["spec"]["volumeName"].as_str() {
             Some(volume) => paths::volume(volume),
             None => panic!("the claim {name} is missing or not bound"),

@@ -7,10 +7,10 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::{API_SERVER, Testbed, paths};
+use crate::{API_SERVER, Testbed};
 
 pub struct Relay {
-    /// The administrator's, leading through the relay.
+    /// The provider's, leading through the relay.
     pub kubeconfig: PathBuf,
     open: Arc<Mutex<Vec<TcpStream>>>,
 }
@@ -18,9 +18,10 @@ pub struct Relay {
 impl Relay {
     /// `round_trip` is added to each exchange, half in each direction.
     pub fn start(bed: &Testbed, round_trip: Duration) -> Self {
+        crate::needs_testbed("stand before the API server");
         let listener = TcpListener::bind("127.0.0.1:0").expect("a free port");
         let address = format!("https://{}", listener.local_addr().expect("an address"));
-        let direct = std::fs::read_to_string(paths::kubeconfig()).expect("the kubeconfig");
+        let direct = std::fs::read_to_string(bed.provider_kubeconfig()).expect("the kubeconfig");
         let relay = Self {
             kubeconfig: bed.folder().join("kubeconfig"),
             open: Arc::default(),

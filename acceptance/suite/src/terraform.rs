@@ -9,6 +9,7 @@ use std::process::Command;
 use rediskube_testbed::paths;
 use serde_json::Value;
 
+use crate::Testbed;
 use crate::process::{self, Outcome, Running};
 
 const REQUIREMENTS: &str = r#"terraform {
@@ -22,15 +23,21 @@ const REQUIREMENTS: &str = r#"terraform {
 pub enum Cli {
     Terraform,
     Tofu,
+    /// The oldest releases that the provider is said to work with.
+    OldestTerraform,
+    OldestTofu,
 }
 
 impl Cli {
     pub const BOTH: [Self; 2] = [Self::Terraform, Self::Tofu];
+    pub const OLDEST: [Self; 2] = [Self::OldestTerraform, Self::OldestTofu];
 
     pub fn program(self) -> &'static str {
         match self {
             Self::Terraform => "terraform",
             Self::Tofu => "tofu",
+            Self::OldestTerraform => "terraform-oldest",
+            Self::OldestTofu => "tofu-oldest",
         }
     }
 }
@@ -44,7 +51,7 @@ pub struct Root {
 }
 
 impl Root {
-    pub(crate) fn new(cli: Cli, folder: PathBuf) -> Self {
+    pub(crate) fn new(bed: &Testbed, cli: Cli, folder: PathBuf) -> Self {
         let provider = paths::built(paths::PROVIDER).expect("the target folder");
         assert!(
             provider.exists(),
@@ -56,6 +63,8 @@ impl Root {
             folder,
             env: BTreeMap::new(),
         }
+        .with_env("HOME", bed.scratch().join("home"))
+        .with_env("KUBECONFIG", bed.provider_kubeconfig())
     }
 
     pub fn folder(&self) -> &Path {
@@ -164,7 +173,6 @@ impl Root {
         command
             .args(args)
             .current_dir(&self.folder)
-            .env("HOME", paths::state("home"))
             .env("TF_CLI_ARGS", "-no-color")
             .env("TF_IN_AUTOMATION", "1")
             .env("TF_INPUT", "0");

@@ -1,7 +1,7 @@
 //! A test's handle on the testbed that it runs in.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use rediskube_testbed::control::{self, Order};
@@ -9,27 +9,40 @@ use rediskube_testbed::paths;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
+use crate::backend::{Backend, needs_testbed};
 use crate::process::{self, Outcome};
 use crate::terraform::{Cli, Root};
 
 pub struct Testbed {
     runtime: Runtime,
     client: kube::Client,
+    scratch: PathBuf,
 }
 
 impl Testbed {
-    pub(crate) fn connect() -> Self {
-        fs::create_dir_all(paths::state("home")).expect("to be inside a testbed");
+    pub(crate) fn connect(scratch: PathBuf) -> Self {
+        fs::create_dir_all(scratch.join("home")).expect("a writable folder");
         let runtime = Runtime::new().expect("an async runtime");
-        let client = runtime
-            .block_on(rediskube_testbed::connect())
-            .expect("a Kubernetes client");
-        Self { runtime, client }
+        let client = match Backend::chosen() {
+            Backend::Testbed => runtime.block_on(rediskube_testbed::connect()),
+            Backend::Kubeconfig => {
+                runtime.block_on(async { Ok(kube::Client::try_default().await?) })
+            }
+        };
+        Self {
+            runtime,
+            client: client.expect("a Kubernetes client"),
+            scratch,
+        }
+    }
+
+    pub(crate) fn scratch(&self) -> &Path {
+        &self.scratch
     }
 
     /// A new, empty folder that goes with the testbed.
     pub fn folder(&self) -> PathBuf {
-        tempfile::tempdir_in(paths::STATE)
+        tempfile::tempdir_in(&self.scratch)
             .expect("a new folder")
             .keep()
     }
@@ -48,22 +61,32 @@ impl Testbed {
         // All are copied, since an example may use a module beside it.
         let copy = self.folder();
         copy_sources(&paths::workspace().join("examples"), &copy).expect("a copy of the examples");
-        let root = Root::new(cli, copy.join(name));
+        let root = Root::new(self, cli, copy.join(name));
         root.init().succeeds();
         root
     }
 
     /// A new root module with no files.
     pub fn empty_root(&self, cli: Cli) -> Root {
-        Root::new(cli, self.folder())
+        Root::new(self, cli, self.folder())
     }
 
     /// The provider's binary, run as a command.
     pub fn provider(&self, args: &[&str]) -> Outcome {
-        process::run(Command::new(paths::PROVIDER).args(args))
+        process::run(self.provider_command().args(args))
     }
 
+    pub fn provider_command(&self) -> Command {
+        let mut command = Command::new(paths::PROVIDER);
+        command.env("KUBECONFIG", self.provider_kubeconfig());
+        command
+    }
+
+    /// With the administrator's rights.
     pub fn kubectl(&self, args: &[&str]) -> Outcome {
+        if let ["delete", "node" | "nodes", ..] = args {
+            needs_testbed("delete a node");
+        }
         process::run(Command::new("kubectl").args(args))
     }
 
@@ -86,8 +109,7 @@ impl Testbed {
     /// `kubectl apply` of YAML or JSON.
     #[track_caller]
     pub fn apply(&self, manifest: &str) {
-        let file = self.file(manifest);
-        self.kubectl(&["apply", "-f", &file.to_string_lossy()])
+        self.kubectl(&["apply", "-f", &self.file(manifest)])
             .succeeds();
     }
 
@@ -95,7 +117,7 @@ impl Testbed {
     #[track_caller]
     pub fn load(&self, objects: &[Value]) {
         let list = json!({"apiVersion": "v1", "kind": "List", "items": objects});
-        self.order(Order::Load(self.file(&list.to_string())));
+        self.order(Order::Load(self.file(&list.to_string()).into()));
     }
 
     /// Reads an API path, or `None` if nothing is there. It is far cheaper than kubectl in a loop.
@@ -122,15 +144,16 @@ impl Testbed {
 
     #[track_caller]
     pub(crate) fn order(&self, order: Order) {
+        needs_testbed("make up objects or cause a fault");
         if let Err(error) = control::send(&order) {
             panic!("{order:?} failed: {error:#}");
         }
     }
 
-    fn file(&self, contents: &str) -> PathBuf {
+    pub(crate) fn file(&self, contents: &str) -> String {
         let file = self.folder().join("objects.yaml");
         fs::write(&file, contents).expect("a writable folder");
-        file
+        file.display().to_string()
     }
 
     /// What a person would look at first after a failure.

@@ -2,9 +2,10 @@
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::{paths, tools};
 
@@ -15,11 +16,11 @@ pub fn is_inside() -> bool {
     std::env::var_os(INSIDE).is_some()
 }
 
-/// Writes the files that [`command`] refers to.
-pub(crate) fn prepare() -> Result<()> {
+/// Writes the files that [`with_programs`] refers to.
+pub(crate) fn prepare(folder: &Path) -> Result<()> {
     let provider = paths::built(paths::PROVIDER)?;
-    tools::link_programs(&paths::state("bin"))?;
-    symlink(&provider, paths::state("bin").join(paths::PROVIDER))?;
+    tools::link_programs(&folder.join("bin"))?;
+    symlink(&provider, folder.join("bin").join(paths::PROVIDER))?;
 
     let version = env!("CARGO_PKG_VERSION");
     let arch = match std::env::consts::ARCH {
@@ -27,7 +28,7 @@ pub(crate) fn prepare() -> Result<()> {
         "aarch64" => "arm64",
         other => other,
     };
-    let mirror = paths::state("mirror");
+    let mirror = folder.join("mirror");
     let package = mirror.join(format!(
         "terraform.local/rediskube/rediskube/{version}/linux_{arch}"
     ));
@@ -35,8 +36,8 @@ pub(crate) fn prepare() -> Result<()> {
     // A launcher keeps lock files valid across builds, and spares each run hashing a debug binary.
     let launcher = package.join(format!("{}_v{version}", paths::PROVIDER));
     let script = format!(
-        "#!/bin/sh\nexec {}/bin/{} \"$@\"\n",
-        paths::STATE,
+        "#!/bin/sh\nexec '{}/bin/{}' \"$@\"\n",
+        folder.display(),
         paths::PROVIDER
     );
     fs::write(&launcher, script)?;
@@ -45,11 +46,34 @@ pub(crate) fn prepare() -> Result<()> {
         "provider_installation {{\n  filesystem_mirror {{\n    path = \"{}\"\n  }}\n}}\n",
         mirror.display()
     );
-    Ok(fs::write(paths::state("terraform.rc"), config)?)
+    Ok(fs::write(folder.join("terraform.rc"), config)?)
 }
 
 /// A command that sees this testbed and no other cluster.
 pub(crate) fn command(argv: &[String]) -> Result<Command> {
+    let mut command = with_programs(paths::STATE.as_ref(), argv)?;
+    for proxy in ["http_proxy", "https_proxy", "all_proxy"] {
+        command.env_remove(proxy).env_remove(proxy.to_uppercase());
+    }
+    command
+        .env(INSIDE, "1")
+        .env("KUBECONFIG", paths::kubeconfig());
+    Ok(command)
+}
+
+/// A command with a testbed's programs and provider, kept in `folder`, that sees the cluster which
+/// `KUBECONFIG` names.
+pub fn command_outside(folder: &Path, argv: &[String]) -> Result<Command> {
+    ensure!(
+        std::env::var_os("KUBECONFIG").is_some_and(|files| !files.is_empty()),
+        "KUBECONFIG is not set, and the tests never fall back on ~/.kube/config"
+    );
+    tools::check()?;
+    prepare(folder)?;
+    with_programs(folder, argv)
+}
+
+fn with_programs(folder: &Path, argv: &[String]) -> Result<Command> {
     let (program, args) = argv.split_first().context("no command was given")?;
     let mut command = Command::new(program);
     for (name, _) in std::env::vars_os() {
@@ -58,26 +82,20 @@ pub(crate) fn command(argv: &[String]) -> Result<Command> {
         }
     }
     let inherited = std::env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
-    let path = [paths::state("bin")]
+    let path = [folder.join("bin")]
         .into_iter()
         .chain(std::env::split_paths(&inherited));
     command
         .args(args)
-        .env(INSIDE, "1")
         .env("PATH", std::env::join_paths(path)?)
-        .env("KUBECONFIG", paths::kubeconfig())
-        .env("KUBECACHEDIR", paths::state("kubectl-cache"))
-        .env("TF_CLI_CONFIG_FILE", paths::state("terraform.rc"))
+        .env("KUBECACHEDIR", folder.join("kubectl-cache"))
+        .env("TF_CLI_CONFIG_FILE", folder.join("terraform.rc"))
         .env("CHECKPOINT_DISABLE", "1");
     Ok(command)
 }
 
 fn points_elsewhere(variable: &str) -> bool {
-    let proxies = ["http_proxy", "https_proxy", "all_proxy"];
     variable.starts_with("KUBE_")
         || variable.starts_with("KUBERNETES_")
         || variable == "TF_PLUGIN_CACHE_DIR"
-        || proxies
-            .iter()
-            .any(|proxy| variable.eq_ignore_ascii_case(proxy))
 }

@@ -22,5 +22,6 @@ mod store;
 mod supervisor;
 
 pub use control_plane::{API_SERVER, connect};
-pub use environment::is_inside;
+pub use environment::{command_outside, is_inside};
 pub use options::Options;
+pub use scenario::read as read_scenario;

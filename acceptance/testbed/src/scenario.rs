@@ -29,7 +29,7 @@ const FIRST: [&str; 8] = [
 const LAST: [&str; 2] = ["LimitRange", "ResourceQuota"];
 
 /// Reads YAML or JSON: lists, single objects, or several documents of either.
-pub(crate) fn read(file: &Path) -> Result<Vec<Value>> {
+pub fn read(file: &Path) -> Result<Vec<Value>> {
     std::fs::read_to_string(file)
         .map_err(Into::into)
         .and_then(|text| parse(&text))

@@ -11,7 +11,7 @@ use crate::control::{self, Order};
 use crate::control_plane::ControlPlane;
 use crate::network::{self, Subnet};
 use crate::options::{Launch, Options};
-use crate::{daemon, environment, isolation, pki, scenario, storage, tools};
+use crate::{daemon, environment, isolation, paths, pki, scenario, storage, tools};
 
 pub(crate) fn supervise(launch: &Launch) -> Result<i32> {
     let runtime = tokio::runtime::Runtime::new()?;
@@ -54,7 +54,7 @@ async fn start(options: &Options, control_plane: &ControlPlane) -> Result<()> {
     let subnet = Subnet { ipv6: options.ipv6 };
     network::start_loopback()?;
     pki::generate()?;
-    environment::prepare()?;
+    environment::prepare(paths::STATE.as_ref())?;
 
     let client = control_plane.start_api_server(subnet).await?;
     scenario::load(&client, objects).await?;

@@ -29,6 +29,9 @@ pub const KUBERNETES: Package = package("kubernetes-server", "1.34.3");
 pub const KUBECTL: Package = package("kubernetes-client", "1.34.3");
 pub const TERRAFORM: Package = package("terraform", "1.15.5");
 pub const OPENTOFU: Package = package("opentofu", "1.11.5");
+pub const OLDEST_TERRAFORM: Package = package("terraform", "1.3.9");
+pub const OLDEST_OPENTOFU: Package = package("opentofu", "1.9.1");
+pub const ACTIONLINT: Package = package("actionlint", "1.7.12");
 pub const BUBBLEWRAP: Package = package("bubblewrap", "0.11.1");
 pub const SHELLCHECK: Package = package("shellcheck", "0.11.0");
 /// Newest first.
@@ -40,11 +43,14 @@ pub const REDIS: [Package; 3] = [
 /// Newest first.
 pub const VALKEY: [Package; 1] = [package("valkey-server", "9.1.0")];
 
-/// The programs that users and tests find on PATH.
-const ON_PATH: [(Package, &str); 7] = [
+/// The programs that users and tests find on PATH. `NAME-oldest` is the package's `NAME`.
+const ON_PATH: [(Package, &str); 10] = [
     (KUBECTL, "kubectl"),
     (TERRAFORM, "terraform"),
     (OPENTOFU, "tofu"),
+    (OLDEST_TERRAFORM, "terraform-oldest"),
+    (OLDEST_OPENTOFU, "tofu-oldest"),
+    (ACTIONLINT, "actionlint"),
     (SHELLCHECK, "shellcheck"),
     (REDIS[0], "redis-cli"),
     (REDIS[0], "redis-benchmark"),
@@ -59,6 +65,7 @@ fn all() -> impl Iterator<Item = Package> {
         ETCD, KUBERNETES, KUBECTL, TERRAFORM, OPENTOFU, BUBBLEWRAP, SHELLCHECK,
     ]
     .into_iter()
+    .chain([OLDEST_TERRAFORM, OLDEST_OPENTOFU, ACTIONLINT])
     .chain(REDIS)
     .chain(VALKEY)
 }
@@ -77,7 +84,9 @@ impl Package {
     }
 
     pub fn program(self, name: &str) -> PathBuf {
-        self.prefix().join("bin").join(name)
+        self.prefix()
+            .join("bin")
+            .join(name.trim_end_matches("-oldest"))
     }
 
     fn is_installed(self) -> bool {

@@ -1,9 +1,10 @@
 use std::fs;
 
-use rediskube_acceptance::{is_ready, scenario, tools, wait_until};
+use rediskube_acceptance::{is_ready, tools, wait_until};
 use serde_json::json;
 
 use crate::pod::{IDLE, await_waiting, container, create_claim, main_status, pod};
+use crate::scenario;
 
 #[test]
 fn a_container_gets_what_its_spec_says() {

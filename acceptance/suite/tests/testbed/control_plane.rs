@@ -1,5 +1,7 @@
-use rediskube_acceptance::{Cli, empty, scenario, wait_for, wait_until};
+use rediskube_acceptance::{Cli, wait_for, wait_until};
 use serde_json::json;
+
+use crate::{empty, scenario};
 
 #[test]
 fn the_scheduler_counts_the_pods_of_a_scenario() {

@@ -6,3 +6,13 @@ mod control_plane;
 mod network;
 mod pod;
 mod volumes;
+
+use rediskube_acceptance::Setup;
+
+fn scenario(name: &str) -> Setup {
+    rediskube_acceptance::scenario(name).on_testbed()
+}
+
+fn empty() -> Setup {
+    rediskube_acceptance::empty().on_testbed()
+}

@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
 use redis::Commands;
-use rediskube_acceptance::{Endpoint, Testbed, eventually, is_ready, run, scenario, wait_until};
+use rediskube_acceptance::{Endpoint, Testbed, eventually, is_ready, run, wait_until};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::pod::main_status;
+use crate::scenario;
 
 const PODS: [&str; 3] = ["redis-0", "redis-1", "redis-2"];
 

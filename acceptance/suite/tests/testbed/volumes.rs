@@ -1,7 +1,8 @@
-use rediskube_acceptance::{Testbed, scenario, wait_until};
+use rediskube_acceptance::{Testbed, wait_until};
 use serde_json::{Value, json};
 
 use crate::pod::{IDLE, create_claim, pod};
+use crate::scenario;
 
 #[test]
 fn projected_files_follow_their_sources() {

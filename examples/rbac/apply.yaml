@@ -1,0 +1,79 @@
+# The rights for plan, apply and destroy, held by the service account rediskube/apply.
+apiVersion: v1
+kind: Namespace
+metadata: { name: rediskube }
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: { name: apply, namespace: rediskube }
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: { name: rediskube-apply }
+rules:
+  - apiGroups: [apps]
+    resources: [statefulsets]
+    verbs: [get, list, create, patch, delete]
+  - apiGroups: [""]
+    resources: [services, persistentvolumeclaims]
+    verbs: [get, list, create, patch, delete]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, create, update, patch, delete]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, create, patch, delete]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [get, list, create, patch, delete]
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [get, list, create, patch, delete]
+  # Only for exporter.monitor.
+  - apiGroups: [monitoring.coreos.com]
+    resources: [podmonitors, servicemonitors]
+    verbs: [get, list, create, patch, delete]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, update, delete]
+  # create is for the dry run that asks admission about the pods.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, create, delete]
+  - apiGroups: [""]
+    resources: [pods/portforward]
+    verbs: [get, create]
+  - apiGroups: [""]
+    resources: [events, resourcequotas, limitranges]
+    verbs: [list]
+---
+# Repeat this in each namespace that holds a cluster, and in the provider's catalog_namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: { name: rediskube-apply, namespace: default }
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: rediskube-apply }
+subjects: [{ kind: ServiceAccount, name: apply, namespace: rediskube }]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: { name: rediskube-apply-everywhere }
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list]
+  # Only for pools and taints.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [pods, namespaces, persistentvolumes]
+    verbs: [list]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: { name: rediskube-apply-everywhere }
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: rediskube-apply-everywhere }
+subjects: [{ kind: ServiceAccount, name: apply, namespace: rediskube }]
