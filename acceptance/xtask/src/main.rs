@@ -1,5 +1,7 @@
 //! The project's chores. This crate stays small so that `cargo xtask` starts at once.
 
+mod dist;
+
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
@@ -12,6 +14,8 @@ Usage: cargo xtask [--release] COMMAND
 
   bench [NAME]    Run a benchmark in a release build; with no name, list them
   demo            Build a Redis Cluster on a testbed, use it, and clean up
+  dist [BUILD]    Package a release in target/dist: of this machine, or of each OS_ARCH=BINARY
+  picture         Draw docs/plan.svg from a real plan
   test [FILTER]   Run every check and test, or only the tests whose name holds FILTER
   testbed ...     Run a testbed by hand: up, exec, down and more (see testbed --help)
   tools           Install the pinned programs";
@@ -26,6 +30,8 @@ fn main() -> ExitCode {
     let result = match args {
         ["bench", name @ ..] => bench(name),
         ["demo"] => build.hand_over("rediskube-demo", &[]),
+        ["dist", builds @ ..] => dist::dist(builds),
+        ["picture"] => build.hand_over("rediskube-picture", &[]),
         ["test", filter @ ..] => test(build, filter),
         ["testbed", rest @ ..] => testbed(build, rest),
         ["tools"] => build.hand_over("rediskube-testbed", &["tools"]),
@@ -84,6 +90,7 @@ fn test(build: Build, filter: &[&str]) -> Result<()> {
             "Shell scripts",
             Command::new(tools.join("shellcheck")).args(scripts),
         )?;
+        step("GitHub workflows", &mut actionlint(&tools)?)?;
         step(
             "Clippy",
             build
@@ -98,6 +105,17 @@ fn test(build: Build, filter: &[&str]) -> Result<()> {
         tests.env("RUST_TEST_THREADS", (cores / 2).clamp(2, 6).to_string());
     }
     step("Tests", tests.args(["--no-fail-fast", "--"]).args(filter))
+}
+
+/// The files are named, since it finds them by itself only in a git checkout.
+fn actionlint(tools: &Path) -> Result<Command> {
+    let mut command = Command::new(tools.join("actionlint"));
+    command.arg("-shellcheck").arg(tools.join("shellcheck"));
+    for workflow in std::fs::read_dir(workspace().join(".github/workflows"))? {
+        command.arg(workflow?.path());
+    }
+    command.arg("examples/drift-check/workflow.yml");
+    Ok(command)
 }
 
 /// Returns the folder that holds the programs.

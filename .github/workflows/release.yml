@@ -1,0 +1,75 @@
+name: Release
+
+on:
+  push:
+    tags: ["v*"]
+
+permissions:
+  contents: read
+
+jobs:
+  test:
+    uses: ./.github/workflows/test.yml
+
+  build:
+    strategy:
+      matrix:
+        include:
+          # musl, so that the binary also runs in Terraform's Alpine images.
+          - { platform: linux_amd64, runner: ubuntu-24.04, target: x86_64-unknown-linux-musl }
+          - { platform: linux_arm64, runner: ubuntu-24.04-arm, target: aarch64-unknown-linux-musl }
+          - { platform: darwin_amd64, runner: macos-15, target: x86_64-apple-darwin }
+          - { platform: darwin_arm64, runner: macos-15, target: aarch64-apple-darwin }
+          - { platform: windows_amd64, runner: windows-2025, target: x86_64-pc-windows-msvc, suffix: .exe }
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - uses: dtolnay/rust-toolchain@1.95.0
+        with:
+          targets: ${{ matrix.target }}
+      - uses: ilammy/setup-nasm@v1
+        if: runner.os == 'Windows'
+      - if: runner.os == 'Linux'
+        run: sudo apt-get update && sudo apt-get install --yes musl-tools
+      - run: cargo build --release --locked --package terraform-provider-rediskube --target ${{ matrix.target }}
+      - uses: actions/upload-artifact@v4
+        with:
+          name: ${{ matrix.platform }}
+          path: target/${{ matrix.target }}/release/terraform-provider-rediskube${{ matrix.suffix }}
+          if-no-files-found: error
+
+  publish:
+    needs: [test, build]
+    runs-on: ubuntu-24.04
+    permissions:
+      contents: write
+    steps:
+      - uses: actions/checkout@v4
+      - uses: dtolnay/rust-toolchain@1.95.0
+      - uses: actions/download-artifact@v4
+        with:
+          path: builds
+      - name: Package
+        run: |
+          builds=()
+          for binary in builds/*/*; do
+            builds+=("$(basename "$(dirname "$binary")")=$binary")
+          done
+          cargo xtask dist "${builds[@]}"
+      - name: Check that the tag is the version
+        run: test -f "target/dist/terraform-provider-rediskube_${GITHUB_REF_NAME#v}_SHA256SUMS"
+      - name: Sign the checksums, as registries require
+        env:
+          KEY: ${{ secrets.GPG_PRIVATE_KEY }}
+        run: |
+          if [ -z "$KEY" ]; then
+            echo "::warning::The secret GPG_PRIVATE_KEY is not set, so the release is unsigned."
+          else
+            printf '%s' "$KEY" | gpg --batch --import
+            gpg --batch --detach-sign target/dist/*_SHA256SUMS
+          fi
+      - name: Draft the release
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: gh release create "$GITHUB_REF_NAME" --draft --generate-notes target/dist/terraform-provider-*

@@ -1,0 +1,42 @@
+//! `cargo xtask dist`.
+
+use std::env::consts::{ARCH, OS};
+
+use anyhow::Result;
+
+use crate::{Build, cargo, step};
+
+const PROVIDER: &str = "terraform-provider-rediskube";
+
+/// Each of `builds` is `OS_ARCH=BINARY`. With none, this machine's is built.
+pub fn dist(builds: &[&str]) -> Result<()> {
+    let release = Build { release: true };
+    let binary = release.binary(PROVIDER)?;
+    let folder = binary.ancestors().nth(2).unwrap_or(&binary).join("dist");
+    let mut package = cargo();
+    package
+        .args(["run", "--quiet", "--package", "rediskube-dist", "--"])
+        .arg(&folder);
+    if builds.is_empty() {
+        // Without the rest of the workspace, whose tests switch on features of the dependencies.
+        step(
+            "Build",
+            cargo().args(["build", "--release", "--locked", "--package", PROVIDER]),
+        )?;
+        package.arg(format!("{}={}", platform(), binary.display()));
+    }
+    if folder.exists() {
+        std::fs::remove_dir_all(&folder)?;
+    }
+    step("Package", package.args(builds))
+}
+
+fn platform() -> String {
+    let os = if OS == "macos" { "darwin" } else { OS };
+    let arch = match ARCH {
+        "x86_64" => "amd64",
+        "aarch64" => "arm64",
+        other => other,
+    };
+    format!("{os}_{arch}")
+}

@@ -1,0 +1,65 @@
+# These ask the cluster that KUBECONFIG names, and create nothing.
+
+variables {
+  name = "module-test"
+}
+
+run "the_address_is_known_at_plan" {
+  command = plan
+
+  assert {
+    condition     = "${output.host}:${output.port}" == "module-test.default.svc.cluster.local:6379"
+    error_message = "The address is not the cluster's Service."
+  }
+
+  assert {
+    condition     = output.secret_name == "module-test-auth"
+    error_message = "The Secret is not the provider's own."
+  }
+
+  assert {
+    condition     = length(rediskube_taint.this) == 0
+    error_message = "Nodes are tainted unasked."
+  }
+}
+
+run "sentinel_mode_names_the_sentinels" {
+  command = plan
+
+  variables {
+    mode = "sentinel"
+  }
+
+  assert {
+    condition     = output.port == 26379 && output.master_name == "module-test.default"
+    error_message = "The outputs do not lead to the sentinels."
+  }
+}
+
+run "the_cluster_tolerates_its_dedicated_nodes" {
+  command = plan
+
+  variables {
+    dedicated_nodes = { selector = { "kubernetes.io/os" = "linux" } }
+  }
+
+  assert {
+    condition     = rediskube_cluster.this.node_pool == "default-module-test"
+    error_message = "The cluster is not in its pool."
+  }
+
+  assert {
+    condition     = one(rediskube_cluster.this.tolerations).value == "redis"
+    error_message = "The cluster does not tolerate the pool's taint."
+  }
+}
+
+run "an_empty_selector_is_refused" {
+  command = plan
+
+  variables {
+    dedicated_nodes = { selector = {} }
+  }
+
+  expect_failures = [var.dedicated_nodes]
+}
