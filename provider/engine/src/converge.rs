@@ -186,13 +186,13 @@ impl<C: Cluster> Run<'_, C> {
         observed: &Observed,
         steps: Vec<Step>,
     ) -> Result<Round, Stopped> {
-        let (cluster, cap, name) = (self.cluster, self.limits.cap, &record.spec().name);
+        let (cluster, cap) = (self.cluster, self.limits.cap);
         if let Some(step) = steps
             .iter()
             .find(|step| disruption_of(step, observed) > cap)
         {
             return Err(Stopped::BeyondPlan {
-                step: step.describe(name),
+                step: step.describe(record),
                 cap,
             });
         }
@@ -208,7 +208,7 @@ impl<C: Cluster> Run<'_, C> {
             .await;
         let mut obstacles = Vec::new();
         for (step, result) in results {
-            if let Round::Stuck(more) = outcome(&step.describe(name), result)? {
+            if let Round::Stuck(more) = outcome(&step.describe(record), result)? {
                 obstacles.extend(more);
             }
         }
@@ -251,7 +251,7 @@ fn describe(steps: &[Step], record: &Record) -> String {
     let shown: Vec<String> = steps
         .iter()
         .take(3)
-        .map(|step| step.describe(&record.spec().name))
+        .map(|step| step.describe(record))
         .collect();
     let more = if steps.len() > shown.len() {
         format!(", and {} more", steps.len() - shown.len())

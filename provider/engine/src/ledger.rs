@@ -78,6 +78,13 @@ impl Ledger {
         Ok(placement)
     }
 
+    /// Books seats that were found some other way.
+    pub fn book(&self, request: &Request, placement: &Placement) {
+        self.entries()
+            .bookings
+            .insert(cluster_id(request), placement.booking.clone());
+    }
+
     /// Places the cluster and books nothing.
     pub fn preview(&self, inventory: &Inventory, request: &Request) -> Result<Placement, Refusal> {
         self.entries().place(inventory, request)

@@ -144,8 +144,11 @@ pub fn to_file(users: &Users) -> String {
 
 /// Adds the user that names this set. The admin's random password keeps the digest from giving
 /// away weaker ones.
-pub fn stamp(mut users: Users) -> Users {
-    let marker = format!("~{}", digest::short(to_file(&users)));
+pub fn stamp(mut users: Users, variant: Option<&str>) -> Users {
+    let marker = format!(
+        "~{}",
+        digest::short(to_file(&users) + variant.unwrap_or_default())
+    );
     users.insert(REVISION_USER.into(), User::from_words([marker.as_str()]));
     users
 }
@@ -158,7 +161,7 @@ pub fn revision_of(users: &Users) -> Option<&str> {
         .find_map(|rule| rule.strip_prefix('~'))
 }
 
-fn check_user(name: &str, user: &User) -> Result<(), String> {
+pub fn check_user(name: &str, user: &User) -> Result<(), String> {
     // An ACL file has no quoting, and the pods pass its lines to the CLI, which has.
     let is_plain = |word: &str| {
         !word.contains(|c: char| c.is_control() || c.is_whitespace() || "\"'".contains(c))

@@ -29,6 +29,8 @@ pub struct Credentials {
     pub client_version: Option<u32>,
     /// The hash of the password before it, while that still works.
     pub previous_hash: Option<String>,
+    /// The users of a workload that was taken over. Those of the spec replace them.
+    pub inherited: Users,
 }
 
 /// What the Secrets and ConfigMaps that the spec names hold now.
@@ -37,6 +39,32 @@ pub struct Supplied {
     pub password: Option<Password>,
     pub user_passwords: BTreeMap<String, Password>,
     pub file_users: Users,
+    /// Set while a takeover can still ask the old servers.
+    pub inheritance: Option<Inheritance>,
+}
+
+/// The logins of a workload that is being taken over.
+#[derive(Clone, Debug, Default)]
+pub struct Inheritance {
+    pub password: Option<Password>,
+    pub users: Users,
+}
+
+impl Supplied {
+    /// A user that the spec declares is not inherited, so that it goes when the spec drops it.
+    fn inherited(&self, spec: &ClusterSpec) -> Option<Users> {
+        let mut users = self.inheritance.as_ref()?.users.clone();
+        users.retain(|name, user| {
+            !self.file_users.contains_key(name)
+                && !spec.acl.users.contains_key(name)
+                && acl::check_user(name, user).is_ok()
+        });
+        // Its password comes from `auth`, so that it can be rotated.
+        if let Some(default) = users.get_mut(DEFAULT_USER) {
+            default.password_hashes.clear();
+        }
+        Some(users)
+    }
 }
 
 impl Credentials {
@@ -51,7 +79,8 @@ impl Credentials {
             .password
             .clone()
             .or_else(|| spec.auth.password_wo.clone())
-            .or(published);
+            .or(published)
+            .or_else(|| supplied.inheritance.as_ref()?.password.clone());
         Self {
             admin: generate(),
             replication: generate(),
@@ -59,6 +88,7 @@ impl Credentials {
             client: given.unwrap_or_else(generate),
             client_version: spec.auth.password_wo_version,
             previous_hash: None,
+            inherited: supplied.inherited(spec).unwrap_or_default(),
         }
     }
 
@@ -82,6 +112,9 @@ impl Credentials {
             client,
             client_version: version,
             previous_hash: replaced.or_else(|| self.previous_hash.clone()),
+            inherited: supplied
+                .inherited(spec)
+                .unwrap_or_else(|| self.inherited.clone()),
             ..self.clone()
         }
     }
@@ -113,11 +146,17 @@ impl Credentials {
     }
 
     /// The same logins for a sentinel, which would refuse rules about commands that it lacks.
-    pub fn sentinel_users(users: &Users) -> Users {
+    pub fn sentinel_users(spec: &ClusterSpec, users: &Users) -> Users {
         let adapt = |(name, user): (&String, &User)| {
             let rules = match name.as_str() {
                 acl::REVISION_USER => return (name.clone(), user.clone()),
                 ADMIN_USER => EVERYTHING,
+                DEFAULT_USER if !spec.sentinel.auth => {
+                    return (
+                        name.clone(),
+                        User::new(&format!("nopass {SENTINEL_CLIENT_RULES}")),
+                    );
+                }
                 _ => SENTINEL_CLIENT_RULES,
             };
             (
@@ -133,7 +172,8 @@ impl Credentials {
 
     /// Every user but the shard's replication user.
     pub fn users(&self, spec: &ClusterSpec, supplied: &Supplied) -> Users {
-        let mut users = supplied.file_users.clone();
+        let mut users = self.inherited.clone();
+        users.extend(supplied.file_users.clone());
         for (name, declared) in &spec.acl.users {
             let user = User::new(&declared.rules);
             let password = supplied.user_passwords.get(name);
@@ -165,7 +205,8 @@ impl Credentials {
             EXPORTER_USER.into(),
             User::new(EXPORTER_RULES).with_password(&self.exporter),
         );
-        acl::stamp(users)
+        // The sentinels' users follow from these, so a change of theirs must change the revision.
+        acl::stamp(users, (!spec.sentinel.auth).then_some("open sentinels"))
     }
 }
 

@@ -97,6 +97,11 @@ impl MemberId {
         }
     }
 
+    /// The same for members that stand in for each other.
+    pub fn group(self) -> (&'static str, Option<u32>) {
+        (self.component(), self.shard())
+    }
+
     /// The member's full name, which is also its StatefulSet's.
     pub fn name(self, cluster: &str) -> String {
         format!("{cluster}-{self}")

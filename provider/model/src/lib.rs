@@ -20,4 +20,5 @@ pub mod record;
 pub mod scheduling;
 pub mod slots;
 pub mod step;
+pub mod takeover;
 pub mod version;

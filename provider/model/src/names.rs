@@ -59,7 +59,7 @@ pub fn internal_secret(cluster: &str) -> String {
 
 /// The ConfigMap with the scripts and the list of members.
 pub fn shared_config_map(cluster: &str) -> String {
-    format!("{cluster}-scripts")
+    format!("{cluster}-shared")
 }
 
 /// The ConfigMap with the record, and the Lease.
@@ -123,6 +123,17 @@ pub fn check_label_value(text: &str) -> Result<(), String> {
     Err(format!(
         "{} must be at most 63 letters, digits, '-', '_' or '.', \
          and start and end with a letter or digit",
+        quoted(text)
+    ))
+}
+
+/// The name goes into a sentinel's config file and into the pods' scripts as it is.
+pub fn check_master_name(text: &str) -> Result<(), String> {
+    if text.len() <= 128 && is_word(text, |c| c.is_ascii_alphanumeric() || "-_.".contains(c)) {
+        return Ok(());
+    }
+    Err(format!(
+        "{} must be 1 to 128 letters, digits, '-', '_' or '.', and start and end with a letter or digit",
         quoted(text)
     ))
 }

@@ -16,6 +16,7 @@ use crate::digest;
 use crate::layout::{Layout, MemberId, Role, Seat};
 use crate::problem::Problem;
 use crate::slots::Slots;
+use crate::takeover::Predecessor;
 use crate::version::Version;
 
 pub const RECORD_VERSION: u32 = 1;
@@ -42,6 +43,9 @@ pub struct Record {
     /// The slots on their way. A failover can drop the servers' own marks of them.
     pub moving: Vec<SlotMove>,
     pub baseline: Option<Baseline>,
+    /// The workload that this cluster replaces, or has replaced.
+    #[serde(default)]
+    pub predecessor: Option<Predecessor>,
     /// The stored record had been deleted, and this one was made from the StatefulSets.
     #[serde(skip)]
     pub is_salvaged: bool,
@@ -148,6 +152,7 @@ impl Record {
             rebalance: None,
             moving: Vec::new(),
             baseline: None,
+            predecessor: None,
             is_salvaged: false,
         }
     }
@@ -165,7 +170,10 @@ impl Record {
     }
 
     pub fn name_of(&self, member: MemberId) -> String {
-        member.name(&self.spec().name)
+        match self.old_member(member) {
+            Some(old) => old.pod.clone(),
+            None => member.name(&self.spec().name),
+        }
     }
 
     /// The layout's members and the retiring ones.

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::layout::MemberId;
+use crate::record::Record;
 use crate::slots::Slots;
 
 /// Each step can be cut off at any point, and can be repeated.
@@ -34,11 +35,14 @@ pub enum Action {
     },
     /// Deletes the claim and the pod, so that the member starts empty.
     Rebuild,
-    /// Deletes every object of the member, its claim too.
+    /// Deletes every object of the member, its claim too. An old member keeps its claims.
     Remove,
     /// Sets these on the server, in order, then writes the config file.
     Configure(Vec<(String, String)>),
+    /// On an old member, this only adds the user with which ours copy from it.
     WriteUsers,
+    /// Takes from an old member all that it was given for ours.
+    Dismiss,
     FeedReplicas,
     Meet(Vec<MemberId>),
     Forget(Vec<String>),
@@ -91,12 +95,12 @@ impl fmt::Display for Disruption {
 }
 
 impl Step {
-    pub fn describe(&self, cluster: &str) -> String {
+    pub fn describe(&self, record: &Record) -> String {
         let (member, action) = match self {
             Self::WriteLogins => return "write the internal Secret".into(),
             Self::SettleLogins => return "publish the password".into(),
             Self::WriteShared => return "write the shared objects".into(),
-            Self::On(member, action) => (member.name(cluster), action),
+            Self::On(member, action) => (record.name_of(*member), action),
         };
         match action {
             Action::Create => format!("create {member}"),
@@ -109,16 +113,17 @@ impl Step {
             Action::Unwatch => format!("have {member} look for the primary again"),
             Action::Rediscover => format!("have {member} find its peers again"),
             Action::WriteUsers => format!("write the users of {member}"),
+            Action::Dismiss => format!("drop our user from {member}"),
             Action::FeedReplicas => format!("let {member} feed replicas"),
             Action::Meet(peers) => format!("introduce {member} to {} members", peers.len()),
             Action::Forget(ids) => format!("have {member} forget {} servers", ids.len()),
             Action::Claim(slots) => format!("give {member} {} slots", slots.len()),
-            Action::Follow(primary) => format!("have {member} follow {}", primary.name(cluster)),
+            Action::Follow(primary) => format!("have {member} follow {}", record.name_of(*primary)),
             Action::Promote(_) => format!("fail over to {member}"),
             Action::Move { to, slots, .. } => format!(
                 "move {} slots from {member} to {}",
                 slots.len(),
-                to.name(cluster)
+                record.name_of(*to)
             ),
             Action::Close(slots) => format!("close {} slots on {member}", slots.len()),
         }

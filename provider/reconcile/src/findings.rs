@@ -5,6 +5,7 @@ use rediskube_model::observed::{Logins, MemberState, Observed, TroubleKind};
 use rediskube_model::quantity::Quantity;
 use rediskube_model::record::Record;
 use rediskube_model::step::Disruption;
+use rediskube_model::takeover::Progress;
 
 use crate::change::disruption_between;
 use crate::provision::has_lost_its_data;
@@ -26,6 +27,9 @@ impl Finding {
 
 pub fn findings(record: &Record, observed: &Observed) -> Vec<Finding> {
     let view = View::new(record, observed, Disruption::None);
+    if record.awaits_handover() && record.settled.is_none() {
+        return crate::takeover::findings_of_old(&view);
+    }
     let mut findings: Vec<Finding> = unfinished(record).into_iter().collect();
     if let Logins::Outdated(text) | Logins::Unsettled(text) | Logins::Unusable(text) =
         &observed.logins
@@ -40,7 +44,18 @@ pub fn findings(record: &Record, observed: &Observed) -> Vec<Finding> {
     );
     for (seat, state) in view.seats() {
         findings.extend(of_objects(&view, seat, state));
-        findings.extend(of_server(&view, seat, state));
+        if seat.member.shard().is_some() || !record.awaits_handover() {
+            findings.extend(of_server(&view, seat, state));
+        }
+    }
+    // The rest would be the old workload's, which is not ours to mend.
+    if record.awaits_handover() {
+        let unprepared = observed.servers().filter(|(member, _)| member.is_old());
+        findings.extend(unprepared.filter_map(|(member, server)| {
+            let text = format!("on {}, {}", view.name(member), server.users_drift.as_ref()?);
+            Some(Finding::new(Disruption::None, text))
+        }));
+        return findings;
     }
     findings.extend(if view.is_sharded() {
         cluster::findings(&view)
@@ -243,21 +258,28 @@ fn live_seats<'a>(view: &'a View) -> impl Iterator<Item = Seat> + 'a {
     })
 }
 
-fn healthy_seats(view: &View) -> Vec<Seat> {
+pub(crate) fn healthy_seats(view: &View) -> Vec<Seat> {
+    // While ours only copy, they are never promoted.
+    let only_old = view.record.progress() == Some(Progress::Following);
     let counts = |seat: &Seat| {
-        seat.member
-            .shard()
-            .is_none_or(|shard| shard < view.spec.shard_count())
+        (seat.member.is_old() || !only_old)
+            && seat
+                .member
+                .shard()
+                .is_none_or(|shard| shard < view.spec.shard_count())
     };
     live_seats(view)
         .filter(|seat| counts(seat) && view.is_healthy(seat.member))
         .collect()
 }
 
-/// Every member with its present role, node and zone.
+/// Every member with its present role, node and zone, in the order of the record's seats.
 pub fn live_members(record: &Record, observed: &Observed) -> Vec<Member> {
     live_seats(&View::new(record, observed, Disruption::None))
-        .map(|seat| seat.to_member(&record.spec().name))
+        .map(|seat| Member {
+            name: record.name_of(seat.member),
+            ..seat.to_member("")
+        })
         .collect()
 }
 

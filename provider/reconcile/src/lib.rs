@@ -14,6 +14,7 @@ mod retire;
 mod revisions;
 mod roll;
 mod settings;
+pub mod takeover;
 mod view;
 
 pub use findings::{Finding, findings, live_members, live_survives};

@@ -8,6 +8,9 @@ use rediskube_model::observed::Observed;
 use rediskube_model::record::{Rebalance, Record};
 use rediskube_model::step::{Action, Disruption, Step};
 
+use rediskube_model::takeover::Takeover;
+
+use crate::takeover::phases as takeover;
 use crate::view::View;
 use crate::{Revisions, cluster, health, provision, replicated, retire, roll, settings};
 
@@ -130,16 +133,57 @@ const REPLICATED_CHANGES: &[Phase] = &[
     health::all_ready,
 ];
 
+/// While old members may lead, nothing is done to them but to let ours copy and take over.
+const CLUSTER_TAKEOVER_REPAIRS: &[Phase] = &[
+    provision::write_objects,
+    provision::revive,
+    settings::write_users,
+    |view| takeover::when_completing(view, cluster::promote_orphans),
+    takeover::remove_own_spent,
+    cluster::meet,
+    cluster::follow,
+    roll::restart_laggard,
+    takeover::all_are_well,
+    cluster::agree,
+];
+
+const REPLICATED_TAKEOVER_REPAIRS: &[Phase] = &[
+    provision::write_objects,
+    provision::revive,
+    settings::write_users,
+    |view| takeover::when_completing(view, replicated::promote_orphan),
+    replicated::follow,
+    takeover::remove_own_spent,
+    roll::restart_laggard,
+    takeover::all_are_well,
+];
+
+const TAKEOVER_CHANGES: &[Phase] = &[
+    settings::settle_logins,
+    provision::grow_claims,
+    settings::configure,
+    takeover::restart_follower,
+    settings::keep_baseline,
+    |view| takeover::when_completing(view, takeover::advance),
+];
+
 /// What to do now. `cap` only holds back what can be left undone; the caller enforces it.
 pub fn next(record: &Record, revisions: &Revisions, observed: &Observed, cap: Disruption) -> Next {
     let view = View::with_revisions(record, Cow::Borrowed(revisions), observed, cap);
-    if let Some(first) = provision::write_shared(&view) {
+    let is_taking_over = record.awaits_handover();
+    if is_taking_over && view.spec.takeover == Takeover::Observe {
+        return takeover::turn_back(&view).unwrap_or(Next::Done);
+    }
+    let gate = is_taking_over
+        .then(|| takeover::note_handover(&view).or_else(|| takeover::shards_are_unchanged(&view)));
+    if let Some(first) = gate.flatten().or_else(|| provision::write_shared(&view)) {
         return first;
     }
-    let (repairs, changes) = if view.is_sharded() {
-        (CLUSTER_REPAIRS, CLUSTER_CHANGES)
-    } else {
-        (REPLICATED_REPAIRS, REPLICATED_CHANGES)
+    let (repairs, changes) = match (view.is_sharded(), is_taking_over) {
+        (true, false) => (CLUSTER_REPAIRS, CLUSTER_CHANGES),
+        (false, false) => (REPLICATED_REPAIRS, REPLICATED_CHANGES),
+        (true, true) => (CLUSTER_TAKEOVER_REPAIRS, TAKEOVER_CHANGES),
+        (false, true) => (REPLICATED_TAKEOVER_REPAIRS, TAKEOVER_CHANGES),
     };
     let mut obstacles = Vec::new();
     for phase in repairs {

@@ -58,7 +58,7 @@ fn missing_object(view: &View, seat: &Seat, state: &MemberState) -> Option<Actio
 pub(crate) fn revive(view: &View) -> Verdict {
     let mut actions = Vec::new();
     let mut obstacles = Vec::new();
-    for seat in view.record.seats() {
+    for seat in view.record.seats().filter(|seat| !seat.member.is_old()) {
         let state = view.state(seat.member);
         let is_stopping = state.pod.as_ref().is_some_and(|pod| pod.deleting);
         let Some(trouble) = state

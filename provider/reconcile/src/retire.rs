@@ -11,15 +11,38 @@ use crate::next::{Obstacle, Verdict, amend, steps, wait};
 use crate::view::View;
 
 pub(crate) fn remove_spent(view: &View) -> Verdict {
+    remove_spent_among(view, |_| true)
+}
+
+pub(crate) fn remove_spent_among(view: &View, may_go: impl Fn(MemberId) -> bool) -> Verdict {
     let retiring = view.record.retiring.iter().map(|seat| seat.member);
-    let spent: BTreeSet<MemberId> = retiring.filter(|member| is_spent(view, *member)).collect();
+    remove(
+        view,
+        &retiring
+            .filter(|member| may_go(*member) && is_spent(view, *member))
+            .collect(),
+    )
+}
+
+pub(crate) fn remove(view: &View, spent: &BTreeSet<MemberId>) -> Verdict {
     let left = spent
         .iter()
         .filter(|member| has_objects(view.state(**member)));
+    // An old pod holds room that the next of ours may need.
+    let stopping = spent.iter().filter(|member| {
+        let state = view.state(**member);
+        member.is_old() && state.pod.is_some() && state.trouble.is_none()
+    });
     view.is_sharded()
-        .then(|| cluster::forget_members(view, &spent))
+        .then(|| cluster::forget_members(view, spent))
         .flatten()
         .or_else(|| steps(left.map(|member| (*member, Action::Remove))))
+        .or_else(|| {
+            wait(
+                stopping
+                    .map(|member| Obstacle::passing(format!("{} is stopping", view.name(*member)))),
+            )
+        })
         .or_else(|| {
             amend(view, |record| {
                 record.retiring.retain(|seat| !spent.contains(&seat.member))
@@ -51,13 +74,13 @@ fn is_spent(view: &View, member: MemberId) -> bool {
     })
 }
 
-/// Whether all the layout's members that stand in for this one are doing their job.
+/// Whether all the layout's members that stand in for this one are doing their job. An old pod may
+/// hold both a data member and a sentinel.
 fn can_do_without(view: &View, member: MemberId) -> bool {
-    let group = |member: MemberId| (member.component(), member.shard());
     let mut peers = view
         .seats()
         .map(|(seat, _)| seat.member)
-        .filter(|peer| group(*peer) == group(member));
+        .filter(|peer| member.is_old() && !view.is_sharded() || peer.group() == member.group());
     peers.all(|peer| {
         view.is_healthy(peer)
             && view

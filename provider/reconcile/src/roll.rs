@@ -112,7 +112,7 @@ pub(crate) fn only_copy(name: &str) -> String {
     )
 }
 
-fn hand_over_to(view: &View, heir: MemberId) -> Verdict {
+pub(crate) fn hand_over_to(view: &View, heir: MemberId) -> Verdict {
     if !view.server(heir)?.files_are_whole {
         return wait([Obstacle::passing(format!(
             "{} is writing its data to disk",

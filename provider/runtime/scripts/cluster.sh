@@ -8,6 +8,7 @@
 
 HOME_AFTER_SECONDS=30
 in_sync_for=0
+stands_aside=no
 
 # column NUMBER LINE
 column() {
@@ -29,6 +30,7 @@ write_cluster_config() {
 cluster-enabled yes
 cluster-config-file nodes.conf
 cluster-allow-replica-migration no
+cluster-replica-no-failover $stands_aside
 cluster-announce-ip $POD_IP
 replica-announce-ip $POD_IP
 EOF
@@ -42,6 +44,7 @@ EOF
 
 before_start() {
   prepare_data || return
+  if awaits_handover; then stands_aside=yes; fi
   { write_config && write_cluster_config; } >"$CONFIG" || return
   self=$(own_line 2>/dev/null </data/nodes.conf)
   if owns_slots "$self" && [ -n "$(siblings)" ]; then
@@ -95,9 +98,11 @@ EOF
   role=${role%%"$NL"*}
   case $table in *disconnected* | *fail* | *noaddr*)
     meet_moved_members
-    forget_replaced_members
+    awaits_handover || forget_replaced_members
     ;;
   esac
+  awaits_handover && return
+  if [ "$stands_aside" = yes ] && is_ok CONFIG SET cluster-replica-no-failover no; then stands_aside=no; fi
   if has "$role" slave; then
     start_feeding_replicas
     mind_primary

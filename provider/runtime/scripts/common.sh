@@ -10,6 +10,9 @@ MEMBERS=/rediskube/scripts/members
 # Its time is when this member was last known to be running.
 HEARTBEAT=/data/.heartbeat
 TLS=/rediskube/tls
+# The CA of the TLS Secret and, during a takeover, that of the old members.
+TRUSTED=$RUN/ca.crt
+OLD_CA=/rediskube/scripts/old-ca.crt
 TICK_SECONDS=3
 DATA_PORT=6379
 SENTINEL_PORT=26379
@@ -20,7 +23,7 @@ CR=$(printf '\r')
 NL='
 '
 CLI_TLS=
-[ ! -d "$TLS" ] || CLI_TLS="--tls --cacert $TLS/ca.crt --cert $TLS/tls.crt --key $TLS/tls.key"
+[ ! -d "$TLS" ] || CLI_TLS="--tls --cacert $TRUSTED --cert $TLS/tls.crt --key $TLS/tls.key"
 
 # A data member's; a sentinel has its own.
 PORT=$DATA_PORT
@@ -72,7 +75,7 @@ port 0
 tls-port $PORT
 tls-cert-file $TLS/tls.crt
 tls-key-file $TLS/tls.key
-tls-ca-cert-file $TLS/ca.crt
+tls-ca-cert-file $TRUSTED
 tls-auth-clients $REDISKUBE_CLIENT_CERTIFICATES
 tls-replication yes
 EOF

@@ -4,6 +4,12 @@
 # The version of what we keep on a volume beside the server's own files.
 VOLUME_FORMAT=1
 
+# Whether the shard is still led by a member of the workload that we are taking over. Until then
+# only an apply may promote one of ours.
+awaits_handover() {
+  [ -e "/rediskube/scripts/awaiting-$REDISKUBE_SHARD" ]
+}
+
 # Settings that come later in the file win, so ours go last.
 write_config() {
   cat /rediskube/config/redis.conf

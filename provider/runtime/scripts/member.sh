@@ -31,14 +31,21 @@ read_users_revision() {
 read_certificate() {
   certificate=
   [ -d "$TLS" ] || return 0
-  for file in "$TLS/tls.crt" "$TLS/ca.crt"; do
+  for file in "$TLS/tls.crt" "$TLS/ca.crt" "$OLD_CA"; do
+    [ -e "$file" ] || continue
     while read -r line; do certificate=$certificate$line; done <"$file"
   done
 }
 
+write_trusted() {
+  [ -d "$TLS" ] || return 0
+  { cat "$TLS/ca.crt" && echo && if [ -e "$OLD_CA" ]; then cat "$OLD_CA"; fi; } >"$TRUSTED.new" &&
+    mv "$TRUSTED.new" "$TRUSTED"
+}
+
 catch_up_with_certificate() {
   read_certificate
-  if [ "$certificate" != "$loaded_certificate" ] && reload_certificate; then
+  if [ "$certificate" != "$loaded_certificate" ] && write_trusted && reload_certificate; then
     log "took up the renewed certificate"
     loaded_certificate=$certificate
   fi
@@ -64,7 +71,7 @@ start() {
   read_users_revision
   read_certificate
   loaded_users=$users_revision loaded_certificate=$certificate
-  before_start || exit 1
+  write_trusted && before_start || exit 1
   watch &
   serve
   # A sentinel takes up a new config by starting again.

@@ -16,12 +16,14 @@ PARKED='replicaof 127.0.0.1 1'
 # Outlasts the time that sentinels take to demote a primary, should this script be killed halfway.
 PAUSE_MS=30000
 ticks_without_primary=0
+last_upstream=
 
 before_start() {
   prepare_data || return
   if [ -s "$CONFIG" ] && ! grep -qxF "$PARKED" "$CONFIG"; then
     followed=$(sed -n 's/^replicaof \([^ ]*\) .*/\1/p' "$CONFIG")
     echo "$(date -r "$CONFIG" +%s)+${followed:--}" >"$LAST_ROLE" && sync
+    last_upstream=$(sed -n 's/^replicaof //p' "$CONFIG")
   fi
   last_role=0+-
   if has_data && [ -s "$LAST_ROLE" ]; then last_role=$(cat "$LAST_ROLE"); fi
@@ -49,12 +51,17 @@ tick() {
     find_role
   elif has "$info" role:master; then
     if has "$info" connected_slaves:0; then step_down_if_replaced; fi
-  elif has "$info" master_link_status:up && ! has "$info" slave_priority:100; then
+  elif has "$info" master_link_status:up && ! has "$info" slave_priority:100 && follows_one_of_ours "$info"; then
     # A handover that was cut off may have left this replica preferred over fresher ones.
     if files_are_whole localhost && { has "$info" slave_priority:0 || ! is_held_by_an_apply; }; then
       cli CONFIG SET replica-priority 100 >/dev/null
     fi
   fi
+}
+
+# The sentinels of a workload that we are taking over must never promote one of ours.
+follows_one_of_ours() {
+  has "$1" ".${REDISKUBE_HOST#*.}$CR${NL}master_port:"
 }
 
 follow() {
@@ -92,6 +99,9 @@ find_role() {
   if [ -n "$primaries" ]; then
     ticks_without_primary=0
     follow_primary
+  elif awaits_handover; then
+    # Only the old members know our replication user, so a reused address feeds us nothing.
+    [ -z "$last_upstream" ] || printf 'REPLICAOF %s\nCONFIG REWRITE\n' "$last_upstream" | cli >/dev/null
   else
     ticks_without_primary=$((ticks_without_primary + 1))
     if [ -n "$heir" ]; then yield_to_heir; else choose_primary; fi

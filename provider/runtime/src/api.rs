@@ -1,8 +1,13 @@
 //! Calls on the objects of one namespace, as plain JSON.
 
+use std::collections::BTreeMap;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use http::Method;
 use rediskube_engine::Fault;
 use rediskube_model::names::MANAGER;
+use rediskube_model::takeover::ControllerKind;
 use serde_json::{Value, json};
 
 use crate::connection::{Connection, Error};
@@ -30,11 +35,22 @@ impl Kind {
         "monitoring.coreos.com/v1",
         "servicemonitors",
     );
+    pub const DEPLOYMENT: Self = Self::new("Deployment", "apps/v1", "deployments");
+    pub const NAMESPACE: Self = Self::new("Namespace", "v1", "namespaces");
     pub const NODE: Self = Self::new("Node", "v1", "nodes");
     pub const POD: Self = Self::new("Pod", "v1", "pods");
     pub const SECRET: Self = Self::new("Secret", "v1", "secrets");
     pub const SERVICE: Self = Self::new("Service", "v1", "services");
     pub const STATEFUL_SET: Self = Self::new("StatefulSet", "apps/v1", "statefulsets");
+
+    pub fn of_controller(kind: ControllerKind) -> Self {
+        match kind {
+            ControllerKind::StatefulSet => Self::STATEFUL_SET,
+            ControllerKind::Deployment => Self::DEPLOYMENT,
+            ControllerKind::ReplicaSet => Self::new("ReplicaSet", "apps/v1", "replicasets"),
+            ControllerKind::DaemonSet => Self::new("DaemonSet", "apps/v1", "daemonsets"),
+        }
+    }
 
     pub const fn new(name: &'static str, api_version: &'static str, plural: &'static str) -> Self {
         Self {
@@ -67,6 +83,13 @@ impl Api {
         }
     }
 
+    pub fn in_namespace(&self, namespace: Option<&str>) -> Self {
+        Self {
+            client: self.client.clone(),
+            namespace: namespace.map(str::to_owned),
+        }
+    }
+
     pub fn pods(&self) -> kube::Api<k8s_openapi::api::core::v1::Pod> {
         kube::Api::namespaced(
             self.client.clone(),
@@ -80,7 +103,10 @@ impl Api {
         } else {
             "api"
         };
-        let namespace = self.namespace.as_ref().filter(|_| kind != Kind::NODE);
+        let namespace = self
+            .namespace
+            .as_ref()
+            .filter(|_| ![Kind::NODE, Kind::NAMESPACE].contains(&kind));
         let scope = namespace
             .map(|namespace| format!("namespaces/{}/", escape(namespace)))
             .unwrap_or_default();
@@ -143,6 +169,70 @@ impl Api {
             Some(Value::Array(items)) => Ok(items),
             _ => Ok(Vec::new()),
         }
+    }
+
+    /// Reads a long list a page at a time, and keeps only what `pick` gives.
+    pub async fn scan<T>(
+        &self,
+        kind: Kind,
+        pick: impl Fn(Value) -> Option<T>,
+    ) -> Result<Vec<T>, Error> {
+        let (mut picked, mut token) = (Vec::new(), String::new());
+        loop {
+            let uri = format!(
+                "{}?limit=500&continue={}",
+                self.collection(kind),
+                escape(&token)
+            );
+            let mut page = self.call(Method::GET, uri, None).await?;
+            if let Some(Value::Array(objects)) = page.get_mut("items").map(Value::take) {
+                picked.extend(objects.into_iter().filter_map(&pick));
+            }
+            token = text(&page["metadata"]["continue"]).to_owned();
+            if token.is_empty() {
+                return Ok(picked);
+            }
+        }
+    }
+
+    /// The custom resource that an owner reference names.
+    pub async fn owner(&self, reference: &Value) -> Result<Option<Value>, Error> {
+        let group: Vec<String> = text(&reference["apiVersion"])
+            .split('/')
+            .map(escape)
+            .collect();
+        let root = format!("/apis/{}", group.join("/"));
+        let served =
+            unless_missing(self.call(Method::GET, root.clone(), None).await)?.unwrap_or_default();
+        let mut resources = items(&served["resources"]).iter();
+        let Some(resource) = resources
+            .find(|each| each["kind"] == reference["kind"] && !text(&each["name"]).contains('/'))
+        else {
+            return Ok(None);
+        };
+        let namespace = self
+            .namespace
+            .as_ref()
+            .filter(|_| resource["namespaced"] == true);
+        let scope = namespace
+            .map(|namespace| format!("/namespaces/{}", escape(namespace)))
+            .unwrap_or_default();
+        let uri = format!(
+            "{root}{scope}/{}/{}",
+            escape(text(&resource["name"])),
+            escape(text(&reference["name"]))
+        );
+        unless_missing(self.call(Method::GET, uri, None).await)
+    }
+
+    /// Leaves all that the object owns.
+    pub async fn delete_alone(&self, kind: Kind, name: &str) -> Result<(), Error> {
+        let options = json!({"propagationPolicy": "Orphan"});
+        unless_missing(
+            self.call(Method::DELETE, self.path(kind, name), Some(&options))
+                .await,
+        )
+        .map(drop)
     }
 
     pub async fn create(&self, kind: Kind, object: &Value) -> Result<Value, Error> {
@@ -221,6 +311,26 @@ pub fn unless_missing<T>(outcome: Result<T, Error>) -> Result<Option<T>, Error> 
         Err(error) if error.is_not_found() => Ok(None),
         other => other.map(Some),
     }
+}
+
+pub fn unless_forbidden<T>(outcome: Result<T, Error>) -> Result<Option<T>, Error> {
+    match outcome {
+        Err(Error::Forbidden { .. }) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// The entries of a Secret that are text.
+pub fn decode(secret: &Value) -> BTreeMap<String, String> {
+    let entries = secret["data"].as_object().into_iter().flatten();
+    entries
+        .filter_map(|(key, value)| {
+            Some((
+                key.clone(),
+                String::from_utf8(STANDARD.decode(text(value)).ok()?).ok()?,
+            ))
+        })
+        .collect()
 }
 
 fn escape(text: &str) -> String {

@@ -4,6 +4,7 @@ pub mod api;
 pub mod catalog;
 pub mod connection;
 pub mod deployment;
+pub mod foreign;
 pub mod inventory;
 pub mod nodes;
 mod redis;

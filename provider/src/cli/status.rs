@@ -8,12 +8,13 @@ use std::time::Duration;
 use rediskube_engine::Fault;
 use rediskube_model::layout::{Member, MemberId};
 use rediskube_model::observed::{Observed, Presence};
-use rediskube_runtime::connection::{Connection, Settings};
+use rediskube_runtime::connection::Connection;
 use rediskube_runtime::deployment::{self, Deployment};
 use rediskube_runtime::inventory::Reader;
 
+use super::{Kubernetes, print};
 use crate::resources::cluster::Identity;
-use crate::resources::cluster::live::Live;
+use crate::resources::cluster::live::{Live, Lookup};
 use crate::resources::cluster::outputs::Status;
 
 const WATCH_PAUSE: Duration = Duration::from_secs(1);
@@ -29,24 +30,15 @@ pub struct Args {
     /// Exit with 1 on any finding. A cluster that cannot be read always gives 2.
     #[arg(long)]
     check: bool,
-    /// The kubeconfig file, in place of KUBECONFIG or ~/.kube/config.
-    #[arg(long)]
-    kubeconfig: Option<String>,
-    /// The kubeconfig's context.
-    #[arg(long)]
-    context: Option<String>,
+    #[command(flatten)]
+    kubernetes: Kubernetes,
     /// The provider's catalog_namespace, if it sets one.
     #[arg(long)]
     catalog_namespace: Option<String>,
 }
 
 pub async fn run(args: Args) -> ExitCode {
-    let connection = Connection::like_kubectl(Settings {
-        config_path: args.kubeconfig,
-        config_context: args.context,
-        catalog_namespace: args.catalog_namespace,
-        ..Settings::default()
-    });
+    let connection = args.kubernetes.connect(args.catalog_namespace);
     let (deployment, reader) = (args.cluster.deployment(&connection), Reader::default());
     let mut shown = String::new();
     loop {
@@ -54,7 +46,7 @@ pub async fn run(args: Args) -> ExitCode {
         if !args.watch {
             return match report {
                 Ok((text, has_findings)) => {
-                    let _ = std::io::Write::write_all(&mut std::io::stdout(), text.as_bytes());
+                    print(&text);
                     ExitCode::from(u8::from(args.check && has_findings))
                 }
                 Err(fault) => {
@@ -70,12 +62,7 @@ pub async fn run(args: Args) -> ExitCode {
             } else {
                 "\n"
             };
-            if std::io::Write::write_all(
-                &mut std::io::stdout(),
-                format!("{before}{text}").as_bytes(),
-            )
-            .is_err()
-            {
+            if !print(&format!("{before}{text}")) {
                 return ExitCode::SUCCESS;
             }
             shown = text;
@@ -90,7 +77,16 @@ async fn report(
     reader: &Reader,
     id: &Identity,
 ) -> Result<(String, bool), Fault> {
-    let Some(live) = Live::read(connection, deployment, None).await? else {
+    let Some(live) = Live::read(
+        connection,
+        deployment,
+        Lookup {
+            may_be_foreign: true,
+            ..Lookup::default()
+        },
+    )
+    .await?
+    else {
         let known = deployment::list(connection).await.unwrap_or_default();
         let known = if known.is_empty() {
             String::new()
@@ -111,10 +107,11 @@ async fn report(
         "MEMBER", "ROLE", "ZONE", "NODE", "STATE", "SLOTS", "KEYS", "LAG",
     ]
     .map(str::to_owned);
-    let rows = status
-        .members
-        .iter()
-        .map(|member| row(&id.name, member, &live.observed));
+    let rows = live
+        .record
+        .seats()
+        .zip(&status.members)
+        .map(|(seat, member)| row(seat.member, member, &live.observed));
     text += &format!(
         "\n{}",
         table(&[header].into_iter().chain(rows).collect::<Vec<_>>())
@@ -130,12 +127,9 @@ async fn report(
     Ok((text, !status.findings.is_empty()))
 }
 
-fn row(cluster: &str, member: &Member, observed: &Observed) -> [String; 8] {
-    let id = MemberId::from_name(cluster, &member.name);
-    let presence = id
-        .and_then(|id| observed.members.get(&id))
-        .map(|state| &state.presence);
-    let server = id.and_then(|id| observed.server(id));
+fn row(id: MemberId, member: &Member, observed: &Observed) -> [String; 8] {
+    let presence = observed.members.get(&id).map(|state| &state.presence);
+    let server = observed.server(id);
     let upstream = server.and_then(|server| server.upstream.as_ref());
     let state = match presence {
         None | Some(Presence::Absent) => "down",

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::layout::{MemberId, Survive};
 use crate::names;
 use crate::scheduling::{Labels, Toleration};
+use crate::takeover::Takeover;
 pub use operations::*;
 pub use parts::*;
 pub use server::*;
@@ -135,6 +136,12 @@ pub struct ClusterSpec {
     /// Lets apply mend the cluster even where that discards data. Set it for one apply, when an error asks for it.
     #[serde(default)]
     pub accept_data_loss: bool,
+    /// For an imported Redis that something else made: `observe` changes nothing, `replicate` adds our members as replicas and can be turned back, and `complete` fails over to them and retires the old ones.
+    #[serde(default)]
+    pub takeover: Takeover,
+    /// The name of the Service that `host` names. Unset is the cluster's name.
+    #[serde(default)]
+    pub service_name: Option<String>,
     /// How long each operation may take.
     #[serde(default)]
     pub timeouts: Timeouts,
@@ -144,7 +151,7 @@ fn default_cluster_domain() -> String {
     "cluster.local".into()
 }
 
-fn default_namespace() -> String {
+pub fn default_namespace() -> String {
     "default".into()
 }
 
@@ -173,9 +180,14 @@ impl ClusterSpec {
         )
     }
 
-    /// Unique in the Kubernetes cluster, so that two sets of sentinels never take each other for one.
+    pub fn client_service(&self) -> &str {
+        self.service_name.as_ref().unwrap_or(&self.name)
+    }
+
+    /// By default unique in the Kubernetes cluster, so that no client takes one set for another.
     pub fn master_name(&self) -> String {
-        format!("{}.{}", self.name, self.namespace)
+        let unique = || format!("{}.{}", self.name, self.namespace);
+        self.sentinel.master_name.clone().unwrap_or_else(unique)
     }
 
     /// What each sentinel is told about the primary.

@@ -225,6 +225,9 @@ impl ClusterSpec {
         if self.tls.is_some() != before.tls.is_some() {
             problems.add(&["tls"], "TLS cannot be turned on or off while a cluster runs. Destroy it, keeping its volumes, and create it again");
         }
+        if self.mode == super::Mode::Sentinel && self.master_name() != before.master_name() {
+            problems.add(&["sentinel", "master_name"], "the sentinels and their clients know the primary by this name. Destroy the cluster, keeping its volumes, and create it again");
+        }
         if self.cluster_domain != before.cluster_domain {
             problems.add(&["cluster_domain"], "the members know each other by their full names. Destroy the cluster, keeping its volumes, and create it again");
         }

@@ -126,6 +126,10 @@ pub struct Sentinels {
     pub quorum: Option<u32>,
     /// For how many milliseconds the primary must be silent before it counts as down.
     pub down_after_ms: u32,
+    /// The name that clients ask the sentinels for. Unset is `NAME.NAMESPACE`. It cannot be changed later.
+    pub master_name: Option<String>,
+    /// Whether the sentinels ask the default user for its password. Its commands there only read.
+    pub auth: bool,
     /// The size of each sentinel.
     pub resources: SmallResources,
     /// Replaces the cluster's `node_pool` for sentinels and proxies.
@@ -144,6 +148,8 @@ impl Default for Sentinels {
             count: 3,
             quorum: None,
             down_after_ms: 5000,
+            master_name: None,
+            auth: true,
             resources: SmallResources::default(),
             node_pool: None,
             node_selector: None,

@@ -35,6 +35,22 @@ impl ClusterSpec {
                 "must start with a letter, since it names a Service",
             );
         }
+        if let Some(name) = &self.service_name {
+            problems.check(&["service_name"], check_dns_label(name, 63));
+            let own = [
+                names::members_service,
+                names::data_service,
+                names::primary_service,
+            ];
+            if name.starts_with(|c: char| c.is_ascii_digit())
+                || own.iter().any(|own| own(&self.name) == *name)
+            {
+                problems.add(&["service_name"], "must start with a letter, and not be the name of another Service of the cluster");
+            }
+        }
+        if let Some(name) = &self.sentinel.master_name {
+            problems.check(&["sentinel", "master_name"], names::check_master_name(name));
+        }
         problems.check(&["cluster_domain"], check_dns_name(&self.cluster_domain));
         problems.check(&["namespace"], check_dns_label(&self.namespace, 63));
         for (path, name) in [

@@ -179,6 +179,16 @@ pub fn warnings(existing: Option<Existing>, target: &Record) -> Vec<String> {
             "accept_data_loss is set, so this apply may discard data: unset it afterwards".into(),
         );
     }
+    let to_proxy = target
+        .kept_services()
+        .iter()
+        .filter(|service| service.component.as_deref() == Some("proxy") && spec.proxy_count() == 0);
+    warnings.extend(to_proxy.map(|service| {
+        format!(
+            "with no sentinel.proxy, Service {} leads nowhere",
+            service.name
+        )
+    }));
     let Some(existing) = existing else {
         return warnings;
     };

@@ -13,6 +13,7 @@ use rediskube_model::layout::{Layout, MemberId, Role, Seat};
 use rediskube_model::observed::{MemberState, Observed, TroubleKind};
 use rediskube_model::record::{Arguments, Rebalance, Record, Staleness, Terms};
 use rediskube_model::step::Disruption;
+use rediskube_model::takeover::{Progress, Takeover};
 use rediskube_model::version::Version;
 use rediskube_placement::Current;
 
@@ -23,6 +24,7 @@ pub use checks::{refusals, warnings};
 pub use disruption::disruption_between;
 pub use seating::kept_shards_beyond;
 pub use summary::Summary;
+pub(crate) use summary::listed;
 
 /// A cluster that exists.
 #[derive(Clone, Copy)]
@@ -76,6 +78,16 @@ impl<'a> Existing<'a> {
             engine: image.engine,
             version: image.version.clone(),
             image: image.image.clone(),
+            takeover: match (self.record.progress(), settled.spec.takeover) {
+                // The last of turning back is to delete the record.
+                (Some(Progress::Following), Takeover::Observe) => Takeover::Replicate,
+                (Some(Progress::HandingOver | Progress::HandedOver), _)
+                    if !self.record.finished =>
+                {
+                    target.takeover
+                }
+                (_, stage) => stage,
+            },
             ..settled.spec.clone()
         }
     }
@@ -96,7 +108,8 @@ impl<'a> Existing<'a> {
             .collect();
         let has_objects = |seat: &&Seat| {
             let state = view.state(seat.member);
-            let is_leaving = self.record.is_retiring(seat.member) && state.workload.is_none();
+            let is_leaving = seat.member.is_old()
+                || (self.record.is_retiring(seat.member) && state.workload.is_none());
             !is_leaving
                 && (state.workload.is_some() || state.claim.is_some() || state.pod.is_some())
         };

@@ -88,24 +88,22 @@ impl Summary {
     }
 
     pub fn lines(&self) -> Vec<String> {
-        let list = |verb: &str, names: &[String]| {
-            let more = names
-                .len()
-                .checked_sub(MAX_NAMES)
-                .filter(|more| *more > 0)
-                .map(|more| format!(" and {more} more"));
-            let shown = names[..names.len().min(MAX_NAMES)].join(", ");
-            (!names.is_empty()).then(|| format!("{verb} {shown}{}", more.unwrap_or_default()))
-        };
         [
-            list("add", &self.added),
-            list("restart", &self.restarted),
-            list("fail over to", &self.promoted),
+            listed("add", &self.added),
+            listed("restart", &self.restarted),
+            listed("fail over to", &self.promoted),
             (self.slots_moved > 0).then(|| format!("move {} slots", self.slots_moved)),
-            list("remove", &self.removed),
+            listed("remove", &self.removed),
         ]
         .into_iter()
         .flatten()
         .collect()
     }
+}
+
+/// `None` for no names.
+pub(crate) fn listed(verb: &str, names: &[String]) -> Option<String> {
+    let (shown, more) = names.split_at(names.len().min(MAX_NAMES));
+    let more = (!more.is_empty()).then(|| format!(" and {} more", more.len()));
+    (!names.is_empty()).then(|| format!("{verb} {}{}", shown.join(", "), more.unwrap_or_default()))
 }

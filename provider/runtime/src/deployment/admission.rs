@@ -10,7 +10,7 @@ use rediskube_model::observed::Logins;
 use rediskube_model::record::Record;
 
 use super::execute::taken;
-use super::logins::Vault;
+
 use super::{Deployment, is_ours};
 use crate::api::Kind;
 use crate::connection::Error;
@@ -69,7 +69,7 @@ impl Deployment {
                 admission.refusals.push(taken(kind, &name));
             }
         }
-        if let Logins::Unusable(reason) = Vault::read(&self.api, spec).await?.state {
+        if let Logins::Unusable(reason) = self.vault(spec).await?.state {
             admission.warnings.push(format!("{reason}. Apply needs it"));
         }
         admission.refusals.dedup();

@@ -53,7 +53,31 @@ impl Deployment {
             .get(&member)
             .and_then(|state| state.pod.as_ref())
             .map(|pod| pod.uid.as_str());
+        match (record.old_member(member), action) {
+            (Some(old), Action::Remove) => return self.remove_old(old).await,
+            (Some(old), Action::Dismiss) => return self.dismiss_old(record, old, &link()?).await,
+            (Some(old), Action::WriteUsers | Action::FeedReplicas) => {
+                return self.prepare_old(record, member, old, &link()?).await;
+            }
+            (
+                Some(_),
+                Action::Meet(_)
+                | Action::Forget(_)
+                | Action::Promote(_)
+                | Action::Unwatch
+                | Action::Rediscover
+                | Action::Close(_),
+            )
+            | (None, _) => {}
+            (Some(old), _) => {
+                return Err(Fault::Final(format!(
+                    "pod {} is not ours to change in that way",
+                    old.pod
+                )));
+            }
+        }
         match action {
+            Action::Dismiss => Ok(()),
             Action::Create => {
                 tokio::try_join!(
                     self.write_config(record, member),
@@ -114,14 +138,17 @@ impl Deployment {
                 let wanted = self
                     .memory()
                     .vault
-                    .wanted(member, feeds)
+                    .wanted(record.spec(), member, feeds)
                     .ok_or_else(no_logins)?;
                 redis::write_users(&link()?, &wanted).await
             }
             Action::Meet(peers) => {
-                let addresses = peers
-                    .iter()
-                    .filter_map(|peer| observed.members.get(peer)?.address());
+                let addresses = peers.iter().filter_map(|peer| {
+                    Some((
+                        observed.members.get(peer)?.address()?,
+                        port_of(record, *peer),
+                    ))
+                });
                 redis::meet(&link()?, addresses.collect()).await
             }
             Action::Forget(ids) => redis::forget(&link()?, ids).await,
@@ -144,7 +171,7 @@ impl Deployment {
                         &target,
                         slots,
                         &vault
-                            .wanted(member, true)
+                            .wanted(record.spec(), member, true)
                             .and_then(|wanted| wanted.replication)
                             .ok_or_else(no_logins)?,
                     )
@@ -263,6 +290,7 @@ impl Deployment {
     }
 
     async fn write_shared(&self, record: &Record) -> Result<(), Fault> {
+        self.redirect_services(record).await?;
         let live = self
             .objects(
                 render::shared_kinds(Some(record))
@@ -295,7 +323,7 @@ impl Deployment {
         let data_member = observed
             .servers()
             .map(|(member, _)| member)
-            .find(|member| member.shard().is_some());
+            .find(|member| member.shard().is_some() && !member.is_old());
         if let Some(member) = data_member {
             redis::try_users(
                 &self.link(observed, member)?,
@@ -328,7 +356,7 @@ impl Deployment {
     pub async fn nudge(&self, observed: &Observed) -> Result<(), Fault> {
         let patch = json!({"metadata": {"annotations": {"rediskube.io/retried": k8s_openapi::jiff::Timestamp::now().to_string()}}});
         for (member, state) in &observed.members {
-            if state.workload.is_some() && state.pod.is_none() {
+            if state.workload.is_some() && state.pod.is_none() && !member.is_old() {
                 self.api
                     .merge(Kind::STATEFUL_SET, &member.name(&self.name), &patch)
                     .await?;
@@ -351,6 +379,12 @@ pub(super) fn server(observed: &Observed, member: MemberId) -> Result<&Server, F
         .ok_or_else(|| Fault::Passing(format!("{member} is not serving")))
 }
 
-fn no_logins() -> Fault {
+pub(super) fn port_of(record: &Record, member: MemberId) -> u16 {
+    record
+        .old_member(member)
+        .map_or(names::REDIS_PORT, |old| old.port)
+}
+
+pub(super) fn no_logins() -> Fault {
     Fault::Passing("the internal Secret is missing".into())
 }

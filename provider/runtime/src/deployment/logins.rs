@@ -7,12 +7,12 @@ use base64::engine::general_purpose::STANDARD;
 use rediskube_engine::Fault;
 use rediskube_model::acl::{self, DEFAULT_USER, User, Users};
 use rediskube_model::cluster::{ClusterSpec, Password};
-use rediskube_model::credentials::{Credentials, Supplied};
+use rediskube_model::credentials::{Credentials, Inheritance, Supplied};
 use rediskube_model::names;
 use rediskube_model::observed::Logins;
 use serde_json::{Value, json};
 
-use crate::api::{Api, Kind, text};
+use crate::api::{Api, Kind, decode};
 
 use super::supplied::{read_supplied, read_trust};
 use crate::redis::Trust;
@@ -28,6 +28,7 @@ pub mod keys {
     pub const PASSWORD: &str = "password";
     pub const PASSWORD_VERSION: &str = "password-version";
     pub const PREVIOUS_HASH: &str = "previous-password-sha256";
+    pub const INHERITED_USERS: &str = "inherited.acl";
     pub const USERS: &str = "users.acl";
     pub const SENTINEL_USERS: &str = "sentinel.acl";
     pub const MOUNTED: [&str; 5] = [
@@ -59,7 +60,11 @@ pub struct Vault {
 }
 
 impl Vault {
-    pub async fn read(api: &Api, spec: &ClusterSpec) -> Result<Self, Fault> {
+    async fn read(
+        api: &Api,
+        spec: &ClusterSpec,
+        inheritance: Option<Inheritance>,
+    ) -> Result<Self, Fault> {
         let (internal_name, client_name) = (
             names::internal_secret(&spec.name),
             names::client_secret(&spec.name),
@@ -95,19 +100,19 @@ impl Vault {
             ..Self::default()
         };
         match supplied {
-            Ok(supplied) => vault.supplied = supplied,
+            Ok(supplied) => {
+                vault.supplied = Supplied {
+                    inheritance,
+                    ..supplied
+                }
+            }
             Err(reason) => vault.state = Logins::Unusable(reason),
         }
         match trust {
             Ok(trust) => vault.trust = trust,
             Err(reason) => vault.state = Logins::Unusable(reason),
         }
-        let file = internal.as_ref().and_then(|data| data.get(keys::USERS));
-        vault.users = file
-            .into_iter()
-            .flat_map(|file| file.lines())
-            .filter_map(acl::parse_line)
-            .collect();
+        vault.users = users_in(internal.as_ref().and_then(|data| data.get(keys::USERS)));
         if vault.state == Logins::Settled {
             vault.state = vault.judge(spec, internal.as_ref(), client.as_ref());
         }
@@ -207,10 +212,11 @@ impl Vault {
                 keys::PREVIOUS_HASH,
                 credentials.previous_hash.clone().unwrap_or_default(),
             ),
+            (keys::INHERITED_USERS, acl::to_file(&credentials.inherited)),
             (keys::USERS, acl::to_file(&users)),
             (
                 keys::SENTINEL_USERS,
-                acl::to_file(&Credentials::sentinel_users(&users)),
+                acl::to_file(&Credentials::sentinel_users(spec, &users)),
             ),
         ];
         entries
@@ -241,9 +247,24 @@ impl Vault {
 }
 
 impl super::Deployment {
+    pub(super) async fn vault(&self, spec: &ClusterSpec) -> Result<Vault, Fault> {
+        let inheritance = self.memory().inheritance.clone();
+        Vault::read(&self.api, spec, inheritance).await
+    }
+
+    /// The users that an apply would give the servers, or what is wrong with an object that the
+    /// spec names.
+    pub async fn users(&self, spec: &ClusterSpec) -> Result<Result<Users, String>, Fault> {
+        let vault = self.vault(spec).await?;
+        Ok(match vault.state {
+            Logins::Unusable(reason) => Err(reason),
+            _ => Ok(vault.users_of(spec, &vault.next(spec))),
+        })
+    }
+
     /// The password that clients use. `None` with auth off.
     pub async fn client_password(&self, spec: &ClusterSpec) -> Result<Option<Password>, Fault> {
-        let vault = Vault::read(&self.api, spec).await?;
+        let vault = self.vault(spec).await?;
         let password = vault.published.or(vault.stored.map(|stored| stored.client));
         match password {
             None if spec.auth.enabled => Err(Fault::Final("its Secrets are missing".into())),
@@ -291,16 +312,10 @@ fn secret(spec: &ClusterSpec, name: &str, data: Data) -> Object {
     )
 }
 
-/// The entries of a Secret that are text.
-pub fn decode(secret: &Value) -> Data {
-    let entries = secret["data"].as_object().into_iter().flatten();
-    entries
-        .filter_map(|(key, value)| {
-            Some((
-                key.clone(),
-                String::from_utf8(STANDARD.decode(text(value)).ok()?).ok()?,
-            ))
-        })
+fn users_in(file: Option<&String>) -> Users {
+    file.into_iter()
+        .flat_map(|file| file.lines())
+        .filter_map(acl::parse_line)
         .collect()
 }
 
@@ -319,6 +334,7 @@ fn credentials_in(data: &Data) -> Option<Credentials> {
         client: Password::new(entry(keys::PASSWORD)?),
         client_version: entry(keys::PASSWORD_VERSION).and_then(|version| version.parse().ok()),
         previous_hash: entry(keys::PREVIOUS_HASH).cloned(),
+        inherited: users_in(entry(keys::INHERITED_USERS)),
     })
 }
 

@@ -7,6 +7,8 @@ mod execute;
 mod lease;
 mod logins;
 mod observe;
+mod old_state;
+mod old_steps;
 mod records;
 mod roles;
 mod servers;
@@ -18,6 +20,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use rediskube_engine::{Cluster, Fault};
+use rediskube_model::credentials::Inheritance;
+use rediskube_model::layout::MemberId;
 use rediskube_model::names::{CLUSTER_LABEL, MANAGED_BY_LABEL, MANAGER};
 use rediskube_model::observed::Observed;
 use rediskube_model::record::Record;
@@ -26,6 +30,7 @@ use serde_json::Value;
 
 use crate::api::{Api, items};
 use crate::connection::Connection;
+use crate::foreign::access::Candidate;
 use crate::redis::Link;
 pub use admission::Admission;
 pub use lease::Holder;
@@ -49,8 +54,11 @@ pub struct Deployment {
 /// What is kept between calls, to save work or to keep secrets out of `Observed`.
 #[derive(Default)]
 struct Memory {
-    /// By pod uid.
-    links: BTreeMap<String, Link>,
+    /// By pod uid and member, since an old pod may hold two.
+    links: BTreeMap<(String, MemberId), Link>,
+    /// What the last survey found of a foreign workload's logins, and those that it was given.
+    inheritance: Option<Inheritance>,
+    given: Vec<Candidate>,
     nodes: BTreeMap<String, Value>,
     vault: Vault,
     /// Dropped at every write.

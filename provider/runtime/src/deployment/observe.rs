@@ -17,9 +17,11 @@ use serde_json::Value;
 
 use super::drift::{Drift, drift};
 use super::logins::Vault;
+use super::old_state::{OldObjects, unify_hosts};
 use super::{Deployment, trouble};
-use crate::api::{Kind, condition, is_deleting, items, name_of, text, unless_missing};
+use crate::api::{Kind, condition, is_deleting, name_of, text, unless_missing};
 use crate::connection::Error;
+use crate::foreign::pods::is_running;
 use crate::render::{self, CONFIG_KEY, SERVER_CONTAINER};
 
 const LIVELY_KINDS: [Kind; 3] = [Kind::STATEFUL_SET, Kind::POD, Kind::CLAIM];
@@ -36,6 +38,8 @@ pub(super) struct Steady {
     read_at: Instant,
     objects: Objects,
     vault: Vault,
+    /// The names of the kept Services that do not lead to our pods.
+    astray: Vec<String>,
 }
 
 impl Objects {
@@ -78,6 +82,7 @@ struct Surroundings<'a> {
     objects: &'a Objects,
     events: &'a [Value],
     vault: &'a Vault,
+    old: &'a OldObjects,
 }
 
 impl Deployment {
@@ -103,35 +108,60 @@ impl Deployment {
     }
 
     pub(super) async fn look(&self, record: &Record) -> Result<Observed, Fault> {
-        let (lively, steady) = tokio::join!(self.objects(LIVELY_KINDS), self.steady(record));
-        let (lively, Steady { objects, vault, .. }) = (lively?, steady?);
+        let (lively, steady, old) = tokio::join!(
+            self.objects(LIVELY_KINDS),
+            self.steady(record),
+            self.old_objects(record)
+        );
+        let (
+            lively,
+            Steady {
+                objects,
+                vault,
+                astray,
+                ..
+            },
+            old,
+        ) = (lively?, steady?, old?);
         let objects = Objects(objects.0.into_iter().chain(lively.0).collect());
-        let (events, ()) = tokio::try_join!(self.warnings(&objects), self.read_nodes(&objects))?;
-        let uids: BTreeSet<&str> = objects
-            .all(Kind::POD)
+        let pods: Vec<&Value> = objects.all(Kind::POD).chain(old.pods.values()).collect();
+        let (events, ()) = tokio::try_join!(self.warnings(&objects), self.read_nodes(&pods))?;
+        let uids: BTreeSet<&str> = pods
+            .iter()
             .map(|pod| text(&pod["metadata"]["uid"]))
             .collect();
         {
             let mut memory = self.memory();
             memory.vault = vault.clone();
-            memory.links.retain(|uid, _| uids.contains(uid.as_str()));
+            memory
+                .links
+                .retain(|(uid, _), _| uids.contains(uid.as_str()));
         }
         let around = &Surroundings {
             record,
             objects: &objects,
             events: &events,
             vault: &vault,
+            old: &old,
         };
         let members: Vec<_> = record
             .seats()
             .map(|seat| async move { (seat.member, self.member(around, seat).await) })
             .collect();
+        let mut members = futures::stream::iter(members)
+            .buffer_unordered(PARALLEL_MEMBERS)
+            .collect()
+            .await;
+        unify_hosts(record, &old, &mut members);
+        let astray = astray
+            .iter()
+            .map(|name| format!("Service {name} does not lead to our pods"));
         Ok(Observed {
-            members: futures::stream::iter(members)
-                .buffer_unordered(PARALLEL_MEMBERS)
-                .collect()
-                .await,
-            shared_drift: shared_drift(record, &objects),
+            members,
+            shared_drift: shared_drift(record, &objects)
+                .into_iter()
+                .chain(astray)
+                .collect(),
             logins: vault.state.clone(),
             users_revision: acl::revision_of(&vault.users)
                 .unwrap_or_default()
@@ -149,12 +179,19 @@ impl Deployment {
             return Ok(steady);
         }
         let kinds = [render::shared_kinds(Some(record)), vec![Kind::CONFIG_MAP]].concat();
-        let (objects, vault) =
-            tokio::join!(self.objects(kinds), Vault::read(&self.api, record.spec()));
+        let (objects, vault, astray) = tokio::join!(
+            self.objects(kinds),
+            self.vault(record.spec()),
+            self.astray_services(record)
+        );
         let steady = Steady {
             read_at: Instant::now(),
             objects: objects?,
             vault: vault?,
+            astray: astray?
+                .iter()
+                .map(|(service, _)| name_of(service).to_owned())
+                .collect(),
         };
         let mut memory = self.memory();
         memory.steady = memory.is_applying.then(|| steady.clone());
@@ -175,11 +212,11 @@ impl Deployment {
     }
 
     /// A node is read once for its zone, and again while a pod on it is not ready.
-    async fn read_nodes(&self, objects: &Objects) -> Result<(), Error> {
+    async fn read_nodes(&self, pods: &[&Value]) -> Result<(), Error> {
         let is_known_up = |node: &str| self.memory().nodes.get(node).is_some_and(is_ready);
-        let bound = objects
-            .all(Kind::POD)
-            .filter_map(|pod| Some((pod["spec"]["nodeName"].as_str()?, pod)));
+        let bound = pods
+            .iter()
+            .filter_map(|pod| Some((pod["spec"]["nodeName"].as_str()?, *pod)));
         let names: BTreeSet<&str> = bound
             .filter(|(node, pod)| !is_ready(pod) || !is_known_up(node))
             .map(|(node, _)| node)
@@ -200,38 +237,48 @@ impl Deployment {
         Ok(())
     }
 
+    /// The pod's zone, and its node if that is down.
+    pub(super) fn whereabouts<'a>(
+        &self,
+        record: &Record,
+        pod: &'a Value,
+    ) -> (Option<String>, Option<&'a str>) {
+        let (memory, name) = (self.memory(), text(&pod["spec"]["nodeName"]));
+        memory.nodes.get(name).map_or((None, None), |node| {
+            let zone = node["metadata"]["labels"][&record.layout.topology_key].as_str();
+            (zone.map(str::to_owned), (!is_ready(node)).then_some(name))
+        })
+    }
+
     async fn member(&self, around: &Surroundings<'_>, seat: &Seat) -> MemberState {
         let Surroundings {
             record,
             objects,
             events,
             vault,
+            old,
         } = around;
+        if let Some(member) = record.old_member(seat.member) {
+            return self
+                .old_state(record, seat.member, member, old, vault)
+                .await;
+        }
         let name = seat.member.name(&self.name);
         let workload = objects
             .get(Kind::STATEFUL_SET, &name)
             .filter(|workload| !is_deleting(workload));
         let pod = objects.get(Kind::POD, &seat.member.pod_name(&self.name));
         let claim = objects.get(Kind::CLAIM, &seat.member.claim_name(&self.name));
-        let node = pod.and_then(|pod| pod["spec"]["nodeName"].as_str());
-        let (zone, node_is_down) = match node.and_then(|node| {
-            self.memory()
-                .nodes
-                .get(node)
-                .map(|node| zone_and_health(record, node))
-        }) {
-            Some((zone, is_up)) => (zone, !is_up),
-            None => (None, false),
-        };
+        let (zone, down_node) = pod.map_or((None, None), |pod| self.whereabouts(record, pod));
         let presence = match pod {
-            Some(pod) if server_is_running(pod) && !node_is_down => {
+            Some(pod) if is_running(pod, SERVER_CONTAINER) && down_node.is_none() => {
                 self.ask_server(record, seat.member, pod, vault).await
             }
             _ => Presence::Absent,
         };
         let answers = matches!(presence, Presence::Serving(_) | Presence::Loading);
-        let mut trouble = match (pod, node) {
-            (_, Some(node)) if node_is_down => trouble::of_down_node(node),
+        let mut trouble = match (pod, down_node) {
+            (_, Some(node)) => trouble::of_down_node(node),
             (Some(pod), _) if is_deleting(pod) => None,
             (Some(pod), _) => trouble::of_pod(pod, claim, events, answers),
             (None, _) => workload.and_then(|workload| trouble::of_missing_pod(workload, events)),
@@ -281,21 +328,6 @@ fn created(object: &Value) -> &str {
     text(&object["metadata"]["creationTimestamp"])
 }
 
-fn zone_and_health(record: &Record, node: &Value) -> (Option<String>, bool) {
-    (
-        node["metadata"]["labels"][&record.layout.topology_key]
-            .as_str()
-            .map(str::to_owned),
-        is_ready(node),
-    )
-}
-
-fn server_is_running(pod: &Value) -> bool {
-    let mut statuses = items(&pod["status"]["containerStatuses"]).iter();
-    statuses
-        .any(|status| status["name"] == SERVER_CONTAINER && !status["state"]["running"].is_null())
-}
-
 fn revision(pod_or_template: &Value) -> String {
     text(&pod_or_template["metadata"]["annotations"][REVISION_ANNOTATION]).to_owned()
 }
@@ -332,7 +364,7 @@ fn claim_state(claim: &Value, cluster_created: &str) -> Claim {
     }
 }
 
-fn pod_state(pod: &Value, zone: Option<String>) -> Pod {
+pub(super) fn pod_state(pod: &Value, zone: Option<String>) -> Pod {
     Pod {
         uid: text(&pod["metadata"]["uid"]).to_owned(),
         revision: revision(pod),

@@ -8,7 +8,7 @@ use rediskube_model::record::Record;
 use rediskube_model::step::Promotion;
 
 use super::Deployment;
-use super::execute::server;
+use super::execute::{port_of, server};
 use crate::redis::replication::{self, Member};
 use crate::redis::{self, Sentinel};
 
@@ -38,7 +38,15 @@ impl Deployment {
                 redis::follow(&link, &server(observed, primary)?.table.myself.id).await
             }
             Mode::Sentinel | Mode::Standalone => {
-                replication::follow(&link, &record.spec().member_host(primary)).await
+                // An old pod may have no DNS name.
+                let address = observed
+                    .members
+                    .get(&primary)
+                    .and_then(|state| state.address())
+                    .filter(|_| primary.is_old());
+                let host =
+                    address.map_or_else(|| record.spec().member_host(primary), str::to_owned);
+                replication::follow(&link, &host, port_of(record, primary)).await
             }
         }
     }
@@ -52,6 +60,9 @@ impl Deployment {
     ) -> Result<(), Fault> {
         let spec = record.spec();
         if spec.mode == Mode::Cluster {
+            if record.awaits_handover() {
+                self.allow_elections(observed, heir).await?;
+            }
             return redis::promote(&self.link(observed, heir)?, how).await;
         }
         let member = |member| {
@@ -87,9 +98,19 @@ impl Deployment {
                     .servers()
                     .map(|(member, _)| member)
                     .find(|member| Some(&spec.member_host(*member)) == upstream);
-                let primary = member(
-                    primary.ok_or_else(|| Fault::Passing("its primary is not serving".into()))?,
-                )?;
+                let primary =
+                    primary.ok_or_else(|| Fault::Passing("its primary is not serving".into()))?;
+                if primary.is_old() {
+                    return self
+                        .take_from_old(
+                            record,
+                            &self.link(observed, primary)?,
+                            heir,
+                            self.link(observed, heir)?,
+                        )
+                        .await;
+                }
+                let primary = member(primary)?;
                 let others = observed.servers().filter(|(other, server)| {
                     *other != heir
                         && server

@@ -2,6 +2,7 @@
 
 use rediskube_engine::Fault;
 use rediskube_model::acl::{self, ADMIN_USER, DEFAULT_USER};
+use rediskube_model::cluster::ClusterSpec;
 use rediskube_model::credentials::Credentials;
 use rediskube_model::layout::MemberId;
 use rediskube_model::names::{REDIS_PORT, SENTINEL_PORT};
@@ -12,15 +13,21 @@ use serde_json::Value;
 use super::Deployment;
 use super::logins::{Vault, replication_user};
 use crate::api::{name_of, text};
-use crate::redis::{self, Destination, Link, LinkError, Login, Replication, Sentinel, Wanted};
+use crate::redis::{
+    self, Destination, Link, LinkError, Login, READER_NAME, Replication, Sentinel, Wanted,
+};
 
 /// While a connection of this name is open, a home primary does not take its role back.
 const APPLY_NAME: &str = "rediskube-apply";
-const READER_NAME: &str = "rediskube-plan";
 
 impl Vault {
     /// The users and the replication login that a member of this shard should have.
-    pub(super) fn wanted(&self, member: MemberId, feeds_replicas: bool) -> Option<Wanted> {
+    pub(super) fn wanted(
+        &self,
+        spec: &ClusterSpec,
+        member: MemberId,
+        feeds_replicas: bool,
+    ) -> Option<Wanted> {
         let stored = self.stored.as_ref()?;
         let replication = member.shard().map(|shard| Replication {
             name: acl::replication_user(shard),
@@ -30,7 +37,7 @@ impl Vault {
         let users = if replication.is_some() {
             self.users.clone()
         } else {
-            Credentials::sentinel_users(&self.users)
+            Credentials::sentinel_users(spec, &self.users)
         };
         Some(Wanted {
             users,
@@ -48,9 +55,9 @@ impl Deployment {
         pod: &Value,
         vault: &Vault,
     ) -> Presence {
-        let uid = text(&pod["metadata"]["uid"]);
-        let wanted = vault.wanted(member, true);
+        let key = (text(&pod["metadata"]["uid"]).to_owned(), member);
         let spec = record.spec();
+        let wanted = vault.wanted(spec, member, true);
         let inspect = async |link: Link| match member {
             MemberId::Sentinel(_) => {
                 Sentinel {
@@ -62,12 +69,12 @@ impl Deployment {
             }
             _ => redis::inspect(&link, spec.mode, wanted.as_ref()).await,
         };
-        let known = self.memory().links.get(uid).cloned();
+        let known = self.memory().links.get(&key).cloned();
         if let Some(link) = known {
             if let Ok(presence) = inspect(link).await {
                 return presence;
             }
-            self.memory().links.remove(uid);
+            self.memory().links.remove(&key);
         }
         let connected = async {
             let port = if member.shard().is_some() {
@@ -94,7 +101,7 @@ impl Deployment {
                 )
                 .await?;
             let presence = inspect(link.clone()).await?;
-            self.memory().links.insert(uid.to_owned(), link);
+            self.memory().links.insert(key, link);
             Ok::<_, LinkError>(presence)
         };
         connected
@@ -113,12 +120,15 @@ impl Deployment {
             password,
         });
         let logins: Vec<Login> = admin.chain(clients).collect();
-        let name = if self.memory().is_applying {
+        Link::open(&self.api, to, &logins, self.client_name()).await
+    }
+
+    pub(super) fn client_name(&self) -> &'static str {
+        if self.memory().is_applying {
             APPLY_NAME
         } else {
             READER_NAME
-        };
-        Link::open(&self.api, to, &logins, name).await
+        }
     }
 
     /// The connection on which the member was last observed.
@@ -127,7 +137,7 @@ impl Deployment {
             .members
             .get(&member)
             .and_then(|state| state.pod.as_ref());
-        let link = pod.and_then(|pod| self.memory().links.get(&pod.uid).cloned());
+        let link = pod.and_then(|pod| self.memory().links.get(&(pod.uid.clone(), member)).cloned());
         link.ok_or_else(|| Fault::Passing(format!("{} is not connected", member.name(&self.name))))
     }
 }

@@ -6,8 +6,7 @@ use rediskube_model::credentials::Supplied;
 use rediskube_model::layout::MemberId;
 use rediskube_model::names;
 
-use super::logins::decode;
-use crate::api::{Api, Kind};
+use crate::api::{Api, Kind, decode};
 use crate::connection::Error;
 use crate::redis::Trust;
 

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use rediskube_engine::Fault;
-use rediskube_model::names::REDIS_PORT;
+
 use rediskube_model::slots::Slots;
 use rediskube_model::step::Promotion;
 
@@ -14,12 +14,11 @@ use super::table;
 /// A server gives up on a manual failover after five seconds.
 const FAILOVER_TIME: Duration = Duration::from_secs(6);
 
-pub async fn meet(link: &Link, addresses: Vec<&str>) -> Result<(), Fault> {
-    let port = REDIS_PORT.to_string();
+pub async fn meet(link: &Link, addresses: Vec<(&str, u16)>) -> Result<(), Fault> {
     link.run_all(
         addresses
             .into_iter()
-            .map(|address| command(["CLUSTER", "MEET", address, &port]))
+            .map(|(address, port)| command(["CLUSTER", "MEET", address, &port.to_string()]))
             .collect(),
     )
     .await?;

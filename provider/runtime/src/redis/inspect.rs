@@ -114,6 +114,22 @@ impl Info {
     }
 }
 
+/// A foreign server may lack a command, or have it renamed.
+pub(super) fn or_unknown(reply: Result<Value, String>) -> Result<Value, LinkError> {
+    match reply {
+        Err(refusal) if refusal.starts_with("ERR unknown command") => Ok(Value::Nil),
+        other => other.map_err(LinkError::Refused),
+    }
+}
+
+/// Reads the reply to `ACL LIST`.
+pub(super) fn users_in(reply: &Value) -> Users {
+    list(reply)
+        .iter()
+        .filter_map(|line| acl::parse_line(&text(line)))
+        .collect()
+}
+
 pub async fn inspect(
     link: &Link,
     mode: Mode,
@@ -129,12 +145,7 @@ pub async fn inspect(
         commands.extend(link.version().and_then(status_command));
     }
     let mut replies = link.batch(commands).await?.into_iter();
-    let mut reply = || {
-        replies
-            .next()
-            .unwrap_or(Ok(Value::Nil))
-            .map_err(LinkError::Refused)
-    };
+    let mut reply = || or_unknown(replies.next().unwrap_or(Ok(Value::Nil)));
     let info = Info::parse(&reply()?);
     if info.number("loading") == 1 {
         return Ok(Presence::Loading);
@@ -142,10 +153,7 @@ pub async fn inspect(
     let server = info.server()?;
     let version = server.version;
     let mut settings = pairs(&reply()?);
-    let users: Users = list(&reply()?)
-        .iter()
-        .filter_map(|line| acl::parse_line(&text(line)))
-        .collect();
+    let users = users_in(&reply()?);
     let mut table = Table::default();
     if mode == Mode::Cluster {
         table = table::parse(&text(&reply()?)).map_err(LinkError::Broken)?;

@@ -16,6 +16,8 @@ use super::Trust;
 use crate::api::Api;
 use crate::connection::Error;
 
+/// How a connection that only reads shows in `CLIENT LIST`.
+pub const READER_NAME: &str = "rediskube-plan";
 const QUICK: Duration = Duration::from_secs(8);
 /// For commands that carry data.
 const SLOW: Duration = Duration::from_secs(120);
@@ -31,6 +33,8 @@ pub enum LinkError {
         "it accepts none of the logins in the cluster's Secrets. If those were replaced, delete the pods one at a time"
     )]
     NoLogin,
+    #[error("it accepts none of the logins that its pod holds, or that auth gives")]
+    Locked,
     #[error("the server answered: {0}")]
     Refused(String),
 }
@@ -94,6 +98,27 @@ impl Link {
         logins: &[Login<'_>],
         name: &str,
     ) -> Result<Self, LinkError> {
+        Self::connect(
+            api,
+            to,
+            |link| async move { link.log_in(logins, name).await },
+        )
+        .await
+    }
+
+    /// Succeeds if the other end answers as Redis does, even with a refusal.
+    pub async fn open_anonymously(api: &Api, to: Destination<'_>) -> Result<Self, LinkError> {
+        Self::connect(api, to, |link| async move {
+            link.batch([command(["PING"])]).await.map(drop)
+        })
+        .await
+    }
+
+    async fn connect<F: Future<Output = Result<(), LinkError>>>(
+        api: &Api,
+        to: Destination<'_>,
+        greet: impl FnOnce(Self) -> F,
+    ) -> Result<Self, LinkError> {
         let Destination { pod, port, tls } = to;
         let mut forward = timeout(QUICK, api.pods().portforward(pod, &[port]))
             .await
@@ -123,7 +148,7 @@ impl Link {
                 version: Arc::default(),
                 _tasks: Arc::new(tasks),
             };
-            link.log_in(logins, name).await.map(|()| link)
+            greet(link.clone()).await.map(|()| link)
         };
         // Why a port-forward failed arrives beside its stream, which may stay open.
         tokio::select! {

@@ -1,6 +1,7 @@
 //! Talks to one server at a time, through a port-forward of the API server.
 
 mod cluster;
+pub mod foreign;
 mod inspect;
 mod link;
 mod migrate;
@@ -12,7 +13,7 @@ mod tls;
 
 pub use cluster::{claim, follow, forget, meet, promote};
 pub use inspect::inspect;
-pub use link::{Destination, Link, LinkError, Login};
+pub use link::{Destination, Link, LinkError, Login, READER_NAME};
 pub use migrate::{Peer, close, move_atomically, move_in_batch};
 pub use sentinel::Sentinel;
 pub use settings::{Replication, Wanted, configure, switch_files, try_users, write_users};

@@ -22,17 +22,17 @@ pub struct Member {
     pub host: String,
 }
 
-fn replica_of(host: &str) -> Vec<Cmd> {
+fn replica_of(host: &str, port: u16) -> Vec<Cmd> {
     vec![
-        command(["REPLICAOF", host, &REDIS_PORT.to_string()]),
+        command(["REPLICAOF", host, &port.to_string()]),
         command(["CONFIG", "REWRITE"]),
     ]
 }
 
-pub async fn follow(link: &Link, primary: &str) -> Result<(), Fault> {
+pub async fn follow(link: &Link, primary: &str, port: u16) -> Result<(), Fault> {
     link.run_all(
         [
-            replica_of(primary),
+            replica_of(primary, port),
             vec![command(["CLIENT", "KILL", "TYPE", "normal"])],
         ]
         .concat(),
@@ -59,14 +59,14 @@ fn priority(value: &str) -> Cmd {
     command(["CONFIG", "SET", "replica-priority", value])
 }
 
-async fn replication(link: &Link) -> Result<Info, Fault> {
+pub(super) async fn replication(link: &Link) -> Result<Info, Fault> {
     Ok(Info::parse(
         &link.run(command(["INFO", "replication"])).await?,
     ))
 }
 
 /// Polls until `check` holds.
-async fn within<F: Future<Output = Result<bool, Fault>>>(
+pub(super) async fn within<F: Future<Output = Result<bool, Fault>>>(
     time: Duration,
     what: &str,
     check: impl Fn() -> F,
@@ -156,7 +156,7 @@ pub async fn hand_over(
         || async { Ok(sentinel.primary().await? != primary.host) },
     )
     .await?;
-    let demote = replica_of(&sentinel.primary().await?);
+    let demote = replica_of(&sentinel.primary().await?, REDIS_PORT);
     primary
         .link
         .run_all(

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use redis::{Cmd, Value};
 use rediskube_engine::Fault;
-use rediskube_model::acl::{self, Users};
+
 use rediskube_model::observed::{Presence, Server, Watch};
 
-use super::inspect::Info;
+use super::inspect::{Info, or_unknown, users_in};
 use super::link::{Link, LinkError, command, list, pairs, text};
 use super::settings::Wanted;
 
@@ -42,10 +42,7 @@ impl Sentinel {
         let mut replies = self.link.batch(commands).await?.into_iter();
         let mut reply = || replies.next().unwrap_or(Ok(Value::Nil));
         let info = Info::parse(&reply().map_err(LinkError::Refused)?);
-        let users: Users = list(&reply().map_err(LinkError::Refused)?)
-            .iter()
-            .filter_map(|line| acl::parse_line(&text(line)))
-            .collect();
+        let users = users_in(&or_unknown(reply())?);
         let primary = match reply() {
             Err(refusal) if refusal.contains(NO_PRIMARY) => None,
             other => Some(pairs(&other.map_err(LinkError::Refused)?)),

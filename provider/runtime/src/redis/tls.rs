@@ -3,39 +3,36 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use rustls::client::WantsClientCert;
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::{self, WebPkiSupportedAlgorithms, aws_lc_rs};
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::{ClientConfig, RootCertStore};
+use rustls::{
+    ClientConfig, ConfigBuilder, DigitallySignedStruct, RootCertStore, SignatureScheme,
+    WantsVerifier,
+};
 
 #[derive(Clone, Debug)]
 pub struct Trust(pub(super) Arc<ClientConfig>);
 
+type Chain = Vec<CertificateDer<'static>>;
+
+/// Each error completes a sentence about the Secret.
 impl Trust {
-    /// The error completes a sentence about the Secret. The certificate must cover `host`,
-    /// which the error words as `shown`.
+    /// The certificate must cover `host`, which the error words as `shown`.
     pub fn from_secret(
         data: &BTreeMap<String, String>,
         (host, shown): (&str, &str),
     ) -> Result<Self, String> {
         let entry = |key: &str| {
             data.get(key)
-                .map(|text| text.trim_start_matches('\u{feff}').as_bytes())
+                .map(|text| text.trim_start_matches('\u{feff}'))
                 .ok_or_else(|| format!("has no {key}"))
         };
-        let certificates = |key: &str| {
-            let parsed = CertificateDer::pem_slice_iter(entry(key)?)
-                .collect::<Result<Vec<_>, _>>()
-                .ok();
-            parsed
-                .filter(|all| !all.is_empty())
-                .ok_or_else(|| format!("has no certificate in {key}"))
-        };
-        let chain = certificates("tls.crt")?;
-        let key = PrivateKeyDer::from_pem_slice(entry("tls.key")?)
-            .map_err(|_| "has no private key in tls.key")?;
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(certificates("ca.crt")?);
+        let chain = certificates(entry("tls.crt")?, "tls.crt")?;
+        let roots = roots(certificates(entry("ca.crt")?, "ca.crt")?);
         let leaf = ParsedCertificate::try_from(&chain[0])
             .map_err(|error| format!("has a certificate that cannot be read: {error}"))?;
         if !ServerName::try_from(host)
@@ -43,16 +40,109 @@ impl Trust {
         {
             return Err(format!("has a certificate that does not cover {shown}"));
         }
-        let config = ClientConfig::builder_with_provider(Arc::new(
-            rustls::crypto::aws_lc_rs::default_provider(),
-        ))
-        .with_safe_default_protocol_versions()
-        .and_then(|builder| {
-            builder
-                .with_root_certificates(roots)
-                .with_client_auth_cert(chain, key)
+        Self::showing(chain, entry("tls.key")?, |builder| {
+            builder.with_root_certificates(roots)
         })
-        .map_err(|error| format!("has a key that does not go with its certificate: {error}"))?;
+    }
+
+    /// For foreign servers, whose names we cannot know. Their chain is verified, as they verify
+    /// each other's, and the port-forward has already chosen the pod.
+    pub fn of_strangers(certificate: &str, key: &str, authority: &str) -> Result<Self, String> {
+        let trusted = certificates(authority, "ca.crt")?;
+        let verifier = AnyName {
+            roots: roots(trusted.clone()),
+            trusted,
+            algorithms: aws_lc_rs::default_provider().signature_verification_algorithms,
+        };
+        Self::showing(certificates(certificate, "tls.crt")?, key, |builder| {
+            builder
+                .dangerous()
+                .with_custom_certificate_verifier(Arc::new(verifier))
+        })
+    }
+
+    fn showing(
+        chain: Chain,
+        key: &str,
+        verify: impl FnOnce(
+            ConfigBuilder<ClientConfig, WantsVerifier>,
+        ) -> ConfigBuilder<ClientConfig, WantsClientCert>,
+    ) -> Result<Self, String> {
+        let key = PrivateKeyDer::from_pem_slice(key.as_bytes())
+            .map_err(|_| "has no private key in tls.key")?;
+        let config = ClientConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
+            .with_safe_default_protocol_versions()
+            .and_then(|builder| verify(builder).with_client_auth_cert(chain, key))
+            .map_err(|error| format!("has a key that does not go with its certificate: {error}"))?;
         Ok(Self(Arc::new(config)))
+    }
+}
+
+/// Never empty.
+fn certificates(text: &str, key: &str) -> Result<Chain, String> {
+    let parsed = CertificateDer::pem_slice_iter(text.as_bytes())
+        .collect::<Result<Chain, _>>()
+        .ok();
+    parsed
+        .filter(|all| !all.is_empty())
+        .ok_or_else(|| format!("has no certificate in {key}"))
+}
+
+fn roots(certificates: Chain) -> RootCertStore {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(certificates);
+    roots
+}
+
+#[derive(Debug)]
+struct AnyName {
+    roots: RootCertStore,
+    /// A self-signed server shows one of these itself.
+    trusted: Chain,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl ServerCertVerifier for AnyName {
+    fn verify_server_cert(
+        &self,
+        leaf: &CertificateDer,
+        intermediates: &[CertificateDer],
+        _name: &ServerName,
+        _ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        if !self.trusted.iter().any(|trusted| trusted == leaf) {
+            let leaf = ParsedCertificate::try_from(leaf)?;
+            rustls::client::verify_server_cert_signed_by_trust_anchor(
+                &leaf,
+                &self.roots,
+                intermediates,
+                now,
+                self.algorithms.all,
+            )?;
+        }
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        crypto::verify_tls12_signature(message, leaf, signed, &self.algorithms)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        crypto::verify_tls13_signature(message, leaf, signed, &self.algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
     }
 }

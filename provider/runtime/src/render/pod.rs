@@ -113,10 +113,10 @@ pub fn is_pinned(pod_spec: &Value) -> bool {
 /// cluster and a new member can share a node with the one that it replaces.
 fn anti_affinity(record: &Record, seat: &Seat) -> Value {
     let cluster = &record.spec().name;
-    let group = |seat: &Seat| (seat.member.component(), seat.member.shard());
+
     let is_apart = |peer: &&Seat| {
         peer.member != seat.member
-            && group(peer) == group(seat)
+            && peer.member.group() == seat.member.group()
             && (peer.node != seat.node || seat.node.is_none())
     };
     let apart: Vec<String> = record

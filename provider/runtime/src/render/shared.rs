@@ -57,7 +57,11 @@ fn object(record: &Record, kind: Kind, name: &str, fields: Value) -> Object {
 
 fn scripts(record: &Record) -> Object {
     let spec = record.spec();
-    let members = record.seats().map(|seat| {
+    let ours = record
+        .seats()
+        .chain(record.waiting())
+        .filter(|seat| !seat.member.is_old());
+    let members = ours.map(|seat| {
         let group = seat.member.shard().map_or_else(
             || seat.member.component().to_owned(),
             |shard| shard.to_string(),
@@ -79,12 +83,13 @@ fn scripts(record: &Record) -> Object {
         .iter()
         .map(|(key, value)| format!("{key} {value}\n"))
         .collect();
-    object(
+    let mut scripts = object(
         record,
         Kind::CONFIG_MAP,
         &names::shared_config_map(&spec.name),
         json!({"data": {
             "members": members.collect::<String>(),
+            "old-ca.crt": record.lingering().and_then(|old| old.authority.as_ref()),
             "member.sh": include_str!("../../scripts/member.sh"),
             "common.sh": include_str!("../../scripts/common.sh"),
             "data.sh": include_str!("../../scripts/data.sh"),
@@ -94,7 +99,15 @@ fn scripts(record: &Record) -> Object {
             "sentinel-settings": has_sentinels.then_some(settings),
             proxy::PROXY_CONFIG_KEY: (spec.proxy_count() > 0).then(|| proxy::config(spec)),
         }}),
-    )
+    );
+    let old = record
+        .retiring
+        .iter()
+        .filter(|seat| seat.member.is_old() && record.awaits_handover());
+    for shard in old.filter_map(|seat| seat.member.shard()) {
+        scripts.body["data"][format!("awaiting-{shard}")] = "handover".into();
+    }
+    scripts
 }
 
 fn services(record: &Record) -> Vec<Object> {
@@ -126,12 +139,14 @@ fn services(record: &Record) -> Vec<Object> {
         ),
         match spec.mode {
             Mode::Sentinel => service(
-                &spec.name,
+                spec.client_service(),
                 Some("sentinel"),
                 json!([port("sentinel", SENTINEL_PORT)]),
                 false,
             ),
-            Mode::Cluster | Mode::Standalone => service(&spec.name, Some("data"), redis(), false),
+            Mode::Cluster | Mode::Standalone => {
+                service(spec.client_service(), Some("data"), redis(), false)
+            }
         },
     ];
     if spec.proxy_count() > 0 {
@@ -148,6 +163,14 @@ fn services(record: &Record) -> Vec<Object> {
             false,
         ));
     }
+    // A kept Service of this name stands in for ours.
+    services.retain(|service| {
+        service.name() != spec.client_service()
+            || record
+                .kept_services()
+                .iter()
+                .all(|kept| kept.name != service.name())
+    });
     services
 }
 
@@ -194,7 +217,8 @@ fn network_policy(record: &Record) -> Option<Object> {
     let members = json!({"matchLabels": {CLUSTER_LABEL: spec.name}});
     let ports = [REDIS_PORT, SENTINEL_PORT, EXPORTER_PORT]
         .map(|port| json!({"port": port, "protocol": "TCP"}));
-    spec.network_policy.enabled.then(|| {
+    // It would shut out the old members.
+    (spec.network_policy.enabled && record.lingering().is_none()).then(|| {
         object(record, Kind::NETWORK_POLICY, &names::members_service(&spec.name), json!({"spec": {
             "podSelector": members,
             "policyTypes": ["Ingress"],

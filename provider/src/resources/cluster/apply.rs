@@ -9,10 +9,13 @@ use rediskube_model::step::Disruption;
 use rediskube_reconcile::{Finding, findings};
 use rediskube_runtime::deployment::Deployment;
 
-use super::Cluster;
-use super::live::Live;
+use rediskube_model::takeover::Takeover;
+use rediskube_reconcile::takeover::turned_back;
+
+use super::live::{Live, Lookup};
 use super::outputs::Outputs;
 use super::proposal::Proposal;
+use super::{Cluster, takeover};
 use crate::typed::{Context, Diagnostic, OrFail, Resource, Result, State};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
@@ -58,8 +61,8 @@ impl<'a> Job<'a> {
         outcome.map_err(|fault| self.stopped(fault))?
     }
 
-    async fn read(&self, last_known: &ClusterSpec) -> Result<Option<Live>> {
-        Live::read(self.cx.connection()?, &self.deployment, Some(last_known))
+    async fn read(&self, lookup: Lookup<'_>) -> Result<Option<Live>> {
+        Live::read(self.cx.connection()?, &self.deployment, lookup)
             .await
             .or_fail(&self.cannot)
     }
@@ -68,6 +71,12 @@ impl<'a> Job<'a> {
         self.cx.session.inventory.refresh().await;
         let proposal = Proposal::make(self.cx, &self.deployment, self.spec, live, cap).await?;
         proposal.check(live)?;
+        if !proposal.holds.is_empty() {
+            let detail = format!("Nothing was changed.\n\n{}", proposal.holds.join("\n\n"));
+            return Err(Diagnostic::error(&self.cannot, detail)
+                .at(["takeover"])
+                .into());
+        }
         if let Some(live) = live {
             self.deployment
                 .nudge(&live.observed)
@@ -84,11 +93,67 @@ impl<'a> Job<'a> {
         };
         let mut record = proposal.record.clone();
         match converge(&self.deployment, &mut record, limits).await {
-            Ok(observed) => Ok(Live { record, observed }),
+            Ok(observed) => Ok(Live {
+                record,
+                observed,
+                survey: None,
+            }),
             Err(stopped) => Err(self
                 .stopped(format!("{stopped}{}", why_unmoved(proposal)))
                 .into()),
         }
+    }
+
+    /// Deletes every object of ours.
+    async fn destroy(&self, keep_volumes: bool) -> Result<()> {
+        let limit = &self.spec.timeouts.delete;
+        let destroy = async {
+            loop {
+                match self.deployment.destroy(keep_volumes).await {
+                    Err(Fault::Passing(_)) => tokio::time::sleep(RETRY_PAUSE).await,
+                    outcome => return outcome,
+                }
+            }
+        };
+        match tokio::time::timeout(parse_duration(limit).or_fail(&self.cannot)?, destroy).await {
+            Ok(outcome) => outcome.map_err(|fault| self.stopped(fault).into()),
+            Err(_) => Err(self
+                .stopped(format!("It was not gone after {limit}."))
+                .into()),
+        }
+    }
+
+    /// Leaves a foreign workload as it was before our members joined it.
+    async fn turn_back(&self, live: &Live) -> Result<()> {
+        let spec = ClusterSpec {
+            takeover: Takeover::Observe,
+            ..self.spec.clone()
+        };
+        takeover::check_stage(&live.record, &spec)?;
+        let proposal = Proposal::plain(turned_back(&live.record, &spec));
+        self.converge(&proposal, Disruption::Move, &spec.timeouts.delete)
+            .await?;
+        self.destroy(false).await
+    }
+
+    async fn observe(&self) -> Result<Outputs> {
+        let live = self
+            .read(Lookup::foreign(self.spec))
+            .await?
+            .ok_or_else(|| self.gone())?;
+        takeover::check_answers(&live)?;
+        Ok(Outputs::of(
+            self.spec,
+            &live,
+            findings(&live.record, &live.observed),
+        ))
+    }
+
+    fn gone(&self) -> Diagnostic {
+        Diagnostic::error(
+            &self.cannot,
+            "It has been deleted since the plan. Plan again.",
+        )
     }
 }
 
@@ -107,7 +172,10 @@ pub async fn create(cx: &Context, spec: &ClusterSpec) -> Result<Outputs> {
     );
     let job = Job::new(cx, spec, "create", advice)?;
     job.exclusively(Box::pin(async {
-        let live = job.read(spec).await?;
+        let live = job.read(Lookup::own(spec)).await?;
+        if live.is_none() {
+            takeover::check_no_namesake(&job.deployment, &id).await?;
+        }
         let cause = match live.as_ref().map(|live| &live.record) {
             Some(record) if record.settled.is_some() && !record.is_salvaged => {
                 Some("It exists already.".to_owned())
@@ -145,20 +213,33 @@ pub async fn update(
 ) -> Result<()> {
     let advice = "Apply again to go on from here, or apply the earlier configuration to turn back.";
     let job = Job::new(cx, spec, "update", advice.into())?;
+    if takeover::only_observes(state, spec) {
+        state.outputs = Box::pin(job.observe()).await?;
+        return Ok(());
+    }
     job.exclusively(Box::pin(async {
-        let gone = || {
-            Diagnostic::error(
-                &job.cannot,
-                "It has been deleted since the plan. Plan again.",
-            )
-        };
-        let live = job.read(&state.args).await?.ok_or_else(gone)?;
+        let live = job
+            .read(Lookup::of(state, spec))
+            .await?
+            .ok_or_else(|| job.gone())?;
+        if live.record.awaits_handover() && spec.takeover == Takeover::Observe {
+            Box::pin(job.turn_back(&live)).await?;
+            state.outputs = Box::pin(job.observe()).await?;
+            return Ok(());
+        }
         let proposal = job.propose(Some(&live), cap).await?;
         // This is what the state keeps if the apply gets no further.
         let unfinished = findings(&proposal.record, &live.observed);
         state.outputs = Outputs::of(&state.args, &live, unfinished);
 
         let live = job.converge(&proposal, cap, &spec.timeouts.update).await?;
+        let farewell = takeover::farewell(&proposal.record);
+        if !farewell.is_empty() {
+            cx.warn(Diagnostic::warning(
+                format!("{} has been taken over", Cluster::identity(spec)),
+                farewell.join("\n\n"),
+            ));
+        }
         cx.session.inventory.refresh().await;
         let left = live.findings(cx.connection()?, &cx.session.inventory).await;
         let left: Vec<Finding> = left.unwrap_or_else(|_| findings(&live.record, &live.observed));
@@ -202,7 +283,8 @@ pub fn check_unprotected(spec: &ClusterSpec) -> Result<()> {
     )
 }
 
-pub async fn delete(cx: &Context, spec: &ClusterSpec) -> Result<()> {
+pub async fn delete(cx: &Context, state: &State<Cluster>) -> Result<()> {
+    let spec = &state.args;
     check_unprotected(spec)?;
     let job = Job::new(
         cx,
@@ -210,28 +292,28 @@ pub async fn delete(cx: &Context, spec: &ClusterSpec) -> Result<()> {
         "destroy",
         "Destroy again to go on from here.".into(),
     )?;
-    let timeout = parse_duration(&spec.timeouts.delete).or_fail(&job.cannot)?;
+    let is_stored = job
+        .deployment
+        .record()
+        .await
+        .or_fail(&job.cannot)?
+        .is_some();
+    if takeover::only_observes(state, spec) && !is_stored {
+        return Ok(());
+    }
     job.exclusively(Box::pin(async {
         // Another state may have protected the cluster, or its volumes, since ours was written.
         let record = job.deployment.record().await.or_fail(&job.cannot)?;
+        let has_old_members = record
+            .as_ref()
+            .is_some_and(|record| record.lingering().is_some());
         let recorded = record.map(|record| record.settled.unwrap_or(record.target).spec);
         recorded.as_ref().map_or(Ok(()), check_unprotected)?;
-        let keep_volumes =
-            spec.storage.retain || recorded.is_some_and(|recorded| recorded.storage.retain);
-        let destroy = async {
-            loop {
-                match job.deployment.destroy(keep_volumes).await {
-                    Err(Fault::Passing(_)) => tokio::time::sleep(RETRY_PAUSE).await,
-                    outcome => return outcome,
-                }
-            }
-        };
-        match tokio::time::timeout(timeout, destroy).await {
-            Ok(outcome) => outcome.map_err(|fault| job.stopped(fault).into()),
-            Err(_) => Err(job
-                .stopped(format!("It was not gone after {}.", spec.timeouts.delete))
-                .into()),
+        if has_old_members && let Some(live) = job.read(Lookup::foreign(spec)).await? {
+            return Box::pin(job.turn_back(&live)).await;
         }
+        job.destroy(spec.storage.retain || recorded.is_some_and(|recorded| recorded.storage.retain))
+            .await
     }))
     .await
 }

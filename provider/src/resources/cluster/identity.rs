@@ -3,7 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-use rediskube_model::names::{check_dns_label, quoted};
+use rediskube_model::cluster::default_namespace;
+use rediskube_model::names::{check_dns_label, check_dns_name, quoted};
 use rediskube_runtime::connection::Connection;
 use rediskube_runtime::deployment::Deployment;
 use schemars::JsonSchema;
@@ -18,10 +19,6 @@ pub struct Identity {
     pub name: String,
 }
 
-fn default_namespace() -> String {
-    "default".into()
-}
-
 impl Identity {
     pub fn deployment(&self, connection: &Connection) -> Deployment {
         Deployment::new(connection, &self.namespace, &self.name)
@@ -34,7 +31,7 @@ impl FromStr for Identity {
     fn from_str(id: &str) -> Result<Self, String> {
         let parts = id.split_once('/').filter(|(namespace, name)| {
             check_dns_label(namespace, 63)
-                .and(check_dns_label(name, 253))
+                .and(check_dns_name(name))
                 .is_ok()
         });
         let (namespace, name) =

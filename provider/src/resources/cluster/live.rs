@@ -6,36 +6,101 @@ use rediskube_model::cluster::ClusterSpec;
 use rediskube_model::layout::Layout;
 use rediskube_model::observed::Observed;
 use rediskube_model::record::{Arguments, Record, Terms};
+use rediskube_model::takeover::{Progress, Survey};
 use rediskube_reconcile::change::Existing;
 use rediskube_reconcile::{Finding, findings};
 use rediskube_runtime::connection::Connection;
 use rediskube_runtime::deployment::Deployment;
 use rediskube_runtime::{catalog, inventory};
 
+use super::Cluster;
+use crate::typed::State;
+
 pub struct Live {
+    /// With no `settled` and with a predecessor, it is stored nowhere: the workload is only observed.
     pub record: Record,
     pub observed: Observed,
+    /// Set until the handover from a foreign workload begins.
+    pub survey: Option<Survey>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Lookup<'a> {
+    /// Stands in for a record that someone has deleted.
+    pub last_known: Option<&'a ClusterSpec>,
+    /// The arguments for which a foreign workload is read.
+    pub wanted: Option<&'a ClusterSpec>,
+    pub may_be_foreign: bool,
+}
+
+impl<'a> Lookup<'a> {
+    pub fn own(spec: &'a ClusterSpec) -> Self {
+        Self {
+            last_known: Some(spec),
+            wanted: Some(spec),
+            may_be_foreign: false,
+        }
+    }
+
+    pub fn foreign(spec: &'a ClusterSpec) -> Self {
+        Self {
+            may_be_foreign: true,
+            ..Self::own(spec)
+        }
+    }
+
+    pub fn of(prior: &'a State<Cluster>, spec: &'a ClusterSpec) -> Self {
+        // An import leaves the outputs empty.
+        let may_be_foreign =
+            prior.outputs.maker.is_some() || prior.outputs.status.members.is_empty();
+        Self {
+            last_known: Some(&prior.args),
+            wanted: Some(spec),
+            may_be_foreign,
+        }
+    }
 }
 
 impl Live {
-    /// `None` only when Kubernetes says that nothing of it is left. `last_known` stands in for a
-    /// record that someone has deleted.
+    /// `None` only when Kubernetes says that nothing of it is left.
     pub async fn read(
         connection: &Connection,
         deployment: &Deployment,
-        last_known: Option<&ClusterSpec>,
+        lookup: Lookup<'_>,
     ) -> Result<Option<Self>, Fault> {
-        let record = match (deployment.record().await?, last_known) {
+        let stored = match (deployment.record().await?, lookup.last_known) {
             (None, Some(spec)) => salvage(connection, deployment, spec).await?,
             (record, _) => record,
         };
-        let Some(record) = record else {
-            return Ok(None);
+        let survey = match &stored {
+            // Our members must stay within reach when the old ones have all gone.
+            Some(record) if record.progress() == Some(Progress::Following) => {
+                match deployment.survey(lookup.wanted, Some(record)).await {
+                    Err(Fault::Final(_)) => None,
+                    survey => survey?,
+                }
+            }
+            Some(record) if !record.is_salvaged => None,
+            _ if lookup.may_be_foreign => deployment.survey(lookup.wanted, None).await?,
+            _ => None,
+        };
+        let record = match (stored, &survey) {
+            (Some(record), Some(survey)) if survey.silence.is_none() || record.is_salvaged => {
+                survey.update(&record)
+            }
+            (Some(record), _) => record,
+            (None, Some(survey)) => survey.record(),
+            (None, None) => return Ok(None),
         };
         Ok(Some(Self {
             observed: deployment.observe(&record).await?,
             record,
+            survey,
         }))
+    }
+
+    pub fn is_only_observed(&self) -> bool {
+        self.record.settled.is_none() && self.record.predecessor.is_some()
     }
 
     pub fn existing(&self) -> Existing<'_> {
@@ -52,7 +117,7 @@ impl Live {
     ) -> Result<Vec<Finding>, Fault> {
         let (spec, client) = (self.record.spec(), connection.client());
         let mut found = findings(&self.record, &self.observed);
-        if self.record.finished {
+        if self.record.finished && !self.record.awaits_handover() {
             let (catalog, inventory) = tokio::join!(
                 load_catalog(connection, spec),
                 reader.read(&client, Some(&spec.namespace))

@@ -6,10 +6,12 @@ pub mod live;
 pub mod outputs;
 mod proposal;
 pub mod sources;
+mod takeover;
 
 use rediskube_model::cluster::ClusterSpec;
 use rediskube_model::problem::Problem;
 use rediskube_model::step::Disruption;
+use rediskube_model::takeover::Takeover;
 use rediskube_reconcile::change::disruption_between;
 use rediskube_runtime::deployment::{self, Deployment};
 
@@ -18,7 +20,7 @@ use crate::typed::{
     Change, Context, Diagnostic, OrFail, Plan, Resource, Result, State, not_importable,
 };
 pub use identity::Identity;
-use live::Live;
+use live::{Live, Lookup};
 use outputs::{Endpoints, Outputs};
 use proposal::Proposal;
 
@@ -45,11 +47,16 @@ impl Resource for Cluster {
     }
 
     async fn plan(cx: &Context, change: Change<'_, Self>) -> Result<Plan> {
-        if !change.changed
-            && change
-                .prior
-                .is_some_and(|prior| prior.outputs.status.findings.is_empty())
-        {
+        let observed = change
+            .prior
+            .zip(change.config.known())
+            .filter(|(prior, spec)| takeover::only_observes(prior, spec));
+        if let Some((prior, spec)) = observed.filter(|_| cx.session.connection().is_some()) {
+            Box::pin(takeover::report(cx, prior, spec)).await?;
+        }
+        let is_at_rest =
+            |prior: &State<Self>| observed.is_some() || prior.outputs.status.findings.is_empty();
+        if !change.changed && change.prior.is_some_and(is_at_rest) {
             return Ok(Plan::keep());
         }
         let endpoints = change
@@ -68,6 +75,9 @@ impl Resource for Cluster {
         let cap = change
             .prior
             .map_or(Disruption::None, |prior| cap(prior, spec));
+        if observed.is_some() {
+            return Ok(plan.with("disruption", cap));
+        }
         let unknown = postponed(cx, spec);
         if cx.session.connection().is_none() || !unknown.is_empty() {
             cx.warn_postponed(&Self::identity(spec).to_string(), &unknown);
@@ -89,7 +99,17 @@ impl Resource for Cluster {
         Ok(plan.with("disruption", cap))
     }
 
-    async fn plan_delete(_cx: &Context, prior: &State<Self>) -> Result<()> {
+    async fn plan_delete(cx: &Context, prior: &State<Self>) -> Result<()> {
+        if prior.outputs.maker.is_some() {
+            let summary = format!(
+                "The imported workload {} stays",
+                Self::identity(&prior.args)
+            );
+            cx.warn(Diagnostic::warning(
+                summary,
+                "Only what the provider has added to it is removed.",
+            ));
+        }
         apply::check_unprotected(&prior.args)
     }
 
@@ -100,19 +120,29 @@ impl Resource for Cluster {
     async fn read(cx: &Context, state: State<Self>) -> Result<Option<State<Self>>> {
         let (connection, id) = (cx.connection()?, Self::identity(&state.args));
         let read = async {
-            let Some(live) =
-                Live::read(connection, &id.deployment(connection), Some(&state.args)).await?
+            let Some(live) = Live::read(
+                connection,
+                &id.deployment(connection),
+                Lookup::of(&state, &state.args),
+            )
+            .await?
             else {
                 return Ok(None);
             };
-            let args = live.existing().true_spec();
+            let args = match live.is_only_observed() {
+                true => ClusterSpec {
+                    takeover: Takeover::Observe,
+                    ..state.args.clone()
+                },
+                false => live.existing().true_spec(),
+            };
             let findings = live.findings(connection, &cx.session.inventory).await?;
             Ok::<_, rediskube_engine::Fault>(Some(State {
                 outputs: Outputs::of(&args, &live, findings),
                 args,
             }))
         };
-        read.await.or_fail(format!("Cannot read {id}"))
+        Box::pin(read).await.or_fail(format!("Cannot read {id}"))
     }
 
     async fn update(cx: &Context, state: &mut State<Self>, spec: &ClusterSpec) -> Result<()> {
@@ -120,7 +150,7 @@ impl Resource for Cluster {
     }
 
     async fn delete(cx: &Context, state: &State<Self>) -> Result<()> {
-        apply::delete(cx, &state.args).await
+        apply::delete(cx, state).await
     }
 
     async fn import(cx: &Context, id: Identity) -> Result<ClusterSpec> {
@@ -131,11 +161,13 @@ impl Resource for Cluster {
             .or_fail(format!("Cannot import {id}"))?
         {
             Some(record) => Ok(record.settled.unwrap_or(record.target).spec),
-            None => Err(not_importable(
-                &format!("There is no cluster {id}"),
-                &Self::import_ids(cx).await.unwrap_or_default(),
-            )
-            .into()),
+            None => match takeover::import(cx, &id).await? {
+                Some(spec) => Ok(spec),
+                None => Err(not_importable(
+                    &format!("There is no cluster, workload or pod {id}. `terraform-provider-rediskube discover` lists the Redis that others made"),
+                    &Self::import_ids(cx).await.unwrap_or_default(),
+                ).into()),
+            },
         }
     }
 
@@ -148,6 +180,13 @@ impl Resource for Cluster {
 
 /// From prior state and configuration alone, so that the plan at apply comes to the same.
 fn cap(prior: &State<Cluster>, spec: &ClusterSpec) -> Disruption {
+    if prior.outputs.maker.is_some() {
+        return if takeover::only_observes(prior, spec) {
+            Disruption::None
+        } else {
+            Disruption::Move
+        };
+    }
     let repair = if prior.outputs.status.findings.is_empty() {
         Disruption::None
     } else {
@@ -186,16 +225,19 @@ async fn show(
     let live = Live::read(
         connection,
         &deployment,
-        Some(prior.map_or(spec, |prior| &prior.args)),
+        prior.map_or(Lookup::own(spec), |prior| Lookup::of(prior, spec)),
     )
     .await
     .or_fail(format!("Cannot read {id}"))?;
+    if prior.is_none() && live.is_none() {
+        takeover::check_no_namesake(&deployment, &id).await?;
+    }
     // With no prior state, one that has been created is either being replaced or will be refused.
     let is_in_the_way = prior.is_none()
         && live
             .as_ref()
             .is_some_and(|live| live.record.settled.is_some());
-    let live = live.filter(|live| live.record.spec().mode == spec.mode);
+    let live = live.filter(|live| live.record.spec().mode == spec.mode || prior.is_some());
     let cap = if prior.is_none() {
         Disruption::Move
     } else {
@@ -213,17 +255,17 @@ async fn show(
     lines.extend(is_in_the_way.then(|| {
         format!("{id} exists. Unless this plan replaces it, apply will refuse: import it instead.")
     }));
-    lines.extend(
-        proposal.describe(
-            live.as_ref()
-                .filter(|live| live.record.settled.is_some() && !is_in_the_way),
-        ),
-    );
+    lines.extend(proposal.describe(live.as_ref().filter(|live| {
+        (live.record.settled.is_some() || live.is_only_observed()) && !is_in_the_way
+    })));
     cx.warn(Diagnostic::warning(
-        format!(
-            "Plan for {id}: survives = \"{}\"",
-            proposal.record.layout.survives
-        ),
+        match proposal.record.awaits_handover() && spec.takeover != Takeover::Complete {
+            true => format!("Plan for {id}: the old members go on leading"),
+            false => format!(
+                "Plan for {id}: survives = \"{}\"",
+                proposal.record.layout.survives
+            ),
+        },
         lines.join("\n"),
     ));
     Ok(())

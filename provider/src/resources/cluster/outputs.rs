@@ -19,6 +19,8 @@ pub struct Outputs {
     pub endpoints: Endpoints,
     /// The most that this apply may disturb. Apply stops rather than go beyond it.
     pub disruption: Disruption,
+    /// What made the imported workload, for as long as any of its members is left. Otherwise null.
+    pub maker: Option<String>,
 }
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -56,6 +58,7 @@ impl Outputs {
                 .map(|finding| finding.repair)
                 .max()
                 .unwrap_or_default(),
+            maker: live.record.lingering().map(|old| old.maker.clone()),
             status: Status::of(live, findings),
             endpoints: Endpoints::of(spec),
         }
@@ -64,8 +67,17 @@ impl Outputs {
 
 impl Status {
     pub fn of(live: &Live, findings: Vec<Finding>) -> Self {
+        let is_unread = live.is_only_observed()
+            && live
+                .survey
+                .as_ref()
+                .is_some_and(|survey| survey.silence.is_some());
         Self {
-            members: live_members(&live.record, &live.observed),
+            members: if is_unread {
+                Vec::new()
+            } else {
+                live_members(&live.record, &live.observed)
+            },
             survives: live_survives(&live.record, &live.observed),
             findings: findings.into_iter().map(|finding| finding.text).collect(),
         }
@@ -78,12 +90,13 @@ impl Endpoints {
         "namespace",
         "mode",
         "cluster_domain",
+        "service_name",
         "auth",
         "sentinel",
     ];
 
     pub fn of(spec: &ClusterSpec) -> Self {
-        let host = spec.service_host(&spec.name);
+        let host = spec.service_host(spec.client_service());
         let port = if spec.mode == Mode::Sentinel {
             SENTINEL_PORT
         } else {

@@ -5,18 +5,23 @@ use rediskube_model::layout::Layout;
 use rediskube_model::problem::Problem;
 use rediskube_model::record::{Arguments, Record, Terms};
 use rediskube_model::step::Disruption;
+use rediskube_model::takeover::Takeover;
 use rediskube_placement::{Refusal, Request, picture};
 use rediskube_reconcile::change::{self, Summary, Wanted};
+use rediskube_reconcile::takeover::{in_turns, staged, steps as takeover_steps, turned_back};
 use rediskube_runtime::deployment::Deployment;
 
 use super::live::{Live, load_catalog};
-use crate::typed::{Context, Diagnostic, Failure, OrFail, Result, invalid};
+use super::takeover;
+use crate::typed::{Context, Diagnostic, OrFail, Result, invalid};
 
 pub struct Proposal {
     pub record: Record,
     pub warnings: Vec<String>,
     /// Why the members stay where they are although they should not.
     pub refusal: Option<Refusal>,
+    /// What must be done before a takeover may start.
+    pub holds: Vec<String>,
 }
 
 impl Proposal {
@@ -31,6 +36,11 @@ impl Proposal {
         let (connection, session) = (cx.connection()?, &cx.session);
         let cannot = format!("Cannot plan {}/{}", spec.namespace, spec.name);
         let existing = live.map(Live::existing);
+        let old = live.filter(|live| live.record.awaits_handover());
+        live.map_or(Ok(()), |live| takeover::check_stage(&live.record, spec))?;
+        if let Some(old) = old.filter(|_| spec.takeover == Takeover::Observe) {
+            return Ok(Self::plain(turned_back(&old.record, spec)));
+        }
         let stored = load_catalog(connection, spec).await.or_fail(&cannot)?;
         let catalog = session.ledger.catalog(&stored);
         let terms = match existing {
@@ -49,17 +59,47 @@ impl Proposal {
 
         let (client, trial) = (
             connection.client(),
-            Record::new(
-                wanted.arguments.clone(),
-                wanted.terms.clone(),
-                Layout::default(),
-            ),
+            Record {
+                predecessor: live.and_then(|live| live.record.predecessor.clone()),
+                ..Record::new(
+                    wanted.arguments.clone(),
+                    wanted.terms.clone(),
+                    Layout::default(),
+                )
+            },
         );
         let (admission, inventory) = tokio::join!(
             deployment.try_admission(&trial),
             session.inventory.read(&client, Some(&spec.namespace))
         );
         let (admission, inventory) = (admission.or_fail(&cannot)?, inventory.or_fail(&cannot)?);
+        let survey = old.and_then(|old| Some((old, old.survey.as_ref()?)));
+        let review = match survey {
+            Some((old, survey)) => {
+                takeover::review(deployment, old, survey, spec, &inventory).await?
+            }
+            None => takeover::Review::default(),
+        };
+        let is_in_turns = |old: &&Live| {
+            old.record
+                .waiting()
+                .iter()
+                .any(|seat| seat.member.shard().is_some())
+        };
+        if let Some(old) = old
+            .filter(is_in_turns)
+            .filter(|_| spec.takeover == Takeover::Complete)
+        {
+            let Some(record) = old.existing().in_place(wanted) else {
+                let message = "it is going shard by shard: finish that before changing where or how large the members are";
+                return Err(invalid(takeover::problem("takeover", message)).into());
+            };
+            return Ok(Self {
+                warnings: review.notes,
+                holds: review.holds,
+                ..Self::plain(record)
+            });
+        }
         let restarts_nothing = existing.is_some() && cap < Disruption::Restart;
         if !admission.refusals.is_empty() && !restarts_nothing {
             return Err(Diagnostic::error(cannot, admission.refusals.join("\n\n")).into());
@@ -79,6 +119,7 @@ impl Proposal {
             .into());
         }
 
+        let mut turns = Vec::new();
         let placed = tokio::task::block_in_place(|| {
             let current = existing.map(|existing| {
                 let (inventory, catalog) = session.ledger.overlay(&inventory, &stored);
@@ -89,9 +130,26 @@ impl Proposal {
                 current: current.unwrap_or_default(),
                 ..Request::new(spec, &stored)
             };
-            session.ledger.place(&inventory, &request)
+            session.ledger.place(&inventory, &request).or_else(|mut refusal| {
+                let Some((_, survey)) = survey.filter(|_| request.current.is_empty()) else {
+                    return Err(refusal);
+                };
+                let (inventory, catalog) = session.ledger.overlay(&inventory, &stored);
+                match in_turns(&inventory, &Request { catalog: &catalog, ..request.clone() }, survey) {
+                    Some((placement, order)) if spec.takeover == Takeover::Complete => {
+                        session.ledger.book(&request, &placement);
+                        turns = order;
+                        Ok(placement)
+                    }
+                    Some(_) => {
+                        refusal.remedies.push("set takeover = \"complete\", which goes shard by shard and cannot be turned back".into());
+                        Err(refusal)
+                    }
+                    None => Err(refusal),
+                }
+            })
         });
-        let mut warnings = [admission.warnings, admission.refusals].concat();
+        let mut warnings = [admission.warnings, admission.refusals, review.notes].concat();
         let (record, refusal) = match (placed, existing) {
             (Ok(placement), existing) => {
                 warnings.extend(placement.warnings);
@@ -136,11 +194,25 @@ impl Proposal {
             .into());
         }
         warnings.extend(change::warnings(existing, &record));
+        let record = match old {
+            Some(old) => staged(record, &old.observed, &turns),
+            None => record,
+        };
         Ok(Self {
             record,
             warnings,
             refusal,
+            holds: review.holds,
         })
+    }
+
+    pub fn plain(record: Record) -> Self {
+        Self {
+            record,
+            warnings: Vec::new(),
+            refusal: None,
+            holds: Vec::new(),
+        }
     }
 
     /// Refuses a change that the present data does not allow.
@@ -154,24 +226,16 @@ impl Proposal {
                 .into_iter()
                 .flat_map(|running| self.record.spec().cannot_follow(&running.spec)),
         );
-        let refuse = |problem: Problem| {
-            Diagnostic::error(
-                format!("This change of {} is refused", self.record.spec().name),
-                problem.message,
-            )
-            .at(problem.path)
-        };
-        if problems.is_empty() {
-            Ok(())
-        } else {
-            Err(Failure(problems.into_iter().map(refuse).collect()))
-        }
+        takeover::refusal(self.record.spec(), problems)
     }
 
     /// The layout of a new cluster, or what happens to a running one.
     pub fn describe(&self, running: Option<&Live>) -> Vec<String> {
-        let mut lines = match running.map(|live| Summary::of(&self.record, &live.observed).lines())
-        {
+        let steps = |live: &Live| match self.record.awaits_handover() {
+            true => takeover_steps(&self.record, &live.observed),
+            false => Summary::of(&self.record, &live.observed).lines(),
+        };
+        let mut lines = match running.map(steps) {
             None => vec![picture(&self.record.spec().name, &self.record.layout)],
             Some(steps) if steps.is_empty() => vec!["No member restarts or moves.".to_owned()],
             Some(steps) => ["Apply will:".to_owned()]
@@ -188,6 +252,16 @@ impl Proposal {
             self.warnings
                 .iter()
                 .map(|warning| format!("\nNote: {warning}")),
+        );
+        lines.extend(
+            self.holds
+                .iter()
+                .map(|hold| format!("\nApply will refuse while this holds. {hold}")),
+        );
+        lines.extend(
+            takeover::farewell(&self.record)
+                .iter()
+                .map(|advice| format!("\nAfterwards: {advice}")),
         );
         lines
     }

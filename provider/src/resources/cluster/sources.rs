@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Identity;
-use super::live::Live;
+use super::live::{Live, Lookup};
 use super::outputs::{Endpoints, Status};
 use crate::typed::{Context, Diagnostic, Failure, OrFail, Result, Source};
 
@@ -39,7 +39,7 @@ impl Source for ClusterSource {
 
     async fn read(cx: &Context, id: Identity) -> Result<ClusterState> {
         let (connection, cannot) = (cx.connection()?, format!("Cannot read {id}"));
-        let Some(live) = Live::read(connection, &id.deployment(connection), None)
+        let Some(live) = Live::read(connection, &id.deployment(connection), Lookup::default())
             .await
             .or_fail(&cannot)?
         else {

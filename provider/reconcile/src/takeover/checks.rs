@@ -1,0 +1,126 @@
+//! What a takeover refuses, and what it cannot keep, given the arguments and the old workload.
+
+use rediskube_model::acl::{DEFAULT_USER, Users};
+use rediskube_model::cluster::{ClusterSpec, Mode};
+use rediskube_model::observed::Observed;
+use rediskube_model::problem::{Problem, Problems};
+use rediskube_model::takeover::Survey;
+
+/// `users` are the ones that our members would have.
+pub fn refusals(
+    survey: &Survey,
+    observed: &Observed,
+    spec: &ClusterSpec,
+    users: &Users,
+) -> Vec<Problem> {
+    let (old, mut problems) = (&survey.spec, Problems::default());
+    for obstacle in &survey.obstacles {
+        problems.add(&["takeover"], obstacle);
+    }
+    if spec.mode != old.mode {
+        let mode = format!("{:?}", old.mode).to_lowercase();
+        problems.add(
+            &["mode"],
+            format!("the old workload can only become a cluster in {mode} mode"),
+        );
+    } else if spec.shard_count() != old.shard_count() {
+        let shards = old.shard_count();
+        problems.add(&["shards"], format!("the old workload has {shards} shards. Take it over with that many, and change the number afterwards"));
+    }
+    match (&old.tls, &spec.tls) {
+        (Some(_), None) => problems.add(&["tls"], "the old members speak TLS, so ours must too"),
+        (None, Some(_)) => {
+            problems.add(&["tls"], "the old members do not speak TLS, so ours cannot")
+        }
+        _ => {}
+    }
+    let needed = observed
+        .servers()
+        .filter(|(member, _)| member.shard().is_some())
+        .map(|(_, server)| server.data_bytes);
+    if let Some(needed) = needed.max().filter(|needed| *needed > spec.max_memory()) {
+        let (needed, room) = (needed.div_ceil(1 << 20), spec.max_memory() >> 20);
+        problems.add(
+            &["resources", "memory"],
+            format!(
+                "the data needs {needed}Mi in a shard, and each member has a maxmemory of {room}Mi"
+            ),
+        );
+    }
+    if let (Some(theirs), Some(ours)) = (
+        survey.users.get(DEFAULT_USER).filter(|user| user.enabled),
+        users.get(DEFAULT_USER),
+    ) {
+        if theirs.needs_no_password && !ours.needs_no_password {
+            problems.add(&["auth", "enabled"], "its clients give no password, so set this to false. Turn auth on after the takeover");
+        } else if !theirs.needs_no_password
+            && theirs.password_hashes.is_disjoint(&ours.password_hashes)
+        {
+            problems.add(&["auth"], "this would not keep its clients' password. Name the Secret that holds it in auth.secret_name, and rotate it after the takeover");
+        }
+    }
+    if spec.mode == Mode::Sentinel {
+        check_sentinels(survey, spec, &mut problems);
+    }
+    problems.into_vec()
+}
+
+fn check_sentinels(survey: &Survey, spec: &ClusterSpec, problems: &mut Problems) {
+    let old = &survey.predecessor;
+    if let Some(name) = old
+        .master_name
+        .as_ref()
+        .filter(|name| **name != spec.master_name())
+    {
+        problems.add(
+            &["sentinel", "master_name"],
+            format!("its clients ask for {name:?}, so set this to that"),
+        );
+    }
+    if !survey.spec.sentinel.auth && spec.sentinel.auth && spec.auth.enabled {
+        problems.add(
+            &["sentinel", "auth"],
+            "its clients give the sentinels no password, so set this to false",
+        );
+    }
+    for service in &old.services {
+        let name = &service.name;
+        if service.component.as_deref() == Some("proxy") && spec.proxy_count() == 0 {
+            problems.add(
+                &["sentinel", "proxy"],
+                format!(
+                    "Service {name} leads to the primary, which takes a proxy: set this to {{}}"
+                ),
+            );
+        }
+        if name == spec.client_service() && !service.leads_to_sentinels() {
+            problems.add(&["service_name"], format!("Service {name} is kept for its clients, so the sentinels' Service needs another name"));
+        }
+    }
+}
+
+/// What clients may notice.
+pub fn losses(survey: &Survey, spec: &ClusterSpec, users: &Users) -> Vec<String> {
+    let mut losses = survey.losses.clone();
+    for (name, theirs) in survey.users.iter().filter(|(_, user)| user.enabled) {
+        let keeps_logins = users.get(name).is_some_and(|ours| {
+            ours.enabled
+                && (ours.needs_no_password
+                    || (!theirs.needs_no_password
+                        && theirs.password_hashes.is_subset(&ours.password_hashes)))
+        });
+        if !keeps_logins {
+            losses.push(format!("not every login of user {name} is kept"));
+        }
+    }
+    let config = spec.server_config();
+    let dropped = survey
+        .spec
+        .config
+        .iter()
+        .filter(|(key, value)| config.get(*key) != Some(value));
+    losses.extend(dropped.map(|(key, value)| {
+        format!("the old members have {key} = {value:?}, and config does not")
+    }));
+    losses
+}

@@ -1,0 +1,234 @@
+//! The phases of the loop while old members may still lead.
+
+use std::collections::BTreeSet;
+
+use rediskube_model::layout::{MemberId, Role, Seat};
+use rediskube_model::names;
+use rediskube_model::step::Action;
+use rediskube_model::takeover::{Progress, Takeover};
+
+use crate::next::{Obstacle, Verdict, amend, steps, wait};
+use crate::view::View;
+use crate::{cluster, health, retire, roll};
+
+fn reach(view: &View, progress: Progress) -> Verdict {
+    amend(view, |record| {
+        if let Some(old) = &mut record.predecessor {
+            old.progress = progress;
+        }
+    })
+}
+
+fn is_led_by_ours(view: &View, shard: u32) -> bool {
+    view.is_led(shard)
+        && view
+            .leader(shard)
+            .is_some_and(|(leader, _)| !leader.is_old())
+}
+
+/// Old members were sorted into shards at plan. Following the wrong one would drop a copy.
+pub(crate) fn shards_are_unchanged(view: &View) -> Verdict {
+    let owned = cluster::slots_by_shard(view);
+    let is_changed = |(shard, slots)| view.record.slots.get(shard) != Some(slots);
+    wait(owned.iter().any(is_changed).then(|| {
+        Obstacle::lasting(
+            10,
+            "slots have moved between the old members since the plan".into(),
+        )
+    }))
+}
+
+/// Before all else, since clients find no primary until their Services select ours.
+pub(crate) fn note_handover(view: &View) -> Verdict {
+    let one_leads = view
+        .data_servers()
+        .any(|(_, server)| server.upstream.is_none());
+    (one_leads && !view.is_sharded()).then(|| reach(view, Progress::HandedOver))?
+}
+
+/// Until the user asks for the handover, failovers are the old workload's own business.
+pub(crate) fn when_completing(view: &View, phase: fn(&View) -> Verdict) -> Verdict {
+    (view.spec.takeover == Takeover::Complete).then(|| phase(view))?
+}
+
+pub(crate) fn remove_own_spent(view: &View) -> Verdict {
+    retire::remove_spent_among(view, |member| !member.is_old())
+}
+
+/// Our sentinels and proxies have no primary to see yet, so they need only be running.
+pub(crate) fn all_are_well(view: &View) -> Verdict {
+    let unled = view
+        .record
+        .shards()
+        .into_iter()
+        .filter(|shard| !view.is_led(*shard));
+    let unled = unled.map(|shard| {
+        let silent = view.record.retiring.iter().filter(|seat| {
+            seat.member.shard() == Some(shard) && view.server(seat.member).is_none()
+        });
+        let causes: String = silent
+            .filter_map(|seat| health::ailment(view, seat))
+            .map(|obstacle| format!("; {}", obstacle.reason))
+            .collect();
+        Obstacle {
+            key: format!("shard {shard} has no primary"),
+            ..Obstacle::lasting(60, format!("shard {shard} has no primary{causes}"))
+        }
+    });
+    let unwell = view.seats().filter(|(seat, state)| match seat.member {
+        MemberId::Data { .. } => true,
+        MemberId::Sentinel(_) => state.server().is_none(),
+        MemberId::Proxy(_) => state.trouble.is_some() || state.address().is_none(),
+    });
+    wait(unled.chain(unwell.filter_map(|(seat, _)| health::ailment(view, seat))))
+}
+
+pub(crate) fn restart_follower(view: &View) -> Verdict {
+    let (seat, _) = view
+        .seats()
+        .find(|(seat, _)| view.is_outdated(seat) && !view.leads(seat.member))?;
+    steps([(seat.member, Action::Restart { pinned: true })])
+}
+
+/// Takes the next step towards our members leading.
+pub(crate) fn advance(view: &View) -> Verdict {
+    let waiting = view.record.waiting();
+    if waiting.iter().any(|seat| seat.member.shard().is_none()) {
+        return start(view, |seat| seat.member.shard().is_none());
+    }
+    let homes = view
+        .seats()
+        .map(|(seat, _)| seat)
+        .filter(|seat| seat.role == Role::Primary);
+    let mut heirs = homes.filter(|seat| {
+        seat.member
+            .shard()
+            .is_some_and(|shard| !is_led_by_ours(view, shard))
+    });
+    if let Some(heir) = heirs.next() {
+        return is_fit_to_lead(view)
+            .or_else(|| reach(view, Progress::HandingOver))
+            .or_else(|| disarm_sentinels(view))
+            .or_else(|| roll::hand_over_to(view, heir.member));
+    }
+    let Some(next) = waiting.first().map(|seat| seat.member.shard()) else {
+        return reach(view, Progress::HandedOver);
+    };
+    // The next shard's members need the room that these leave.
+    let has_heirs = |member: MemberId| {
+        member
+            .shard()
+            .is_some_and(|shard| is_led_by_ours(view, shard))
+    };
+    let mut left = view
+        .record
+        .retiring
+        .iter()
+        .filter(|seat| has_heirs(seat.member));
+    retire::remove_spent_among(view, has_heirs)
+        .or_else(|| {
+            wait(left.next().map(|seat| {
+                Obstacle::passing(format!("{} is still needed", view.name(seat.member)))
+            }))
+        })
+        .or_else(|| start(view, |seat| seat.member.shard() == next))
+}
+
+fn start(view: &View, is_due: impl Fn(&Seat) -> bool) -> Verdict {
+    amend(view, |record| {
+        let waiting = record.predecessor.iter_mut().flat_map(|old| {
+            old.waiting
+                .extract_if(.., |seat| is_due(seat))
+                .collect::<Vec<_>>()
+        });
+        record.layout.seats.extend(waiting);
+        record.layout.seats.sort_by_key(|seat| seat.member);
+    })
+}
+
+/// What must hold before the point from which there is no way back.
+fn is_fit_to_lead(view: &View) -> Verdict {
+    if view.is_sharded() {
+        return health::all_ready(view);
+    }
+    let writing = view
+        .data_servers()
+        .filter(|(_, server)| !server.files_are_whole);
+    let writing = writing.map(|(seat, _)| {
+        Obstacle::passing(format!(
+            "{} is writing its data to disk",
+            view.name(seat.member)
+        ))
+    });
+    // One that runs and cannot be told to stand down would promote an old replica beside ours.
+    let deaf = view.record.retiring.iter().filter(|seat| {
+        let state = view.state(seat.member);
+        seat.role == Role::Sentinel && state.server().is_none() && state.trouble.is_none()
+    });
+    wait(writing.chain(deaf.filter_map(|seat| health::ailment(view, seat))))
+}
+
+fn disarm_sentinels(view: &View) -> Verdict {
+    let armed = view
+        .observed
+        .servers()
+        .filter(|(member, server)| member.is_old() && server.watch.is_some());
+    steps(armed.map(|(member, _)| (member, Action::Unwatch)))
+}
+
+/// Takes our members away, and all that the old ones know of them.
+pub(crate) fn turn_back(view: &View) -> Verdict {
+    let ours: BTreeSet<MemberId> = view
+        .record
+        .seats()
+        .map(|seat| seat.member)
+        .filter(|member| !member.is_old())
+        .collect();
+    let is_doubtful = |shard: &u32| !view.is_led(*shard) || is_led_by_ours(view, *shard);
+    let doubtful = view.record.slots.keys().copied().find(is_doubtful);
+    if let Some(shard) = doubtful.filter(|_| !ours.is_empty() && !view.spec.accept_data_loss) {
+        return wait([Obstacle::lasting(
+            20,
+            format!(
+                "no old member leads shard {shard}, so ours may hold its only copy. Bring the old primary back, \
+                 set takeover = \"complete\" or, to drop our copy, set accept_data_loss = true for one apply"
+            ),
+        )]);
+    }
+    let old = || {
+        view.observed
+            .servers()
+            .filter(|(member, _)| member.is_old())
+    };
+    let domain = view
+        .spec
+        .service_host(&names::members_service(&view.spec.name));
+    let is_stale = |host: &String| {
+        host.ends_with(&domain)
+            && view
+                .record
+                .seats()
+                .all(|seat| view.spec.member_host(seat.member) != *host)
+    };
+    let mut misled = old().filter(|(_, server)| {
+        server
+            .watch
+            .as_ref()
+            .is_some_and(|watch| watch.replicas.keys().any(is_stale))
+    });
+    retire::remove(view, &ours)
+        .or_else(|| {
+            steps(
+                old()
+                    .filter(|(_, server)| server.feeds_replicas)
+                    .map(|(member, _)| (member, Action::Dismiss)),
+            )
+        })
+        .or_else(|| {
+            steps(
+                misled
+                    .next()
+                    .map(|(member, _)| (member, Action::Rediscover)),
+            )
+        })
+}
