@@ -50,6 +50,21 @@ impl Certificate {
         fs::read_to_string(self.0.join(file)).expect("a file of the certificate")
     }
 
+    /// The same certificate, for a client that trusts the other's CA as well.
+    #[must_use]
+    pub fn also_trusting(&self, bed: &Testbed, other: &Self) -> Self {
+        let folder = bed.folder();
+        for file in ["ca.crt", "tls.crt", "tls.key"] {
+            let more = if file == "ca.crt" {
+                other.read(file)
+            } else {
+                String::new()
+            };
+            fs::write(folder.join(file), self.read(file) + &more).expect("a writable folder");
+        }
+        Self(folder)
+    }
+
     pub fn path(&self, file: &str) -> String {
         self.0.join(file).display().to_string()
     }

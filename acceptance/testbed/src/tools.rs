@@ -33,6 +33,7 @@ pub const OLDEST_TERRAFORM: Package = package("terraform", "1.3.9");
 pub const OLDEST_OPENTOFU: Package = package("opentofu", "1.9.1");
 pub const ACTIONLINT: Package = package("actionlint", "1.7.12");
 pub const BUBBLEWRAP: Package = package("bubblewrap", "0.11.1");
+pub const HELM: Package = package("kubernetes-helm", "4.1.3");
 pub const SHELLCHECK: Package = package("shellcheck", "0.11.0");
 /// Newest first.
 pub const REDIS: [Package; 3] = [
@@ -44,13 +45,14 @@ pub const REDIS: [Package; 3] = [
 pub const VALKEY: [Package; 1] = [package("valkey-server", "9.1.0")];
 
 /// The programs that users and tests find on PATH. `NAME-oldest` is the package's `NAME`.
-const ON_PATH: [(Package, &str); 10] = [
+const ON_PATH: [(Package, &str); 11] = [
     (KUBECTL, "kubectl"),
     (TERRAFORM, "terraform"),
     (OPENTOFU, "tofu"),
     (OLDEST_TERRAFORM, "terraform-oldest"),
     (OLDEST_OPENTOFU, "tofu-oldest"),
     (ACTIONLINT, "actionlint"),
+    (HELM, "helm"),
     (SHELLCHECK, "shellcheck"),
     (REDIS[0], "redis-cli"),
     (REDIS[0], "redis-benchmark"),
@@ -62,7 +64,7 @@ const COMPLETE: &str = ".installed";
 
 fn all() -> impl Iterator<Item = Package> {
     [
-        ETCD, KUBERNETES, KUBECTL, TERRAFORM, OPENTOFU, BUBBLEWRAP, SHELLCHECK,
+        ETCD, KUBERNETES, KUBECTL, TERRAFORM, OPENTOFU, BUBBLEWRAP, HELM, SHELLCHECK,
     ]
     .into_iter()
     .chain([OLDEST_TERRAFORM, OLDEST_OPENTOFU, ACTIONLINT])
@@ -92,6 +94,19 @@ impl Package {
     fn is_installed(self) -> bool {
         self.prefix().join(COMPLETE).exists()
     }
+}
+
+/// Says so, past the harness's capture, when a test must be skipped.
+pub fn is_installed(program: &str) -> bool {
+    let exists = Path::new(program).exists();
+    if !exists {
+        let test = std::thread::current().name().unwrap_or_default().to_owned();
+        let _ = std::io::Write::write_all(
+            &mut std::io::stderr(),
+            format!("SKIPPED {test}: {program} is not installed\n").as_bytes(),
+        );
+    }
+    exists
 }
 
 /// Fails unless every package is there.

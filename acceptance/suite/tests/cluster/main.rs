@@ -36,19 +36,6 @@ fn with_sentinels(bed: &Testbed, cli: Cli) -> Cache<'_> {
     cache
 }
 
-/// Says so, past the harness's capture, when a test must be skipped.
-fn is_installed(program: &str) -> bool {
-    let exists = std::path::Path::new(program).exists();
-    if !exists {
-        let test = std::thread::current().name().unwrap_or_default().to_owned();
-        let _ = std::io::Write::write_all(
-            &mut std::io::stderr(),
-            format!("SKIPPED {test}: {program} is not installed\n").as_bytes(),
-        );
-    }
-    exists
-}
-
 /// Three shards, applied with Terraform.
 fn running(bed: &Testbed) -> Cache<'_> {
     let cache = zone_safe(bed, Cli::Terraform);

@@ -6,8 +6,6 @@ use std::net::TcpStream;
 use rediskube_acceptance::{Cli, eventually, scenario, tools, wait_until};
 use serde_json::json;
 
-use crate::is_installed;
-
 const MONITORS: &str = "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: podmonitors.monitoring.coreos.com}, \
     spec: {group: monitoring.coreos.com, scope: Namespaced, names: {kind: PodMonitor, plural: podmonitors}, \
     versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}";
@@ -15,7 +13,7 @@ const MONITORS: &str = "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResour
 #[test]
 #[ignore = "in the long set: cargo xtask test --ignored"]
 fn every_option_reaches_the_pods() {
-    if !is_installed(tools::EXPORTER) {
+    if !tools::is_installed(tools::EXPORTER) {
         return;
     }
     scenario("three-zones").ipv6().cluster_domain("corp.example").run(|bed| {

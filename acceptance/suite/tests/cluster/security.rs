@@ -129,7 +129,7 @@ fn a_cluster_is_created_resharded_and_rolled_with_tls_and_users() {
 #[test]
 #[ignore = "in the long set: cargo xtask test --ignored"]
 fn sentinels_and_their_proxy_speak_tls() {
-    if !crate::is_installed(tools::HAPROXY) {
+    if !tools::is_installed(tools::HAPROXY) {
         return;
     }
     scenario("three-zones").run(|bed| {

@@ -3,7 +3,7 @@
 use rediskube_acceptance::{Cache, Cli, Testbed, Writer, scenario, tools, wait_for, wait_until};
 use serde_json::json;
 
-use crate::{is_installed, with_sentinels};
+use crate::with_sentinels;
 
 fn zone_of(cache: &Cache, member: &str) -> String {
     let node = cache.bed.get(&format!("node {}", cache.node_of(member)));
@@ -27,7 +27,7 @@ fn await_one_primary(cache: &Cache) -> String {
 
 #[test]
 fn both_kinds_of_client_follow_a_failover_after_the_loss_of_a_zone() {
-    if !is_installed(tools::HAPROXY) {
+    if !tools::is_installed(tools::HAPROXY) {
         return;
     }
     scenario("three-zones").run(|bed| {
