@@ -52,6 +52,8 @@ impl User {
                 ("on", _) => user.enabled = true,
                 ("off", _) => user.enabled = false,
                 ("reset", _) => user = Self::default(),
+                // `words` always starts so, and a user must read back as it was written.
+                ("resetchannels", _) if user.rules.is_empty() => {}
                 (word @ ("nopass" | "resetpass"), _) => {
                     user.password_hashes.clear();
                     user.needs_no_password = word == "nopass";
@@ -293,10 +295,7 @@ mod tests {
                 sha256_hex("s3cret")
             )
         );
-        assert_eq!(
-            parse_file(&to_file(&clean)).unwrap()["app"].password_hashes,
-            clean["app"].password_hashes
-        );
+        assert_eq!(parse_file(&to_file(&clean)), Ok(clean));
     }
 
     #[test]

@@ -223,6 +223,45 @@ mod tests {
     }
 
     #[test]
+    fn inherited_users_outlast_the_old_servers_and_their_password_can_be_rotated() {
+        let users = acl::parse_file(
+            "user default on >old ~* +@all -keys\nuser app on >a +get\nuser own on >b",
+        )
+        .unwrap();
+        let inheritance = Some(Inheritance {
+            password: Some(Password::new("old")),
+            users,
+        });
+        let (nothing, generate) = (Supplied::default(), || Password::new("generated"));
+        let mut spec = ClusterSpec::named("a");
+        spec.acl.users.insert(
+            "own".into(),
+            serde_json::from_str(r#"{"rules": "nopass"}"#).unwrap(),
+        );
+        let first = Credentials::new(
+            &spec,
+            &Supplied {
+                inheritance,
+                ..Supplied::default()
+            },
+            None,
+            generate,
+        );
+        assert_eq!(accepted(&first, &spec), ["old"]);
+
+        spec.acl.users.clear();
+        spec.auth.password_wo_version = Some(1);
+        let later = first.rotated(&spec, &nothing, generate).settled(&spec);
+        assert_eq!(accepted(&later, &spec), ["generated"]);
+        let users = later.users(&spec, &nothing);
+        assert_eq!(users[DEFAULT_USER].rules, ["~*", "+@all", "-keys"]);
+        assert_eq!(
+            (users.contains_key("app"), users.contains_key("own")),
+            (true, false)
+        );
+    }
+
+    #[test]
     fn both_passwords_work_until_the_rotation_is_settled() {
         let (nothing, generate) = (Supplied::default(), || Password::new("generated"));
         let mut spec = ClusterSpec::named("a");

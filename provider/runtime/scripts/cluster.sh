@@ -96,7 +96,7 @@ EOF
   has "$table" myself, || return 0
   role=${table#*myself,}
   role=${role%%"$NL"*}
-  case $table in *disconnected* | *fail* | *noaddr*)
+  case $table in *disconnected* | *,fail* | *noaddr*)
     meet_moved_members
     awaits_handover || forget_replaced_members
     ;;
@@ -118,8 +118,9 @@ start_feeding_replicas() {
   fi
 }
 
+# The flag "nofailover" is no fault.
 healthy_lines() {
-  printf '%s\n' "$table" | grep ' connected' | grep -vE '^[^ ]* [^ ]* [^ ]*(fail|noaddr|handshake)'
+  printf '%s\n' "$table" | grep ' connected' | grep -vE '^[^ ]* [^ ]* [^ ]*(,fail|noaddr|handshake)'
 }
 
 member_addresses() {
@@ -130,7 +131,8 @@ member_addresses() {
 meet_moved_members() {
   healthy=$(healthy_lines)
   for address in $(member_addresses); do
-    has "$healthy" " $address:" && continue
+    # A server that meets itself can take its own old word for news, and forget that it is a replica.
+    if [ "$address" = "$POD_IP" ] || has "$healthy" " $address:"; then continue; fi
     # An id that we know is proof enough that the server is one of ours.
     id=$(at "$address" CLUSTER MYID)
     if [ "${#id}" = 40 ] && has "$NL$table" "$NL$id "; then
@@ -160,7 +162,7 @@ join_shard() {
     fi
     primary=$(printf '%s\n' "$their_table" | grep "^$(column 4 "$line") ")
     owns_slots "$primary" || continue
-    has "$primary" ' disconnected' || has "$(column 3 "$primary")" fail || all_answer=no
+    has "$primary" ' disconnected' || has "$(column 3 "$primary")" ,fail || all_answer=no
     info=$(at "$host" INFO)
     offset=$(field slave_repl_offset "$info")
     if [ -n "$(seconds_out_of_sync "$info")$(field db0 "$info")" ] && [ "${offset:-0}" -gt "$best_offset" ]; then

@@ -196,7 +196,7 @@ fn a_failover_set_is_taken_over_by_an_apply_that_is_killed_and_resumed() {
         // The next apply would wait for these to expire.
         bed.kubectl(&["delete", "lease", "spot-record"]).succeeds();
         imported.go("observe").fails().says("cannot be turned back");
-        imported.complete("zone");
+        imported.complete("zone").succeeds();
         assert_eq!(bed.list("deployments").len(), 0);
         Endpoint::new(host("rfrm-spot")).user("pinger").password("pingpass").cli(&["PING"]).succeeds();
         for writer in writers {

@@ -24,7 +24,7 @@ fn plain_replication_gets_sentinels() {
 
         let imported = Imported::new(bed, Cli::Tofu, "queue", &["survives = \"nothing\"", "there are no sentinels"]);
         assert_eq!(imported.state()["mode"], "sentinel");
-        imported.complete("zone");
+        imported.complete("zone").succeeds();
         assert_eq!(bed.secret("queue-auth", "password"), PASSWORD);
         writer.stop().is_all_there();
     });
@@ -59,7 +59,7 @@ fn one_server_is_taken_over_and_what_is_not_redis_is_refused() {
         wait_until("our objects to go", || objects(bed) == before);
 
         let imported = Imported::new(bed, Cli::Tofu, "solo", &["plain manifests"]);
-        imported.complete("nothing");
+        imported.complete("nothing").succeeds();
         assert_eq!(ask(&Endpoint::new(host("solo")), &["GET", "before"]), "kept");
     });
 }

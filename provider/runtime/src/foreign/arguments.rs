@@ -287,8 +287,15 @@ fn configure(spec: &mut ClusterSpec, facts: &Facts, losses: &mut Vec<String>) {
     let changed = CARRIED
         .iter()
         .filter_map(|(key, default)| set(key).filter(|(_, value)| value != default));
-    spec.config
-        .extend(changed.filter(|(key, _)| facts.is_sharded || !key.starts_with("cluster-")));
+    // A cluster has one database, whatever it was told.
+    let applies = |key: &str| {
+        if facts.is_sharded {
+            key != "databases"
+        } else {
+            !key.starts_with("cluster-")
+        }
+    };
+    spec.config.extend(changed.filter(|(key, _)| applies(key)));
     if spec.storage.enabled
         && facts
             .config

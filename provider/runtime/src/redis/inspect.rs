@@ -178,7 +178,12 @@ pub async fn inspect(
         user.enabled && own.map_or(is_replication(name), |own| own.name == *name)
     });
     // Each shard's replication user has another name, and the same rules.
-    let rules = users.into_iter().map(|(name, user)| {
+    let rules = users.into_iter().map(|(name, mut user)| {
+        // Before 7.2 the commands come in the order of a hash table, which differs in each process.
+        if (version.major, version.minor) < (7, 2) {
+            user.rules.sort();
+        }
+
         (
             if is_replication(&name) {
                 "rediskube-replication".to_owned()

@@ -132,9 +132,10 @@ impl Proposal {
             };
             session.ledger.place(&inventory, &request).or_else(|mut refusal| {
                 let Some((_, survey)) = survey.filter(|_| request.current.is_empty()) else {
-                    return Err(refusal);
-                };
-                let (inventory, catalog) = session.ledger.overlay(&inventory, &stored);
+                    return Err(refusal); };
+// An earlier planning of this cluster must not stand in its way.
+session.ledger.release(&spec.namespace, &spec.name);
+let (inventory, catalog) = session.ledger.overlay(&inventory, &stored);
                 match in_turns(&inventory, &Request { catalog: &catalog, ..request.clone() }, survey) {
                     Some((placement, order)) if spec.takeover == Takeover::Complete => {
                         session.ledger.book(&request, &placement);
