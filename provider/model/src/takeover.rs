@@ -149,13 +149,21 @@ impl Survey {
     /// The record, with the old members as they are now.
     pub fn update(&self, record: &Record) -> Record {
         let ours = record.retiring.iter().filter(|seat| !seat.member.is_old());
+        let predecessor = match &record.predecessor {
+            // Some of what the first survey saw has gone since.
+            Some(old) if old.progress != Progress::Following => Predecessor {
+                members: self.predecessor.members.clone(),
+                ..old.clone()
+            },
+            _ => Predecessor {
+                waiting: record.waiting().to_vec(),
+                ..self.predecessor.clone()
+            },
+        };
         Record {
             retiring: ours.chain(&self.seats).cloned().collect(),
             slots: self.slots.clone(),
-            predecessor: Some(Predecessor {
-                waiting: record.waiting().to_vec(),
-                ..self.predecessor.clone()
-            }),
+            predecessor: Some(predecessor),
             ..record.clone()
         }
     }

@@ -8,8 +8,6 @@ use rediskube_model::observed::Observed;
 use rediskube_model::record::{Rebalance, Record};
 use rediskube_model::step::{Action, Disruption, Step};
 
-use rediskube_model::takeover::Takeover;
-
 use crate::takeover::phases as takeover;
 use crate::view::View;
 use crate::{Revisions, cluster, health, provision, replicated, retire, roll, settings};
@@ -138,7 +136,7 @@ const CLUSTER_TAKEOVER_REPAIRS: &[Phase] = &[
     provision::write_objects,
     provision::revive,
     settings::write_users,
-    |view| takeover::when_completing(view, cluster::promote_orphans),
+    |view| takeover::when_failovers_are_ours(view, cluster::promote_orphans),
     takeover::remove_own_spent,
     cluster::meet,
     cluster::follow,
@@ -151,7 +149,7 @@ const REPLICATED_TAKEOVER_REPAIRS: &[Phase] = &[
     provision::write_objects,
     provision::revive,
     settings::write_users,
-    |view| takeover::when_completing(view, replicated::promote_orphan),
+    |view| takeover::when_failovers_are_ours(view, replicated::promote_orphan),
     replicated::follow,
     takeover::remove_own_spent,
     roll::restart_laggard,
@@ -164,18 +162,14 @@ const TAKEOVER_CHANGES: &[Phase] = &[
     settings::configure,
     takeover::restart_follower,
     settings::keep_baseline,
-    |view| takeover::when_completing(view, takeover::advance),
+    takeover::advance,
 ];
 
 /// What to do now. `cap` only holds back what can be left undone; the caller enforces it.
 pub fn next(record: &Record, revisions: &Revisions, observed: &Observed, cap: Disruption) -> Next {
     let view = View::with_revisions(record, Cow::Borrowed(revisions), observed, cap);
     let is_taking_over = record.awaits_handover();
-    if is_taking_over && view.spec.takeover == Takeover::Observe {
-        return takeover::turn_back(&view).unwrap_or(Next::Done);
-    }
-    let gate = is_taking_over
-        .then(|| takeover::note_handover(&view).or_else(|| takeover::shards_are_unchanged(&view)));
+    let gate = is_taking_over.then(|| takeover::gate(&view));
     if let Some(first) = gate.flatten().or_else(|| provision::write_shared(&view)) {
         return first;
     }

@@ -17,6 +17,7 @@ PARKED='replicaof 127.0.0.1 1'
 PAUSE_MS=30000
 ticks_without_primary=0
 last_upstream=
+led=no
 
 before_start() {
   prepare_data || return
@@ -45,6 +46,7 @@ is_parked() {
 
 tick() {
   info=$(cli INFO replication)
+  note_promotion
   if is_parked "$info"; then
     # shellcheck disable=SC2034
     pause=1
@@ -56,6 +58,15 @@ tick() {
     if files_are_whole localhost && { has "$info" slave_priority:0 || ! is_held_by_an_apply; }; then
       cli CONFIG SET replica-priority 100 >/dev/null
     fi
+  fi
+}
+
+# Whoever promoted this member may have been cut off before it had the file rewritten.
+note_promotion() {
+  if ! has "$info" role:master; then
+    led=no
+  elif [ "$led" = no ]; then
+    if ! grep -q '^replicaof ' "$CONFIG" || is_ok CONFIG REWRITE; then led=yes; fi
   fi
 }
 

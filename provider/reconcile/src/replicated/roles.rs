@@ -153,6 +153,7 @@ pub(crate) fn promote_orphan(view: &View) -> Verdict {
     }
     let host = view.spec.member_host(heir);
     let can_be_chosen = has_synced(server)
+        && !view.record.awaits_handover()
         && watches(view).any(|(_, watch)| watch.replicas.get(&host) == Some(&true));
     let how = if can_be_chosen {
         Promotion::Forced

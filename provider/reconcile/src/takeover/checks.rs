@@ -4,7 +4,16 @@ use rediskube_model::acl::{DEFAULT_USER, Users};
 use rediskube_model::cluster::{ClusterSpec, Mode};
 use rediskube_model::observed::Observed;
 use rediskube_model::problem::{Problem, Problems};
+use rediskube_model::record::Record;
+use rediskube_model::step::Disruption;
 use rediskube_model::takeover::Survey;
+
+use crate::view::View;
+
+pub fn has_every_primary(record: &Record, observed: &Observed) -> bool {
+    let view = View::new(record, observed, Disruption::None);
+    record.slots.keys().all(|shard| view.is_led(*shard))
+}
 
 /// `users` are the ones that our members would have.
 pub fn refusals(

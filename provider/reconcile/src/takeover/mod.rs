@@ -7,7 +7,7 @@ pub(crate) mod phases;
 mod seating;
 mod summary;
 
-pub use checks::{losses, refusals};
+pub use checks::{has_every_primary, losses, refusals};
 pub use seating::{in_turns, staged, turned_back};
 pub(crate) use summary::findings_of_old;
 pub use summary::steps;

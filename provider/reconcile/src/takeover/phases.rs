@@ -7,7 +7,7 @@ use rediskube_model::names;
 use rediskube_model::step::Action;
 use rediskube_model::takeover::{Progress, Takeover};
 
-use crate::next::{Obstacle, Verdict, amend, steps, wait};
+use crate::next::{Next, Obstacle, Verdict, amend, steps, wait};
 use crate::view::View;
 use crate::{cluster, health, retire, roll};
 
@@ -26,8 +26,49 @@ fn is_led_by_ours(view: &View, shard: u32) -> bool {
             .is_some_and(|(leader, _)| !leader.is_old())
 }
 
+/// What comes before any other step.
+pub(crate) fn gate(view: &View) -> Verdict {
+    if view.spec.takeover == Takeover::Observe {
+        return Some(
+            guard_copies(view)
+                .or_else(|| turn_back(view))
+                .unwrap_or(Next::Done),
+        );
+    }
+    note_handover(view)
+        .or_else(|| shards_are_unchanged(view))
+        .or_else(|| guard_copies(view))
+}
+
+/// An old primary that restarts forgets our user, so ours keep their data even if it has lost its own.
+fn guard_copies(view: &View) -> Verdict {
+    let ours = view
+        .observed
+        .servers()
+        .filter(|(member, _)| !member.is_old() && !view.is_in_sync(*member));
+    let mut fuller = ours.filter_map(|(member, server)| {
+        let (leader, primary) = view.leader_of(member)?;
+        let has_lost_data = leader.is_old() && primary.offset < server.offset && primary.keys < server.keys.div_ceil(2);
+        has_lost_data.then(|| {
+            format!(
+                "{} has started again with {} keys, and {} still has {}. Save those or, to drop them, set accept_data_loss = true for one apply",
+                view.name(leader), primary.keys, view.name(member), server.keys
+            )
+        })
+    });
+    wait(
+        fuller
+            .next()
+            .filter(|_| !view.spec.accept_data_loss)
+            .map(|reason| Obstacle {
+                key: "an old primary has lost its data".into(),
+                ..Obstacle::lasting(0, reason)
+            }),
+    )
+}
+
 /// Old members were sorted into shards at plan. Following the wrong one would drop a copy.
-pub(crate) fn shards_are_unchanged(view: &View) -> Verdict {
+fn shards_are_unchanged(view: &View) -> Verdict {
     let owned = cluster::slots_by_shard(view);
     let is_changed = |(shard, slots)| view.record.slots.get(shard) != Some(slots);
     wait(owned.iter().any(is_changed).then(|| {
@@ -39,16 +80,33 @@ pub(crate) fn shards_are_unchanged(view: &View) -> Verdict {
 }
 
 /// Before all else, since clients find no primary until their Services select ours.
-pub(crate) fn note_handover(view: &View) -> Verdict {
-    let one_leads = view
-        .data_servers()
-        .any(|(_, server)| server.upstream.is_none());
-    (one_leads && !view.is_sharded()).then(|| reach(view, Progress::HandedOver))?
+fn note_handover(view: &View) -> Verdict {
+    let primaries = view
+        .observed
+        .servers()
+        .filter(|(member, server)| member.shard().is_some() && server.upstream.is_none());
+    let (old, ours): (Vec<_>, Vec<_>) = primaries
+        .map(|(member, _)| member)
+        .partition(|member| member.is_old());
+    let heir = ours.first().filter(|_| !view.is_sharded())?;
+    match old.first().filter(|_| !view.spec.accept_data_loss) {
+        None => reach(view, Progress::HandedOver),
+        Some(rival) => wait([Obstacle::lasting(
+            20,
+            format!(
+                "{} has taken over, and {} is a primary too, which clients may have written to since. Save what \
+                 it holds or, to drop it, set accept_data_loss = true for one apply",
+                view.name(*heir),
+                view.name(*rival)
+            ),
+        )]),
+    }
 }
 
-/// Until the user asks for the handover, failovers are the old workload's own business.
-pub(crate) fn when_completing(view: &View, phase: fn(&View) -> Verdict) -> Verdict {
-    (view.spec.takeover == Takeover::Complete).then(|| phase(view))?
+/// Until the handover begins, failovers are the old workload's own business, and ours may be far behind.
+pub(crate) fn when_failovers_are_ours(view: &View, phase: fn(&View) -> Verdict) -> Verdict {
+    let is_rescue = view.spec.takeover == Takeover::Complete && view.spec.accept_data_loss;
+    (is_rescue || view.record.progress() == Some(Progress::HandingOver)).then(|| phase(view))?
 }
 
 pub(crate) fn remove_own_spent(view: &View) -> Verdict {
@@ -92,6 +150,9 @@ pub(crate) fn restart_follower(view: &View) -> Verdict {
 
 /// Takes the next step towards our members leading.
 pub(crate) fn advance(view: &View) -> Verdict {
+    if view.spec.takeover != Takeover::Complete {
+        return None;
+    }
     let waiting = view.record.waiting();
     if waiting.iter().any(|seat| seat.member.shard().is_none()) {
         return start(view, |seat| seat.member.shard().is_none());
@@ -165,7 +226,16 @@ fn is_fit_to_lead(view: &View) -> Verdict {
         let state = view.state(seat.member);
         seat.role == Role::Sentinel && state.server().is_none() && state.trouble.is_none()
     });
-    wait(writing.chain(deaf.filter_map(|seat| health::ailment(view, seat))))
+    let deaf = deaf.map(|seat| {
+        Obstacle::lasting(
+            60,
+            format!(
+                "the sentinel in {} does not answer. If it has been replaced, plan again",
+                view.name(seat.member)
+            ),
+        )
+    });
+    wait(writing.chain(deaf))
 }
 
 fn disarm_sentinels(view: &View) -> Verdict {
@@ -177,7 +247,7 @@ fn disarm_sentinels(view: &View) -> Verdict {
 }
 
 /// Takes our members away, and all that the old ones know of them.
-pub(crate) fn turn_back(view: &View) -> Verdict {
+fn turn_back(view: &View) -> Verdict {
     let ours: BTreeSet<MemberId> = view
         .record
         .seats()
@@ -190,8 +260,8 @@ pub(crate) fn turn_back(view: &View) -> Verdict {
         return wait([Obstacle::lasting(
             20,
             format!(
-                "no old member leads shard {shard}, so ours may hold its only copy. Bring the old primary back, \
-                 set takeover = \"complete\" or, to drop our copy, set accept_data_loss = true for one apply"
+                "no old member leads shard {shard}, so ours may hold its only copy. Bring the old primary back, or set \
+                 accept_data_loss = true for one apply: with \"complete\" ours lead as they are, and with \"observe\" they go"
             ),
         )]);
     }
@@ -217,6 +287,11 @@ pub(crate) fn turn_back(view: &View) -> Verdict {
             .is_some_and(|watch| watch.replicas.keys().any(is_stale))
     });
     retire::remove(view, &ours)
+        // One of ours that was down could not say under which id it is known.
+        .or_else(|| {
+            view.serves_all_slots()
+                .then(|| cluster::forget_stale(view))?
+        })
         .or_else(|| {
             steps(
                 old()

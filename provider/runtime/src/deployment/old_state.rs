@@ -119,9 +119,10 @@ impl Deployment {
                 kind: TroubleKind::NotCreated,
                 message: "the pod is gone".into(),
             };
+            // A controller may have started another, under a name that we do not know.
             return MemberState {
+                trouble: workload.is_none().then_some(trouble),
                 workload,
-                trouble: Some(trouble),
                 ..MemberState::default()
             };
         };

@@ -51,9 +51,10 @@ fn is_foreign(object: &Value) -> bool {
         && !["Succeeded", "Failed"].contains(&text(&object["status"]["phase"]))
 }
 
-/// The pods of a namespace that are not ours, and the workloads that own them.
+/// The pods of a namespace, and the workloads that own the foreign ones.
 struct Residents {
     pods: Vec<Value>,
+    ours: Vec<Value>,
     controllers: Vec<(Kind, Value)>,
 }
 
@@ -63,11 +64,12 @@ impl Residents {
             let objects = unless_forbidden(api.list(kind, "").await)?.unwrap_or_default();
             Ok(objects.into_iter().map(move |object| (kind, object)))
         });
-        let (mut pods, controllers) =
+        let (pods, controllers) =
             tokio::try_join!(api.list(Kind::POD, ""), try_join_all(controllers))?;
-        pods.retain(is_foreign);
+        let (pods, ours) = pods.into_iter().partition(is_foreign);
         Ok(Self {
             pods,
+            ours,
             controllers: controllers
                 .into_iter()
                 .flatten()
@@ -299,7 +301,7 @@ impl Workload<'_> {
             async { unless_forbidden(api.get(Kind::NAMESPACE, self.namespace).await) },
         )?;
         let nodes: Vec<Value> = nodes.into_iter().flatten().collect();
-        let shape = shape::of(self.probes, &nodes, self.sources);
+        let shape = shape::of(self.probes, &self.residents.ours, &nodes, self.sources);
         let kept = services::kept(&services, self.probes, &self.residents.pods, shape.mode);
         let described = arguments::Described {
             name: &self.name,
@@ -315,7 +317,13 @@ impl Workload<'_> {
             .iter()
             .flat_map(|pod| self.residents.lineage(pod))
             .collect();
-        let release = release::read(api, self.namespace, &objects, self.sources).await?;
+        let release = release::read(
+            api,
+            self.namespace,
+            &objects,
+            &self.sources.operators_of(&pods),
+        )
+        .await?;
         let policies = policies::judge(
             &policies,
             &namespace.flatten().unwrap_or_default(),
@@ -339,7 +347,8 @@ impl Workload<'_> {
                 maker: makers::name(&objects).to_owned(),
                 members: shape.members,
                 master_name: shape.master_name,
-                authority: authority.map(|certificates| certificates.authority.text),
+                authority: authority
+                    .map(|certificates| sources::certificates_in(&certificates.authority.text)),
                 services: kept.services,
                 farewell: release.farewell,
                 ..Predecessor::default()

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::sources::Sources;
+use super::sources::Operator;
 use crate::api::{Api, is_deleting, items, text, unless_forbidden};
 use crate::connection::Error;
 
@@ -53,7 +53,7 @@ pub async fn read(
     api: &Api,
     namespace: &str,
     objects: &[&Value],
-    sources: &Sources,
+    operators: &[&Operator],
 ) -> Result<Release, Error> {
     let owners = objects.iter().filter_map(|object| custom_owner(object));
     let owners: BTreeMap<&str, &Value> = owners.map(|owner| (text(&owner["uid"]), owner)).collect();
@@ -72,7 +72,7 @@ pub async fn read(
         };
         helm.extend(helm_release(&resource).map(str::to_owned));
         let (kind, name) = (text(&owner["kind"]), text(&owner["name"]));
-        let steps = steps(namespace, owner, sources);
+        let steps = steps(namespace, owner, operators);
         match is_paused(&resource) {
             true => release.farewell.push(commands(&format!("To drop {kind} {name} and keep the volumes, Services and Secrets:"), steps)),
             false => release.holds.push(commands(
@@ -106,7 +106,7 @@ fn is_paused(resource: &Value) -> bool {
     annotations.any(|(key, value)| *key == own && value == "true")
 }
 
-fn steps(namespace: &str, owner: &Value, sources: &Sources) -> Vec<String> {
+fn steps(namespace: &str, owner: &Value, operators: &[&Operator]) -> Vec<String> {
     let kind = text(&owner["kind"]).to_lowercase();
     let group = text(&owner["apiVersion"])
         .split('/')
@@ -139,7 +139,8 @@ fn steps(namespace: &str, owner: &Value, sources: &Sources) -> Vec<String> {
                 .collect()
         }
         "databases.spotahome.com" => Vec::new(),
-        "db.payu.com" if !sources.operators.is_empty() => (sources.operators.iter())
+        "db.payu.com" if !operators.is_empty() => operators
+            .iter()
             .map(|operator| {
                 format!(
                     "kubectl -n {} scale deployment {} --replicas=0",
@@ -170,7 +171,7 @@ mod tests {
     fn an_owners_name_stays_one_word() {
         let owner = json!({"apiVersion": "databases.spotahome.com/v1", "kind": "RedisFailover", "name": "a'; rm $x\n"});
         assert_eq!(
-            steps("shop", &owner, &Sources::default()),
+            steps("shop", &owner, &[]),
             [
                 r"kubectl -n shop delete redisfailover.databases.spotahome.com 'a'\''; rm $x ' --cascade=orphan"
             ]

@@ -30,7 +30,13 @@ pub struct Shape<'a> {
     pub obstacles: Vec<String>,
 }
 
-pub fn of<'a>(probes: &'a [Probe<'a>], nodes: &[Value], sources: &Sources) -> Shape<'a> {
+/// `ours` are the namespace's pods that we manage.
+pub fn of<'a>(
+    probes: &'a [Probe<'a>],
+    ours: &[Value],
+    nodes: &[Value],
+    sources: &Sources,
+) -> Shape<'a> {
     let data = || probes.iter().filter(|probe| !probe.is_sentinel());
     let lead = data().min_by_key(|probe| (!probe.is_primary(), probe.facts().is_none()));
     let is_sharded = lead.is_some_and(|lead| {
@@ -69,9 +75,9 @@ pub fn of<'a>(probes: &'a [Probe<'a>], nodes: &[Value], sources: &Sources) -> Sh
         topology_key: topology_key.to_owned(),
         master_name: master_names(probes).pop_first().cloned(),
         obstacles: [
-            of_servers(probes, sources),
+            of_servers(probes),
             if is_sharded {
-                of_cluster(probes, &entries)
+                of_cluster(probes, ours, &entries)
             } else {
                 of_replication(probes)
             },
@@ -176,7 +182,7 @@ fn master_names<'a>(probes: &'a [Probe]) -> BTreeSet<&'a String> {
         .collect()
 }
 
-fn of_servers(probes: &[Probe], sources: &Sources) -> Vec<String> {
+fn of_servers(probes: &[Probe]) -> Vec<String> {
     let mut obstacles = BTreeSet::new();
     for probe in probes {
         let pod = name_of(probe.listener.pod);
@@ -200,14 +206,8 @@ fn of_servers(probes: &[Probe], sources: &Sources) -> Vec<String> {
                 {
                     obstacles.insert("it speaks TLS either to its clients or on its bus, and ours do both or neither".into());
                 }
-                if facts.config.is_empty()
-                    && !facts.is_sharded
-                    && sources
-                        .settings(&probe.listener, "rename-command")
-                        .iter()
-                        .any(|rule| rule.to_uppercase().starts_with("CONFIG"))
-                {
-                    obstacles.insert("CONFIG is renamed, so the old primary cannot be given the login with which it hands over".into());
+                if !facts.is_sharded && !facts.can_hand_over {
+                    obstacles.insert("the old primary needs the commands CONFIG and FAILOVER to hand over, and one is renamed or denied".into());
                 }
             }
             Answer::Given(_) | Answer::Silent(_) => {}
@@ -216,7 +216,7 @@ fn of_servers(probes: &[Probe], sources: &Sources) -> Vec<String> {
     Vec::from_iter(obstacles)
 }
 
-fn of_cluster(probes: &[Probe], entries: &BTreeMap<&str, &Entry>) -> Vec<String> {
+fn of_cluster(probes: &[Probe], ours: &[Value], entries: &BTreeMap<&str, &Entry>) -> Vec<String> {
     let tables = || {
         probes
             .iter()
@@ -239,7 +239,9 @@ fn of_cluster(probes: &[Probe], entries: &BTreeMap<&str, &Entry>) -> Vec<String>
         .find(|address| {
             probes
                 .iter()
-                .all(|probe| !is_at(probe.listener.pod, address))
+                .map(|probe| probe.listener.pod)
+                .chain(ours)
+                .all(|pod| !is_at(pod, address))
         });
     [
         (!unserved.is_empty()).then(|| format!("no server that answers has slots {unserved}")),

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rediskube_model::acl;
+use rediskube_model::digest::sha256_hex;
 use serde_json::Value;
 
 use super::makers::is_payu;
@@ -277,6 +278,22 @@ impl Sources {
         })
     }
 
+    /// The operators whose password opens one of these pods.
+    pub fn operators_of(&self, pods: &[&Value]) -> Vec<&Operator> {
+        let users = pods
+            .iter()
+            .filter_map(|pod| self.acl_file(pod))
+            .flat_map(|(_, users)| users.into_values());
+        let hashes: BTreeSet<String> = users.flat_map(|user| user.password_hashes).collect();
+        let opens = |operator: &&Operator| {
+            operator
+                .passwords
+                .iter()
+                .any(|password| hashes.contains(&sha256_hex(password)))
+        };
+        self.operators.iter().filter(opens).collect()
+    }
+
     /// The mounted file that holds nothing but ACL users.
     pub fn acl_file(&self, pod: &Value) -> Option<(Origin, acl::Users)> {
         self.files(pod).into_iter().find_map(|file| {
@@ -286,6 +303,19 @@ impl Sources {
             Some((file.origin, users))
         })
     }
+}
+
+/// The certificates alone: a CA's file may hold a key as well.
+pub fn certificates_in(pem: &str) -> String {
+    const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
+    const END: &str = "-----END CERTIFICATE-----";
+    let bodies = pem
+        .split(BEGIN)
+        .skip(1)
+        .filter_map(|rest| rest.split_once(END));
+    bodies
+        .map(|(body, _)| format!("{BEGIN}{body}{END}\n"))
+        .collect()
 }
 
 fn unquoted(value: &str) -> String {
@@ -341,4 +371,29 @@ async fn operators(api: &Api) -> Result<Vec<Operator>, Error> {
         });
     }
     Ok(operators)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_key_is_taken_from_a_combined_file() {
+        let block = |kind: &str| format!("-----BEGIN {kind}-----\nAAAA\n-----END {kind}-----\n");
+        let combined = [
+            block("CERTIFICATE"),
+            block("PRIVATE KEY"),
+            block("CERTIFICATE"),
+        ]
+        .concat();
+        assert_eq!(certificates_in(&combined), block("CERTIFICATE").repeat(2));
+    }
+
+    #[test]
+    fn a_quoted_setting_reads_as_the_server_reads_it() {
+        assert_eq!(
+            [r#""a \"b\" \\c""#, r"'a\'b'", "a#b"].map(unquoted),
+            [r#"a "b" \c"#, "a'b", "a#b"]
+        );
+    }
 }

@@ -30,6 +30,8 @@ pub struct Portrait {
     /// Without ours.
     pub users: Users,
     pub modules: Vec<String>,
+    /// Whether `FAILOVER` and `CONFIG` go by their names.
+    pub can_hand_over: bool,
     /// On a sentinel, by master name.
     pub watched: BTreeMap<String, Watched>,
 }
@@ -83,6 +85,7 @@ pub async fn portrait(link: &Link) -> Result<Portrait, LinkError> {
             command(["ACL", "LIST"]),
             command(["MODULE", "LIST"]),
             command(["CONFIG", "GET", "*"]),
+            command(["COMMAND", "INFO", "FAILOVER"]),
         ],
     };
     let mut replies = link
@@ -123,12 +126,14 @@ pub async fn portrait(link: &Link) -> Result<Portrait, LinkError> {
             _ => return Err(LinkError::Broken("it is loading its data".into())),
         },
     };
+    let config = pairs(&reply());
     Ok(Portrait {
+        can_hand_over: !config.is_empty() && list(&reply()) != [Value::Nil],
         server,
         is_sentinel,
         is_sharded,
         replication_id: info.get("master_replid").to_owned(),
-        config: pairs(&reply()),
+        config,
         users,
         modules: named
             .iter()
@@ -187,6 +192,8 @@ pub async fn hand_over(
 ) -> Result<(), Fault> {
     let is_over =
         || async { Ok(replication(old).await?.get("master_failover_state") == "no-failover") };
+    // It will follow the heir, where our sentinels see it.
+    set(old, "replica-priority", "0").await?;
     set(old, "masteruser", &login.name).await?;
     set(old, "masterauth", login.password.expose()).await?;
     if is_tls {

@@ -74,7 +74,7 @@ impl Live {
         };
         let survey = match &stored {
             // Our members must stay within reach when the old ones have all gone.
-            Some(record) if record.progress() == Some(Progress::Following) => {
+            Some(record) if record.awaits_handover() => {
                 match deployment.survey(lookup.wanted, Some(record)).await {
                     Err(Fault::Final(_)) => None,
                     survey => survey?,
@@ -92,6 +92,7 @@ impl Live {
             (None, Some(survey)) => survey.record(),
             (None, None) => return Ok(None),
         };
+        let survey = survey.filter(|_| record.progress() == Some(Progress::Following));
         Ok(Some(Self {
             observed: deployment.observe(&record).await?,
             record,

@@ -159,6 +159,19 @@ pub async fn review(
     spec: &ClusterSpec,
     inventory: &Inventory,
 ) -> Result<Review> {
+    let has_lost_a_primary =
+        survey.silence.is_some() || !takeover::has_every_primary(&live.record, &live.observed);
+    // Ours may hold the only copy that is left.
+    if has_lost_a_primary
+        && !live.is_only_observed()
+        && spec.takeover == Takeover::Complete
+        && spec.accept_data_loss
+    {
+        return Ok(Review {
+            holds: survey.holds.clone(),
+            notes: Vec::new(),
+        });
+    }
     check_answers(live)?;
     let users = deployment
         .users(spec)
