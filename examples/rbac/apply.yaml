@@ -17,6 +17,10 @@ rules:
   - apiGroups: [""]
     resources: [services, persistentvolumeclaims]
     verbs: [get, list, create, patch, delete]
+  # The Services that a takeover has kept.
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [update]
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list, create, update, patch, delete]

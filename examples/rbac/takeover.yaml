@@ -5,7 +5,7 @@ kind: ClusterRole
 metadata: { name: rediskube-takeover }
 rules:
   - apiGroups: [apps]
-    resources: [deployments, replicasets]
+    resources: [deployments, replicasets, daemonsets]
     verbs: [get, list, delete]
   - apiGroups: [""]
     resources: [services, secrets, persistentvolumeclaims]

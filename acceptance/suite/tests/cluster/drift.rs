@@ -1,9 +1,11 @@
 //! What `plan` sees, and what it must not take for drift.
 
-use rediskube_acceptance::{Cache, Cli, scenario, wait_until};
-use serde_json::json;
+use rediskube_acceptance::{Cache, Cli, Testbed, scenario, wait_until};
+use serde_json::{Value, json};
 
 use crate::{with_sentinels, zone_safe};
+
+const ADDS_A_CPU_LIMIT: &str = "{apiVersion: v1, kind: LimitRange, metadata: {name: limits}, spec: {limits: [{type: Container, default: {cpu: '1'}}]}}";
 
 /// Plan names it, apply mends it, and the next plan is empty.
 #[track_caller]
@@ -20,6 +22,33 @@ fn fail_over(cache: &Cache, member: &str) {
     wait_until("a failover", || {
         cache.leads(member) || cache.member(member).cli(&["CLUSTER", "FAILOVER"]).code > 255
     });
+}
+
+fn add_node(bed: &Testbed, name: &str, zone: &Value) {
+    let labels = json!({"role": "cache", "kubernetes.io/os": "linux", "kubernetes.io/hostname": name, "topology.kubernetes.io/zone": zone});
+    bed.load(&[json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels}, "status": bed.get("node system-1")["status"]})]);
+}
+
+/// Restarts the member with a container that someone else has added.
+fn inject_a_sidecar(cache: &Cache, member: &str) {
+    let (bed, pod) = (cache.bed, cache.pod_name(member));
+    let sidecar = json!({"spec": {"template": {"spec": {"containers": [{"name": "mesh", "image": "busybox", "command": ["sleep", "86400"]}]}}}});
+    bed.kubectl(&[
+        "patch",
+        "statefulset",
+        &format!("sessions-{member}"),
+        "-p",
+        &sidecar.to_string(),
+    ])
+    .succeeds();
+    bed.delete_pod(&pod);
+    assert_eq!(
+        bed.wait_ready(&pod)["spec"]["containers"]
+            .as_array()
+            .unwrap()
+            .len(),
+        2
+    );
 }
 
 fn drift_in_redis(cli: Cli) {
@@ -119,7 +148,10 @@ fn drift_in_kubernetes(cli: Cli) {
 fn drift_of_the_layout(cli: Cli) {
     scenario("three-zones").run(|bed| {
         let mut cache = zone_safe(bed, cli);
-        let label = |node: &str, label: &str| { bed.kubectl(&["label", "node", node, label, "--overwrite"]).succeeds(); };
+        let label = |node: &str, label: &str| {
+            bed.kubectl(&["label", "node", node, label, "--overwrite"])
+                .succeeds();
+        };
         for node in ["cache-5", "cache-6"] {
             label(node, "role=spare");
         }
@@ -128,43 +160,86 @@ fn drift_of_the_layout(cli: Cli) {
         for node in ["cache-5", "cache-6"] {
             label(node, "role=cache");
         }
-        is_found(&cache, "survives is \"node\", and the nodes now allow \"zone\"");
+        is_found(
+            &cache,
+            "survives is \"node\", and the nodes now allow \"zone\"",
+        );
         assert_eq!(cache.state()["survives"], "zone");
 
         // The third zone gives way to a fourth.
-        let template = bed.get("node cache-1");
-        let labels = json!({"role": "cache", "kubernetes.io/os": "linux", "kubernetes.io/hostname": "cache-7", "topology.kubernetes.io/zone": "eastus-4"});
-        bed.load(&[json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "cache-7", "labels": labels}, "status": template["status"]})]);
-        bed.kubectl(&["taint", "node", "cache-5", "cache-6", "leaving=yes:NoSchedule"]).succeeds();
+        add_node(bed, "cache-7", &json!("eastus-4"));
+        bed.kubectl(&[
+            "taint",
+            "node",
+            "cache-5",
+            "cache-6",
+            "leaving=yes:NoSchedule",
+        ])
+        .succeeds();
         is_found(&cache, "could not be scheduled again if it restarted");
-        assert!(cache.state()["members"].as_array().unwrap().iter().all(|member| member["zone"] != "eastus-3"));
+        assert!(
+            cache.state()["members"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .all(|member| member["zone"] != "eastus-3")
+        );
         writer.stop().is_all_there();
     });
 }
 
 fn no_false_alarm(cli: Cli) {
     scenario("one-zone").run(|bed| {
-        bed.apply("{apiVersion: v1, kind: LimitRange, metadata: {name: limits}, spec: {limits: [{type: Container, default: {cpu: '1'}}]}}");
+        bed.apply(ADDS_A_CPU_LIMIT);
         let mut cache = zone_safe(bed, cli);
-        cache.set("survive", r#""node""#).set("resources", r#"{ memory = "1Gi" }"#).set("storage", r#"{ size = "2Gi" }"#).converge();
-        let versions = || bed.list("statefulsets,services,configmaps,secrets,pdb,pvc,leases").iter().map(|object| object["metadata"]["resourceVersion"].clone()).collect::<Vec<_>>();
-        let redis_state = || cache.run("0-0", &["CONFIG", "GET", "*"]).len().to_string() + &cache.run("0-0", &["ACL", "LIST"]) + &cache.run("0-0", &["CLUSTER", "INFO"]).lines().take(9).collect::<String>();
+        cache
+            .set("survive", r#""node""#)
+            .set("resources", r#"{ memory = "1Gi" }"#)
+            .set("storage", r#"{ size = "2Gi" }"#)
+            .converge();
+        let versions = || {
+            bed.list("statefulsets,services,configmaps,secrets,pdb,pvc,leases")
+                .iter()
+                .map(|object| object["metadata"]["resourceVersion"].clone())
+                .collect::<Vec<_>>()
+        };
+        let redis_state = || {
+            cache.run("0-0", &["CONFIG", "GET", "*"]).len().to_string()
+                + &cache.run("0-0", &["ACL", "LIST"])
+                + &cache
+                    .run("0-0", &["CLUSTER", "INFO"])
+                    .lines()
+                    .take(9)
+                    .collect::<String>()
+        };
         wait_until("the controllers to rest", || {
             let before = (versions(), redis_state());
             cache.plan().is_empty_plan();
-            cache.root.run(&["apply", "-refresh-only", "-auto-approve"]).succeeds();
+            cache
+                .root
+                .run(&["apply", "-refresh-only", "-auto-approve"])
+                .succeeds();
             before == (versions(), redis_state())
         });
 
-        cache.set("resources", r#"{ memory = "1024Mi" }"#).plan().is_empty_plan();
-        bed.kubectl(&["annotate", "statefulsets,services,pods,configmaps", "--all", "example.com/owner=them"]).succeeds();
-        let sidecar = json!({"spec": {"template": {"spec": {"containers": [{"name": "mesh", "image": "busybox", "command": ["sleep", "86400"]}]}}}});
-        bed.kubectl(&["patch", "statefulset", "sessions-1-1", "-p", &sidecar.to_string()]).succeeds();
-        bed.delete_pod("sessions-1-1-0");
-        assert_eq!(bed.wait_ready("sessions-1-1-0")["spec"]["containers"].as_array().unwrap().len(), 2);
+        cache
+            .set("resources", r#"{ memory = "1024Mi" }"#)
+            .plan()
+            .is_empty_plan();
+        bed.kubectl(&[
+            "annotate",
+            "statefulsets,services,pods,configmaps",
+            "--all",
+            "example.com/owner=them",
+        ])
+        .succeeds();
+        inject_a_sidecar(&cache, "1-1");
         fail_over(&cache, "0-1");
         cache.heals();
-        assert!(cache.leads("0-1"), "the plan was empty before the home primary returned");
+        assert!(
+            cache.leads("0-1"),
+            "the plan was empty before the home primary returned"
+        );
 
         let node = cache.node_of("2-1");
         bed.stop_nodes(&[&node]);
@@ -176,52 +251,117 @@ fn no_false_alarm(cli: Cli) {
 
 fn drift_with_sentinels(cli: Cli) {
     scenario("three-zones").run(|bed| {
-        let mut cache = with_sentinels(bed, cli);
-        cache.set("resources", r#"{ memory = "1Gi" }"#).set("storage", r#"{ size = "2Gi" }"#).converge();
-        let writer = cache.writer();
-        // Clients may only look, so these go as someone who has read the internal Secret.
-        let admin = |member: &str, words: &[&str]| {
-            let endpoint = cache.member(member).user("rediskube-admin").password(&bed.secret("sessions-internal", "admin-password"));
-            endpoint.cli(words).succeeds();
-        };
         let kubectl = |line: &str| {
             bed.kubectl(&line.split(' ').collect::<Vec<_>>()).succeeds();
         };
-
-        admin("sentinel-0", &["SENTINEL", "SET", "sessions.default", "quorum", "3"]);
-        admin("sentinel-1", &["ACL", "SETUSER", "intruder", "on", "nopass"]);
-        cache.run("0-2", &["CONFIG", "SET", "hz", "50"]);
-        cache.run("0-1", &["REPLICAOF", "127.0.0.1", "7"]);
+        bed.apply(ADDS_A_CPU_LIMIT);
+        kubectl("label node cache-5 cache-6 role=spare --overwrite");
+        let mut cache = with_sentinels(bed, cli);
+        cache
+            .unset("survive")
+            .set("resources", r#"{ memory = "1Gi" }"#)
+            .set("storage", r#"{ size = "2Gi" }"#)
+            .converge();
+        let writer = cache.writer();
+        kubectl("label node cache-5 cache-6 role=cache --overwrite");
+        is_found(
+            &cache,
+            "survives is \"node\", and the nodes now allow \"zone\"",
+        );
+        assert_eq!(cache.state()["survives"], "zone");
+        // The move has given some members new names.
+        let (data, sentinels) = (
+            cache.data_members(),
+            cache.pods().into_keys().skip(3).collect::<Vec<_>>(),
+        );
+        let primary = cache.primaries().remove(0);
+        let replicas: Vec<&String> = data.iter().filter(|member| **member != primary).collect();
+        // Clients may only look, so these go as someone who has read the internal Secret.
+        let admin = |member: &str, words: &[&str]| {
+            let endpoint = cache
+                .member(member)
+                .user("rediskube-admin")
+                .password(&bed.secret("sessions-internal", "admin-password"));
+            endpoint.cli(words).succeeds();
+        };
+        admin(
+            &sentinels[0],
+            &["SENTINEL", "SET", "sessions.default", "quorum", "3"],
+        );
+        admin(
+            &sentinels[1],
+            &["ACL", "SETUSER", "intruder", "on", "nopass"],
+        );
+        cache.run(
+            replicas[1],
+            &["CONFIG", "SET", "hz", "50", "masterauth", "wrong"],
+        );
+        cache.run(replicas[1], &["CLIENT", "KILL", "TYPE", "master"]);
+        cache.run(replicas[0], &["REPLICAOF", "127.0.0.1", "7"]);
         kubectl("delete service/sessions pdb/sessions-sentinel");
-        kubectl("delete statefulset sessions-sentinel-2 --cascade=foreground");
-        cache.plan().says("on sessions-sentinel-0, quorum was changed").says("user intruder was added").says("hz was set to")
-            .says("Service sessions is missing").says("StatefulSet sessions-sentinel-2 is missing");
-        is_found(&cache, "sessions-0-1 follows the wrong primary");
+        kubectl(&format!(
+            "set image statefulset/sessions-{primary} redis=redis:7.2.11"
+        ));
+        kubectl(&format!(
+            "delete statefulset sessions-{} --cascade=foreground",
+            sentinels[2]
+        ));
+        cache
+            .plan()
+            .says(&format!("on sessions-{}, quorum was changed", sentinels[0]))
+            .says("user intruder was added")
+            .says("hz was set to")
+            .says(&format!("sessions-{} is out of sync", replicas[1]))
+            .says("Service sessions is missing")
+            .says(&format!("StatefulSet sessions-{primary} was edited"))
+            .says(&format!("StatefulSet sessions-{} is missing", sentinels[2]));
+        is_found(
+            &cache,
+            &format!("sessions-{} follows the wrong primary", replicas[0]),
+        );
 
         // A replica that was known under another name for a while.
-        cache.run("0-1", &["CONFIG", "SET", "replica-announce-ip", "localhost"]);
-        cache.run("0-1", &["CLIENT", "KILL", "TYPE", "master"]);
-        wait_until("a stale entry", || cache.run("sentinel-0", &["SENTINEL", "REPLICAS", "sessions.default"]).contains("localhost"));
-        bed.delete_pod("sessions-0-1-0");
-        is_found(&cache, "sessions-sentinel-0 has a stale entry, localhost");
+        cache.run(
+            replicas[0],
+            &["CONFIG", "SET", "replica-announce-ip", "localhost"],
+        );
+        cache.run(replicas[0], &["CLIENT", "KILL", "TYPE", "master"]);
+        wait_until("a stale entry", || {
+            cache
+                .run(&sentinels[0], &["SENTINEL", "REPLICAS", "sessions.default"])
+                .contains("localhost")
+        });
+        bed.delete_pod(&cache.pod_name(replicas[0]));
+        is_found(&cache, "has a stale entry, localhost");
 
-        // No false alarm: a failover, a replaced node, others' annotations, another spelling.
-        bed.delete_pod("sessions-0-0-0");
+        // No false alarm: a failover, a sidecar, a replaced node, others' annotations, another spelling.
+        inject_a_sidecar(&cache, &primary);
         cache.heals();
-        assert!(!cache.leads("0-0"));
-        let node = cache.node_of("0-0");
+        assert!(!cache.leads(&primary));
+        let node = cache.node_of(&primary);
+        let zone =
+            bed.get(&format!("node {node}"))["metadata"]["labels"]["topology.kubernetes.io/zone"]
+                .clone();
         bed.stop_nodes(&[&node]);
-        cache.plan().has_changes().says("sessions-0-0");
+        cache
+            .plan()
+            .has_changes()
+            .says(&format!("sessions-{primary}"));
         kubectl(&format!("delete node {node}"));
+        add_node(bed, "cache-7", &zone);
         kubectl("annotate statefulsets,services,configmaps --all example.com/owner=them");
         cache.set("resources", r#"{ memory = "1024Mi" }"#).heals();
 
-        let zone = bed.get(&format!("node {}", cache.node_of("0-0")))["metadata"]["labels"]["topology.kubernetes.io/zone"].clone();
-        kubectl(&format!("taint node {} leaving=yes:NoSchedule", cache.node_of("0-0")));
-        cache.plan().has_changes().says("sessions-0-0 could not be scheduled again");
-        let labels = json!({"role": "cache", "kubernetes.io/os": "linux", "kubernetes.io/hostname": "cache-7", "topology.kubernetes.io/zone": zone});
-        bed.load(&[json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "cache-7", "labels": labels}, "status": bed.get("node system-1")["status"]})]);
-        cache.heals();
+        // Its zone gives way to a fourth.
+        add_node(bed, "cache-8", &json!("eastus-4"));
+        kubectl(&format!(
+            "taint node -l topology.kubernetes.io/zone={} leaving=yes:NoSchedule",
+            zone.as_str().unwrap()
+        ));
+        is_found(
+            &cache,
+            &format!("sessions-{primary} could not be scheduled again"),
+        );
         writer.stop().is_all_there();
     });
 }
