@@ -43,7 +43,7 @@ rules:
   # create is for the dry run that asks admission about the pods.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list, create, delete]
+    verbs: [get, list, create, delete]
   - apiGroups: [""]
     resources: [pods/portforward]
     verbs: [get, create]

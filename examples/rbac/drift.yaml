@@ -16,6 +16,10 @@ rules:
   - apiGroups: [apps]
     resources: [statefulsets]
     verbs: [list]
+  # Only for a Redis that something else made.
+  - apiGroups: ["", apps]
+    resources: [pods, statefulsets, deployments]
+    verbs: [get]
   - apiGroups: [""]
     resources: [services, configmaps]
     verbs: [get, list]
