@@ -1,0 +1,240 @@
+//! The states of a takeover in which a step would lose data.
+
+use rediskube_model::cluster::{ClusterSpec, Engine, Mode};
+use rediskube_model::layout::{Layout, MemberId, Role, Seat};
+use rediskube_model::observed::{
+    Claim, MemberState, Observed, Pod, Presence, Server, Trouble, TroubleKind, Upstream, Workload,
+};
+use rediskube_model::record::{Arguments, Record, Terms};
+use rediskube_model::slots::Slots;
+use rediskube_model::step::{Action, Disruption, Promotion, Step};
+use rediskube_model::takeover::{FIRST_OLD_INDEX, Predecessor, Progress, Takeover};
+use rediskube_model::version::Version;
+use rediskube_reconcile::takeover::turned_back;
+use rediskube_reconcile::{Next, Revisions, next};
+
+const OURS: MemberId = MemberId::Data { shard: 0, index: 0 };
+const OLD: MemberId = MemberId::Data {
+    shard: 0,
+    index: FIRST_OLD_INDEX,
+};
+
+/// One old primary, and one of ours that has copied its 100 keys and then lost the link.
+struct Case {
+    record: Record,
+    observed: Observed,
+}
+
+fn primary(keys: u64, offset: u64) -> Server {
+    Server {
+        version: Version {
+            engine: Engine::Redis,
+            major: 7,
+            minor: 2,
+        },
+        full_version: "Redis 7.2.11".into(),
+        upstream: None,
+        offset,
+        keys,
+        data_bytes: 0,
+        files_are_whole: true,
+        feeds_replicas: true,
+        config: Default::default(),
+        users_drift: None,
+        rules: Default::default(),
+        table: Default::default(),
+        watch: None,
+        parked: None,
+    }
+}
+
+impl Case {
+    fn new(takeover: Takeover) -> Self {
+        let spec = ClusterSpec {
+            mode: Mode::Standalone,
+            takeover,
+            ..ClusterSpec::named("a")
+        };
+        let seat = |member| Seat {
+            member,
+            role: Role::Primary,
+            node: None,
+            zone: None,
+        };
+        let upstream = Upstream {
+            host: spec.member_host(OLD),
+            has_synced: true,
+            ..Upstream::default()
+        };
+        let layout = Layout {
+            seats: vec![seat(OURS)],
+            ..Layout::default()
+        };
+        let record = Record {
+            retiring: vec![seat(OLD)],
+            slots: [(0, Slots::all())].into(),
+            predecessor: Some(Predecessor::default()),
+            ..Record::new(
+                Arguments {
+                    image: spec.chosen_image(),
+                    spec,
+                },
+                Terms::default(),
+                layout,
+            )
+        };
+        let state = MemberState {
+            workload: Some(Workload::default()),
+            config_revision: Some(record.config_revision()),
+            claim: Some(Claim::default()),
+            pod: Some(Pod {
+                revision: record.pod_revision(Role::Primary),
+                ..Pod::default()
+            }),
+            ..MemberState::default()
+        };
+        let observed = Observed {
+            members: [(OURS, state.clone()), (OLD, state)].into(),
+            ..Observed::default()
+        };
+        let copy = Server {
+            upstream: Some(upstream),
+            ..primary(100, 5000)
+        };
+        Self { record, observed }
+            .serving(OURS, copy)
+            .serving(OLD, primary(100, 5000))
+    }
+
+    fn serving(mut self, member: MemberId, server: Server) -> Self {
+        self.observed.members.get_mut(&member).unwrap().presence =
+            Presence::Serving(Box::new(server));
+        self
+    }
+
+    fn without_the_old(mut self) -> Self {
+        let trouble = Some(Trouble {
+            kind: TroubleKind::Crashing,
+            message: String::new(),
+        });
+        self.observed.members.insert(
+            OLD,
+            MemberState {
+                trouble,
+                ..MemberState::default()
+            },
+        );
+        self
+    }
+
+    fn accepting_loss(mut self) -> Self {
+        self.record.target.spec.accept_data_loss = true;
+        self
+    }
+
+    fn next(&self) -> Next {
+        let spec = self.record.spec();
+        let record = if spec.takeover == Takeover::Observe {
+            &turned_back(&self.record, spec)
+        } else {
+            &self.record
+        };
+        next(
+            record,
+            &Revisions::default(),
+            &self.observed,
+            Disruption::Move,
+        )
+    }
+
+    #[track_caller]
+    fn stops_for(&self, text: &str) {
+        let Next::Wait(obstacles) = self.next() else {
+            panic!("{:?}", self.next())
+        };
+        assert!(
+            obstacles
+                .iter()
+                .all(|obstacle| obstacle.last_resort.is_none()),
+            "{obstacles:?}"
+        );
+        assert!(
+            obstacles
+                .iter()
+                .any(|obstacle| obstacle.reason.contains(text)),
+            "{obstacles:?}"
+        );
+    }
+}
+
+#[test]
+fn an_old_primary_that_came_back_empty_is_not_copied() {
+    let empty = || Server {
+        users_drift: Some("missing".into()),
+        ..primary(0, 0)
+    };
+    for stage in [Takeover::Observe, Takeover::Replicate, Takeover::Complete] {
+        Case::new(stage)
+            .serving(OLD, empty())
+            .stops_for("has started again with 0 keys");
+    }
+    let admit = Next::Steps(vec![Step::On(OLD, Action::WriteUsers)]);
+    assert_eq!(
+        Case::new(Takeover::Replicate)
+            .serving(OLD, empty())
+            .accepting_loss()
+            .next(),
+        admit
+    );
+    assert_eq!(
+        Case::new(Takeover::Replicate)
+            .serving(
+                OLD,
+                Server {
+                    keys: 100,
+                    ..empty()
+                }
+            )
+            .next(),
+        admit
+    );
+}
+
+#[test]
+fn ours_lead_without_a_handover_only_when_the_loss_is_accepted() {
+    Case::new(Takeover::Complete)
+        .without_the_old()
+        .stops_for("shard 0 has no primary");
+    let Next::Wait(obstacles) = Case::new(Takeover::Complete)
+        .without_the_old()
+        .accepting_loss()
+        .next()
+    else {
+        panic!()
+    };
+    assert_eq!(
+        obstacles[0].last_resort,
+        Some(Step::On(OURS, Action::Promote(Promotion::Unilateral)))
+    );
+}
+
+#[test]
+fn turning_back_does_not_drop_the_only_copy() {
+    assert_eq!(
+        Case::new(Takeover::Observe).next(),
+        Next::Steps(vec![Step::On(OURS, Action::Remove)])
+    );
+    Case::new(Takeover::Observe)
+        .without_the_old()
+        .stops_for("ours may hold its only copy");
+}
+
+#[test]
+fn an_old_primary_beside_ours_is_not_retired_unasked() {
+    let both = Case::new(Takeover::Complete).serving(OURS, primary(100, 5000));
+    both.stops_for("is a primary too");
+    let Next::Save(record) = both.accepting_loss().next() else {
+        panic!()
+    };
+    assert_eq!(record.progress(), Some(Progress::HandedOver));
+}
