@@ -1,7 +1,5 @@
 //! The planner alone, on an inventory that is already in memory.
 
-use std::sync::Arc;
-
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use rediskube_model::catalog::Catalog;
@@ -185,7 +183,8 @@ impl Case {
             } else {
                 (ZONE_LABEL, "zone-d")
             };
-            Arc::make_mut(&mut node.labels).insert(key.into(), value.into());
+            node.labels
+                .edit(|labels| labels.insert(key.into(), value.into()));
         }
     }
 }
@@ -214,7 +213,7 @@ fn node(index: usize, rng: &mut StdRng) -> Node {
     };
     Node {
         name,
-        labels: Arc::new(labels),
+        labels: labels.into(),
         taints: Vec::from_iter(taint),
         allocatable: size(8000, 16 * GI),
         max_pods: 110,

@@ -5,10 +5,10 @@
 //! Planning a resource again replaces its entry. A planned delete frees nothing, since it may run last.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rediskube_model::catalog::{Catalog, NodePoolSpec, TaintSpec, ZoneSpreadSpec};
-use rediskube_model::inventory::{Inventory, Node};
+use rediskube_model::inventory::{Inventory, Membership, Node};
 use rediskube_model::scheduling::Effect;
 use rediskube_placement::{Booking, Placement, Refusal, Request, place};
 
@@ -148,16 +148,17 @@ fn label_nodes(nodes: &mut [Node], pool: &NodePoolSpec) {
         pool.node_labels(),
         rediskube_model::names::pool_label(&pool.name),
     );
+    let members = Membership::of(pool);
     for node in nodes {
-        if !pool.covers(&node.name, &node.labels) {
-            if node.labels.contains_key(&membership) {
-                Arc::make_mut(&mut node.labels).remove(&membership);
+        if !members.includes(node) {
+            if node.label(&membership).is_some() {
+                node.labels.edit(|own| own.remove(&membership));
             }
         } else if labels
             .iter()
             .any(|(key, value)| node.label(key) != Some(value))
         {
-            Arc::make_mut(&mut node.labels).extend(labels.clone());
+            node.labels.edit(|own| own.extend(labels.clone()));
         }
     }
 }
@@ -167,9 +168,10 @@ fn taint_nodes(inventory: &mut Inventory, catalog: &Catalog, spec: &TaintSpec) {
         .node_pool
         .as_ref()
         .and_then(|name| catalog.node_pools.get(name));
+    let members = pool.map(Membership::of);
     for node in &mut inventory.nodes {
         if spec.node_names.contains(&node.name)
-            || pool.is_some_and(|it| it.covers(&node.name, &node.labels))
+            || members.as_ref().is_some_and(|it| it.includes(node))
         {
             node.taints
                 .retain(|it| (&it.key, it.effect) != (&spec.key, spec.effect));

@@ -1,20 +1,18 @@
 //! What the resources of one plan see of each other.
 
-use std::sync::Arc;
-
 use rediskube_engine::Ledger;
 use rediskube_model::catalog::{Catalog, NodePoolSpec, TaintSpec};
 use rediskube_model::cluster::ClusterSpec;
 use rediskube_model::inventory::{Inventory, Node, Size};
 use rediskube_model::names::OS_LABEL;
-use rediskube_model::scheduling::{Effect, Toleration};
+use rediskube_model::scheduling::{Effect, Labels, Toleration};
 use rediskube_placement::{Placement, Refusal, Request};
 
 /// Nodes `a` and `b`, each with room for one default cluster.
 fn inventory() -> Inventory {
     let node = |name: &str| Node {
         name: name.into(),
-        labels: Arc::new([(OS_LABEL.into(), "linux".into())].into()),
+        labels: Labels::from([(OS_LABEL.into(), "linux".into())]).into(),
         allocatable: Size::of(&"600m".parse().unwrap(), &"8Gi".parse().unwrap()),
         max_pods: 110,
         ..Node::default()

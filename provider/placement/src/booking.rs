@@ -15,6 +15,8 @@ pub struct Booking {
     pub(crate) driver: Option<String>,
     pub(crate) volume_size: i64,
     pub(crate) members: Vec<Booked>,
+    /// For the objects that belong to no one member.
+    pub(crate) shared: Vec<Charge>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -46,6 +48,14 @@ impl Booking {
     pub fn apply(&self, inventory: &mut Inventory) {
         let pods = inventory.pods_of(&self.namespace, &self.cluster);
         let pods: BTreeMap<_, _> = pods.map(|pod| (pod.member, pod.clone())).collect();
+        // The shared objects are created before the pods of the members that need them.
+        let has_arrived =
+            |booked: &Booked| booked.was_on.is_none() && pods.contains_key(&booked.member);
+        if let Some(namespace) = inventory.namespaces.get_mut(&self.namespace)
+            && !self.members.iter().any(has_arrived)
+        {
+            charge(namespace, &self.shared);
+        }
         for booked in &self.members {
             let pod = pods.get(&booked.member);
             self.take_room(inventory, booked, pod);

@@ -217,7 +217,7 @@ impl Checker<'_> {
         });
         let constraints = spec.constraints(seat.role, catalog)?;
         for requirement in &constraints.requirements {
-            self.require(requirement.matches(&node.labels), || {
+            self.require(node.meets(requirement), || {
                 format!("{name} is not {requirement}")
             });
         }

@@ -32,7 +32,6 @@ pub fn compile(site: &Site, roster: &Roster) -> Compiled {
         site,
         bans: site.bans(),
         like: (site.demands.keys().map(|&role| (role, site.like(role)))).collect(),
-        open: BTreeMap::new(),
         areas: BTreeMap::new(),
         holders: Vec::new(),
         puzzle: Puzzle {
@@ -77,8 +76,6 @@ struct Compiler<'a> {
     site: &'a Site<'a>,
     bans: Vec<Ban<'a>>,
     like: BTreeMap<Role, Role>,
-    /// By role and host, whether nothing blocks it.
-    open: BTreeMap<Role, Vec<bool>>,
     areas: BTreeMap<Arrival<'a>, usize>,
     holders: Vec<Option<MemberId>>,
     puzzle: Puzzle,
@@ -166,18 +163,16 @@ impl<'a> Compiler<'a> {
                 .with(Resource::Disks, need[Resource::Disks])
                 .with(Resource::Attachments, need[Resource::Disks]);
         }
-        let block = match undisturbed {
-            true => site.block_running(role, &host.node),
-            false => (site.block(role, &host.node)).or_else(|| {
-                bans.iter()
-                    .find_map(|&ban| self.bans[ban].block(&host.node))
-            }),
+        let is_banned = || (bans.iter()).any(|&ban| self.bans[ban].block(&host.node).is_some());
+        let may_run = match undisturbed {
+            true => host.is_open_to(role) || site.block_running(role, &host.node).is_none(),
+            false => host.is_open_to(role) && !is_banned(),
         };
         let reaches = match &incumbent.volume {
             Volume::Existing(reach) => reach.includes(&host.node),
             Volume::None | Volume::New => true,
         };
-        (block.is_none() && reaches && host.free.holds(&need)).then(|| {
+        (may_run && reaches && host.free.holds(&need)).then(|| {
             self.puzzle.areas.push(Area::of([(host.zone, index)]));
             Way {
                 change: Change::Stay,
@@ -237,10 +232,6 @@ impl<'a> Compiler<'a> {
 
     fn add_area(&mut self, arrival: Arrival<'a>) -> usize {
         let site = self.site;
-        let open = self.open.entry(arrival.role).or_insert_with(|| {
-            let is_open = |host: &crate::site::Host| site.block(arrival.role, &host.node).is_none();
-            site.hosts.iter().map(is_open).collect()
-        });
         let mut hosts = match arrival.volume {
             Volume::Existing(reach) => site.hosts_within(reach),
             Volume::None | Volume::New => (0..site.hosts.len()).collect(),
@@ -248,7 +239,7 @@ impl<'a> Compiler<'a> {
         let zone = arrival.zone.map(|zone| site.zone_index(Some(zone)));
         hosts.retain(|&index| {
             let host = &site.hosts[index];
-            open[index]
+            host.is_open_to(arrival.role)
                 && zone.is_none_or(|zone| zone == Some(host.zone))
                 && host.free.holds(&arrival.need)
                 && (arrival.bans.iter()).all(|&ban| self.bans[ban].block(&host.node).is_none())

@@ -15,7 +15,8 @@ pub struct Roster<'a> {
     pub pods: BTreeMap<MemberId, &'a MemberPod>,
     /// The members that have a claim, needed or not.
     pub claims: BTreeSet<MemberId>,
-    taken: BTreeSet<MemberId>,
+    /// The members that are current or have a pod.
+    pub present: BTreeSet<MemberId>,
 }
 
 /// A shard, the sentinels or the proxies.
@@ -49,7 +50,7 @@ pub enum Volume {
 }
 
 impl<'a> Roster<'a> {
-    pub fn new(site: &Site<'a>, request: &'a Request) -> Self {
+    pub fn new(site: &'a Site<'a>, request: &'a Request) -> Self {
         let spec = site.spec;
         let pods = site.inventory.pods_of(&spec.namespace, &spec.name);
         let pods: BTreeMap<_, _> = pods.map(|pod| (pod.member, pod)).collect();
@@ -58,14 +59,12 @@ impl<'a> Roster<'a> {
             .filter(|id| id.shard().is_some())
             .collect();
         let current = request.current.iter().map(|member| member.seat.member);
-        let taken = current
-            .chain(claims.iter().chain(pods.keys()).copied())
-            .collect();
+        let present = current.chain(pods.keys().copied()).collect();
         let mut roster = Self {
             teams: teams(site),
             pods,
             claims,
-            taken,
+            present,
         };
         let mut incumbents = match request.current[..] {
             [] => roster.left_over(site, request),
@@ -82,7 +81,7 @@ impl<'a> Roster<'a> {
         roster
     }
 
-    fn running(&self, site: &Site<'a>, request: &'a Request) -> Vec<Incumbent<'a>> {
+    fn running(&self, site: &'a Site<'a>, request: &'a Request) -> Vec<Incumbent<'a>> {
         let kept = request.current.iter().filter(|member| !member.replace);
         kept.map(|member| {
             let (seat, id) = (&member.seat, member.seat.member);
@@ -98,7 +97,7 @@ impl<'a> Roster<'a> {
                 pod: self.pods.get(&id).copied().filter(on_node),
                 // The node knows best: the topology key may have changed since the seat was given.
                 zone: match host {
-                    Some(host) => site.zone_label(&site.inventory.nodes[host]),
+                    Some(host) => site.zones[site.hosts[host].zone].as_deref(),
                     None => seat.zone.as_deref(),
                 },
                 volume: volume(site, id),
@@ -138,7 +137,8 @@ impl<'a> Roster<'a> {
     /// The team's ids that no member, pod or claim has, lowest first.
     pub fn free_ids(&self, team: &Team) -> impl Iterator<Item = MemberId> {
         let first = team.first;
-        ((0..).map(move |index| with_index(first, index))).filter(|id| !self.taken.contains(id))
+        ((0..).map(move |index| with_index(first, index)))
+            .filter(|id| !self.present.contains(id) && !self.claims.contains(id))
     }
 }
 

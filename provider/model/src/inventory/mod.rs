@@ -1,16 +1,18 @@
 //! What placement knows of a Kubernetes cluster: its nodes, with their pods folded into sums.
 
+mod labels;
 mod namespace;
 mod storage;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::ops::{Add, AddAssign};
-use std::sync::Arc;
 
+use crate::catalog::NodePoolSpec;
 use crate::layout::MemberId;
 use crate::quantity::Quantity;
-use crate::scheduling::{Labels, Requirement, Taint};
+use crate::scheduling::{Requirement, Taint};
+pub use labels::NodeLabels;
 pub use namespace::*;
 pub use storage::*;
 
@@ -115,8 +117,7 @@ pub struct Usage {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Node {
     pub name: String,
-    /// Shared, since every cluster of a plan works on its own copy of the inventory.
-    pub labels: Arc<Labels>,
+    pub labels: NodeLabels,
     pub taints: Vec<Taint>,
     pub cordoned: bool,
     /// The `Ready` condition is `False` or `Unknown`.
@@ -130,11 +131,38 @@ pub struct Node {
 
 impl Node {
     pub fn label(&self, key: &str) -> Option<&str> {
-        self.labels.get(key).map(String::as_str)
+        self.labels.get(key)
+    }
+
+    pub fn meets(&self, requirement: &Requirement) -> bool {
+        requirement.accepts(self.label(&requirement.key))
     }
 
     pub fn free(&self) -> Size {
         self.allocatable.beyond(self.used.size)
+    }
+}
+
+/// Which nodes belong to a pool, also before the pool has labelled them.
+pub enum Membership<'a> {
+    Named(BTreeSet<&'a str>),
+    Selected(Vec<Requirement>),
+}
+
+impl<'a> Membership<'a> {
+    pub fn of(pool: &'a NodePoolSpec) -> Self {
+        if pool.node_names.is_empty() {
+            Self::Selected(pool.requirements())
+        } else {
+            Self::Named(pool.node_names.iter().map(String::as_str).collect())
+        }
+    }
+
+    pub fn includes(&self, node: &Node) -> bool {
+        match self {
+            Self::Named(names) => names.contains(node.name.as_str()),
+            Self::Selected(requirements) => requirements.iter().all(|each| node.meets(each)),
+        }
     }
 }
 

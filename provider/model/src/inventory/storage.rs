@@ -107,7 +107,7 @@ pub struct NodeTerm {
 impl NodeTerm {
     pub fn includes(&self, node: &Node) -> bool {
         !(self.labels.is_empty() && self.name.is_empty())
-            && self.labels.iter().all(|each| each.matches(&node.labels))
+            && self.labels.iter().all(|each| node.meets(each))
             && self.name.iter().all(|each| each.accepts(Some(&node.name)))
     }
 }

@@ -1,6 +1,7 @@
 //! What a namespace's LimitRanges and ResourceQuotas would do to our pods and claims.
 
 mod limits;
+mod objects;
 mod quota;
 
 use rediskube_model::layout::Role;
@@ -8,7 +9,7 @@ use rediskube_model::quantity::Quantity;
 
 use crate::site::Site;
 pub use limits::pod_size;
-pub use quota::{Bill, Charge, bill, check_quotas};
+pub use quota::{Bill, Charge, bill, check_quotas, shared_bill};
 
 /// Something that admission would refuse.
 #[derive(Debug)]

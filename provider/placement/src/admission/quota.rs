@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 
 use rediskube_model::inventory::{MemberPod, Quota, Size};
-use rediskube_model::layout::{MemberId, Role};
+use rediskube_model::layout::{MemberId, Role, Seat};
 use rediskube_model::scheduling::Operator;
 
 use super::limits::{CPU, EPHEMERAL_STORAGE, MEMORY, containers, total};
-use super::{Fix, Objection, amount, resources_path};
+use super::{Fix, Objection, amount, objects, resources_path};
+use crate::Booking;
+use crate::roster::Roster;
 use crate::site::Site;
 use crate::words::path;
 
@@ -22,37 +24,62 @@ pub struct Charge {
 /// What one member adds to the quotas of its namespace.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Bill {
+    /// The pod, and the objects that come with a new member.
     pub pod: Vec<Charge>,
     pub claim: Vec<Charge>,
 }
 
 const ONE: i128 = 1000;
 
-/// `present` is the member's pod, if it has one: then only its growth is charged.
-pub fn bill(site: &Site, member: MemberId, role: Role, present: Option<&MemberPod>) -> Bill {
+/// Of a member that has a pod, only the growth is charged.
+pub fn bill(site: &Site, roster: &Roster, member: MemberId, role: Role) -> Bill {
     if site.namespace.quotas.is_empty() {
         return Bill::default();
     }
-    let charges = |usage: Vec<(String, i128)>, applies: &dyn Fn(&Quota) -> bool| {
-        let quotas = site.namespace.quotas.iter().filter(|quota| applies(quota));
-        let charges = quotas.flat_map(|quota| {
-            (usage
-                .iter()
-                .filter(|(name, amount)| *amount > 0 && quota.hard.contains_key(name)))
-            .map(|(resource, amount)| Charge {
-                quota: quota.name.clone(),
-                resource: resource.clone(),
-                amount: *amount,
-            })
-        });
-        charges.collect()
-    };
-    Bill {
-        pod: charges(pod_usage(site, role, present), &|quota| {
-            counts_pods(site, quota)
-        }),
-        claim: charges(claim_usage(site, member), &|quota| quota.scopes.is_empty()),
+    let usage = pod_usage(site, role, roster.pods.get(&member).copied());
+    let mut pod = charges(site, &usage, |quota| counts_pods(site, quota));
+    if !roster.present.contains(&member) {
+        pod.extend(object_charges(site, &objects::of_member(member)));
     }
+    Bill {
+        pod,
+        claim: charges(site, &claim_usage(site, member), is_unscoped),
+    }
+}
+
+/// What the objects that belong to no one member add.
+pub fn shared_bill(site: &Site, roster: &Roster, seats: &[Seat]) -> Vec<Charge> {
+    if site.namespace.quotas.is_empty() {
+        return Vec::new();
+    }
+    let members = seats.iter().map(|seat| seat.member).collect();
+    object_charges(site, &objects::shared(site.spec, &roster.present, &members))
+}
+
+fn object_charges(site: &Site, objects: &[(objects::Names, usize)]) -> Vec<Charge> {
+    let usage = objects.iter().flat_map(|&(names, count)| {
+        (names.iter()).map(move |&name| (name.to_owned(), count as i128 * ONE))
+    });
+    charges(site, &Vec::from_iter(usage), is_unscoped)
+}
+
+fn charges(site: &Site, usage: &[(String, i128)], applies: impl Fn(&Quota) -> bool) -> Vec<Charge> {
+    let quotas = site.namespace.quotas.iter().filter(|quota| applies(quota));
+    let charges = quotas.flat_map(|quota| {
+        (usage
+            .iter()
+            .filter(|(name, amount)| *amount > 0 && quota.hard.contains_key(name)))
+        .map(|(resource, amount)| Charge {
+            quota: quota.name.clone(),
+            resource: resource.clone(),
+            amount: *amount,
+        })
+    });
+    charges.collect()
+}
+
+fn is_unscoped(quota: &Quota) -> bool {
+    quota.scopes.is_empty()
 }
 
 fn pod_usage(site: &Site, role: Role, present: Option<&MemberPod>) -> Vec<(String, i128)> {
@@ -78,9 +105,7 @@ fn pod_usage(site: &Site, role: Role, present: Option<&MemberPod>) -> Vec<(Strin
         usage.extend(limit.map(|_| (format!("limits.{resource}"), limited)));
     }
     if present.is_none() {
-        usage.extend(
-            ["pods", "count/pods", "count/statefulsets.apps"].map(|name| (name.into(), ONE)),
-        );
+        usage.extend(["pods", "count/pods"].map(|name| (name.into(), ONE)));
     }
     usage
 }
@@ -126,9 +151,11 @@ fn counts_pods(site: &Site, quota: &Quota) -> bool {
     })
 }
 
-pub fn check_quotas<'a>(site: &Site, bills: impl Iterator<Item = &'a Bill>) -> Vec<Objection> {
+pub fn check_quotas(site: &Site, booking: &Booking) -> Vec<Objection> {
+    let bills = booking.members.iter().map(|booked| &booked.bill);
+    let own = bills.flat_map(|bill| bill.pod.iter().chain(&bill.claim));
     let mut totals = BTreeMap::<_, i128>::new();
-    for charge in bills.flat_map(|bill| bill.pod.iter().chain(&bill.claim)) {
+    for charge in own.chain(&booking.shared) {
         *totals.entry((&charge.quota, &charge.resource)).or_default() += charge.amount;
     }
     let mut objections = Vec::new();

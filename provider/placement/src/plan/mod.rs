@@ -5,7 +5,7 @@ mod warnings;
 use std::collections::BTreeSet;
 
 use rediskube_model::cluster::CapacityCheck;
-use rediskube_model::inventory::{Gap, Inventory, MAX_NODES};
+use rediskube_model::inventory::{FutureNode, Gap, Inventory, MAX_NODES};
 use rediskube_model::layout::{Layout, Role, Seat, Survive, Survives};
 use rediskube_model::problem::Problem;
 
@@ -142,10 +142,7 @@ fn plan_once(
     if request.current.iter().any(|it| it.restarts) || members.iter().any(Booked::needs_a_pod) {
         objections = admission::check_pods(site);
     }
-    objections.extend(admission::check_quotas(
-        site,
-        members.iter().map(|booked| &booked.bill),
-    ));
+    objections.extend(admission::check_quotas(site, &placement.booking));
     if !objections.is_empty() {
         return Err(Failure::Admission(objections));
     }
@@ -237,7 +234,7 @@ fn assemble(
             };
             let place = match &host.origin {
                 Origin::Present => Place::Node(host.node.name.clone()),
-                Origin::Autoscaled(node) => Place::Future(node.clone()),
+                Origin::Autoscaled(node) => Place::Future(FutureNode::clone(node)),
                 Origin::Assumed => Place::Unknown,
             };
             let is_certain = way.change == Change::Stay || !circumstances.room_is_assumed;
@@ -255,17 +252,17 @@ fn assemble(
                 was_on: pod.map(|pod| pod.node.clone()),
                 size: site.demands[&way.role].size,
                 has_claim: spec.has_claim(member),
-                bill: admission::bill(site, member, way.role, pod),
+                bill: admission::bill(site, roster, member, way.role),
             };
             members.push((seat, booked));
         }
     }
     members.sort_by_key(|(seat, _)| seat.member);
     let (seats, members): (Vec<Seat>, _) = members.into_iter().unzip();
-    let mut retired: BTreeSet<_> = request.current.iter().map(|it| it.seat.member).collect();
-    for seat in &seats {
-        retired.remove(&seat.member);
-    }
+    let retired: BTreeSet<_> = (request.current.iter().map(|it| it.seat.member))
+        .filter(|id| seats.binary_search_by_key(id, |seat| seat.member).is_err())
+        .collect();
+    let shared = admission::shared_bill(site, roster, &seats);
     Placement {
         layout: Layout {
             seats,
@@ -281,6 +278,7 @@ fn assemble(
             driver: site.supply.driver.map(str::to_owned),
             volume_size: spec.storage.size.units(),
             members,
+            shared,
         },
     }
 }

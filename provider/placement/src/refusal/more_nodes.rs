@@ -1,7 +1,6 @@
 //! The remedy of adding nodes: how few, like which, and where.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use rediskube_model::inventory::{Node, Usage};
 use rediskube_model::layout::{Role, Survive};
@@ -150,7 +149,7 @@ fn add(site: &Site, trial: &mut Trial, additions: &[Addition], numbers: &[i64]) 
             Target::Further(ordinal) => Some(format!("~further-{ordinal}")),
         };
         let old_zone = site.zone_label(addition.model);
-        let labels = Arc::make_mut(&mut model.labels);
+        let mut labels = model.labels.to_map();
         labels.remove(HOSTNAME_LABEL);
         if let Some(zone) = zone {
             let names_zone = labels
@@ -159,6 +158,7 @@ fn add(site: &Site, trial: &mut Trial, additions: &[Addition], numbers: &[i64]) 
             names_zone.for_each(|(_, value)| value.clone_from(&zone));
             labels.insert(site.topology_key.clone(), zone);
         }
+        model.labels = labels.into();
         // A tilde sorts after every name that a real node can have.
         nodes.extend((0..number).map(|ordinal| Node {
             name: format!("~{index:02}-{ordinal:06}"),

@@ -88,7 +88,7 @@ impl<'a> Site<'a> {
     fn mismatch(&self, role: Role, node: &Node) -> Option<Block<'_>> {
         let demand = &self.demands[&role];
         let requirements = &demand.constraints.requirements;
-        match requirements.iter().position(|it| !it.matches(&node.labels)) {
+        match requirements.iter().position(|it| !node.meets(it)) {
             Some(index) if index < demand.pool_requirements => return Some(Block::OutsidePool),
             Some(index) => return Some(Block::Selector(&requirements[index])),
             None => {}
@@ -189,6 +189,9 @@ impl<'a> Site<'a> {
     /// Heeds each of the cluster's own repulsions that would keep one of these members from its
     /// node. Returns whether any is new.
     pub fn heed<'n>(&mut self, arrivals: impl Iterator<Item = (MemberId, &'n str)>) -> bool {
+        if !self.inventory.repulsions.iter().any(|it| self.owns(it)) {
+            return false;
+        }
         let mut by_node = BTreeMap::<_, Vec<_>>::new();
         arrivals.for_each(|(member, node)| by_node.entry(node).or_default().push(member));
         let before = self.heeded.len();

@@ -1,11 +1,9 @@
 //! Stand-ins for nodes that do not exist yet.
 
-use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use rediskube_model::catalog::{Autoscaling, NodePoolSpec};
-use rediskube_model::inventory::{FutureNode, Node, Size};
+use rediskube_model::inventory::{FutureNode, Membership, Node, Size};
 use rediskube_model::names::{HOSTNAME_LABEL, OS_LABEL, ZONE_LABEL};
 use rediskube_model::scheduling::{Labels, Operator, Requirement};
 
@@ -36,8 +34,9 @@ pub fn autoscaled<'a>(site: &Site<'a>) -> Vec<Host<'a>> {
         let Some(autoscaling) = &pool.autoscaling else {
             continue;
         };
+        let members = Membership::of(pool);
         let present: Vec<_> = (site.inventory.nodes.iter())
-            .filter(|node| pool.covers(&node.name, &node.labels))
+            .filter(|node| members.includes(node))
             .collect();
         let template = template(site, pool, autoscaling, &present);
         let zone_keys = zone_keys(site);
@@ -65,7 +64,7 @@ pub fn autoscaled<'a>(site: &Site<'a>) -> Vec<Host<'a>> {
                         .unwrap_or_default(),
                     ..model.clone()
                 };
-                Host::new(Cow::Owned(node), Origin::Autoscaled(future))
+                Host::expected(node, Origin::Autoscaled(Box::new(future)))
             }));
         }
     }
@@ -91,13 +90,13 @@ pub fn assumed<'a>(site: &Site<'a>) -> Vec<Host<'a>> {
                 .requirements
                 .iter()
                 .take(demand.pool_requirements);
-            of_pool.all(|it| it.matches(&host.node.labels))
+            of_pool.all(|it| host.node.meets(it))
         });
         if none_yet {
             let mut labels = Labels::new();
             satisfy(&mut labels, &demand.constraints.requirements);
             let node = Node {
-                labels: Arc::new(labels),
+                labels: labels.into(),
                 ..Node::default()
             };
             let zones = site.spread.zones.iter().map(|zone| Some(zone.as_str()));
@@ -106,7 +105,7 @@ pub fn assumed<'a>(site: &Site<'a>) -> Vec<Host<'a>> {
         }
     }
     let empty = |model: Node| {
-        let mut labels = Labels::clone(&model.labels);
+        let mut labels = model.labels.to_map();
         let by_name = |it: &Requirement| it.key == HOSTNAME_LABEL;
         if !(site.demands.values())
             .any(|demand| demand.constraints.requirements.iter().any(by_name))
@@ -114,7 +113,7 @@ pub fn assumed<'a>(site: &Site<'a>) -> Vec<Host<'a>> {
             labels.remove(HOSTNAME_LABEL);
         }
         Node {
-            labels: Arc::new(labels),
+            labels: labels.into(),
             taints: model.taints,
             allocatable: UNLIMITED,
             max_pods: PLENTY,
@@ -123,7 +122,7 @@ pub fn assumed<'a>(site: &Site<'a>) -> Vec<Host<'a>> {
     };
     (models.into_iter().map(empty))
         .flat_map(|node| std::iter::repeat_n(node, site.member_count() as usize))
-        .map(|node| Host::new(Cow::Owned(node), Origin::Assumed))
+        .map(|node| Host::expected(node, Origin::Assumed))
         .collect()
 }
 
@@ -133,7 +132,7 @@ fn template(site: &Site, pool: &NodePoolSpec, shape: &Autoscaling, present: &[&N
         .first()
         .map(|node| Node::clone(node))
         .unwrap_or_default();
-    let mut labels = Labels::clone(&first.labels);
+    let mut labels = first.labels.to_map();
     labels.retain(|key, value| present.iter().all(|node| node.label(key) == Some(value)));
     labels.remove(HOSTNAME_LABEL);
     labels.entry(OS_LABEL.into()).or_insert("linux".into());
@@ -159,7 +158,7 @@ fn template(site: &Site, pool: &NodePoolSpec, shape: &Autoscaling, present: &[&N
         .values_mut()
         .for_each(|attached| attached.used = 0);
     Node {
-        labels: Arc::new(labels),
+        labels: labels.into(),
         taints,
         allocatable: Size {
             cpu: shape.cpu.as_ref().map_or(PLENTY, |cpu| cpu.millis()),
@@ -203,8 +202,8 @@ fn zone_keys(site: &Site) -> BTreeSet<String> {
     for node in &site.inventory.nodes {
         let zone = site.zone_label(node);
         for (key, value) in node.labels.iter() {
-            if Some(value.as_str()) == zone && key.ends_with("zone") && !keys.contains(key) {
-                keys.insert(key.clone());
+            if Some(value) == zone && key.ends_with("zone") && !keys.contains(key) {
+                keys.insert(key.to_owned());
             }
         }
     }
@@ -215,7 +214,7 @@ fn in_zone_of(node: &Node, zone_keys: &BTreeSet<String>, zone: Option<&str>) -> 
     let mut node = node.clone();
     if let Some(zone) = zone {
         let labels = zone_keys.iter().map(|key| (key.clone(), zone.to_owned()));
-        Arc::make_mut(&mut node.labels).extend(labels);
+        node.labels.edit(|own| own.extend(labels));
     }
     node
 }

@@ -2,16 +2,16 @@
 
 mod filter;
 mod future;
+mod host;
 mod supply;
 
-use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use rediskube_model::catalog::{Catalog, NodePoolSpec, ZoneSpreadSpec};
 use rediskube_model::cluster::ClusterSpec;
 use rediskube_model::demand::Constraints;
-use rediskube_model::inventory::{FutureNode, Inventory, Namespace, Node, Reach, Size};
+use rediskube_model::inventory::{Inventory, Membership, Namespace, Node, Reach, Size};
 use rediskube_model::layout::Role;
 use rediskube_model::names::{HOSTNAME_LABEL, LEGACY_ZONE_LABEL, ZONE_LABEL};
 use rediskube_model::problem::Problem;
@@ -20,6 +20,7 @@ use rediskube_model::scheduling::{Operator, Requirement};
 use crate::room::{PLENTY, Resource, Room};
 use crate::{Request, admission};
 pub use filter::{Ban, Block};
+pub use host::{Host, Origin};
 pub use supply::Supply;
 
 pub struct Site<'a> {
@@ -38,21 +39,6 @@ pub struct Site<'a> {
     /// always keeps them from nothing they would have chosen, so they count only once they matter.
     pub heeded: BTreeSet<usize>,
     by_hostname: OnceCell<BTreeMap<String, Vec<usize>>>,
-}
-
-pub struct Host<'a> {
-    pub node: Cow<'a, Node>,
-    pub origin: Origin,
-    pub zone: usize,
-    pub free: Room,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Origin {
-    Present,
-    Autoscaled(FutureNode),
-    /// Room that `capacity_check = "warn"` takes on trust.
-    Assumed,
 }
 
 pub struct Demand<'a> {
@@ -98,9 +84,7 @@ impl<'a> Site<'a> {
             namespace,
             spread: spec.spread(catalog)?,
             topology_key: topology_key(inventory, spec, catalog),
-            hosts: (inventory.nodes.iter())
-                .map(|node| Host::new(Cow::Borrowed(node), Origin::Present))
-                .collect(),
+            hosts: inventory.nodes.iter().map(Host::present).collect(),
             zones: Vec::new(),
             demands,
             supply: Supply::default(),
@@ -111,22 +95,40 @@ impl<'a> Site<'a> {
         if assume {
             site.hosts.extend(future::assumed(&site));
         }
-        site.number_zones();
+        site.read_labels();
         site.supply = Supply::of(&site);
         site.measure_room();
         Ok(site)
     }
 
-    fn number_zones(&mut self) {
-        let labels: Vec<_> = (self.hosts.iter())
-            .map(|host| self.zone_label(&host.node))
+    /// Finds each host's zone and open roles in one pass, since labels are slow to reach.
+    fn read_labels(&mut self) {
+        let roles: Vec<_> = (self.demands.keys().map(|&role| (role, self.like(role)))).collect();
+        // Zones are numbered as they turn up, and then by name.
+        let mut seen = BTreeMap::new();
+        let read: Vec<_> = (self.hosts.iter())
+            .map(|host| {
+                let mut open = [false; 4];
+                for &(role, like) in &roles {
+                    open[role as usize] = if role == like {
+                        self.block(role, &host.node).is_none()
+                    } else {
+                        open[like as usize]
+                    };
+                }
+                let next = seen.len();
+                (
+                    *seen.entry(self.zone_label(&host.node)).or_insert(next),
+                    open,
+                )
+            })
             .collect();
-        let zones = Vec::from_iter(labels.iter().copied().collect::<BTreeSet<_>>());
-        let numbers: Vec<_> = (labels.iter())
-            .map(|label| zones.partition_point(|zone| zone < label))
-            .collect();
-        self.zones = zones.iter().map(|zone| zone.map(str::to_owned)).collect();
-        (self.hosts.iter_mut().zip(numbers)).for_each(|(host, zone)| host.zone = zone);
+        let mut numbers = vec![0; seen.len()];
+        (seen.values().enumerate()).for_each(|(number, &turn)| numbers[turn] = number);
+        self.zones = seen.keys().map(|zone| zone.map(str::to_owned)).collect();
+        for (host, (turn, open)) in self.hosts.iter_mut().zip(read) {
+            (host.zone, host.open) = (numbers[turn], open);
+        }
     }
 
     fn measure_room(&mut self) {
@@ -144,12 +146,13 @@ impl<'a> Site<'a> {
                 (pool, size)
             })
             .filter(|(_, size)| *size != Size::default())
+            .map(|(pool, size)| (Membership::of(pool), size))
             .collect();
         let share = self.spread.max_members_per_node.map_or(PLENTY, i64::from);
         for (index, host) in self.hosts.iter_mut().enumerate() {
             let node = &host.node;
             let reserve = (reserves.iter())
-                .filter(|(pool, _)| pool.covers(&node.name, &node.labels))
+                .filter(|(pool, _)| pool.includes(node))
                 .fold(Size::default(), |most, (_, size)| most.zip(*size, i64::max));
             let attachments = (self.supply.driver).and_then(|driver| node.attachments.get(driver));
             host.free = Room::of(node.free().beyond(reserve))
@@ -249,17 +252,6 @@ impl<'a> Site<'a> {
     }
 }
 
-impl<'a> Host<'a> {
-    fn new(node: Cow<'a, Node>, origin: Origin) -> Self {
-        Self {
-            node,
-            origin,
-            zone: 0,
-            free: Room::default(),
-        }
-    }
-}
-
 /// The node label that names the zone: the spread's, or else the current label, unless more of
 /// the cluster's nodes have the legacy one.
 pub fn topology_key(inventory: &Inventory, spec: &ClusterSpec, catalog: &Catalog) -> String {
@@ -270,14 +262,19 @@ pub fn topology_key(inventory: &Inventory, spec: &ClusterSpec, catalog: &Catalog
     {
         return key;
     }
+    let has_legacy = |node: &Node| node.label(LEGACY_ZONE_LABEL).is_some();
+    if !inventory.nodes.iter().any(has_legacy) {
+        return ZONE_LABEL.to_owned();
+    }
     let roles = spec.roles().into_iter();
-    let pools: Vec<_> = (roles.map(|role| spec.pool(role, catalog).ok().flatten())).collect();
+    let pools: Vec<_> =
+        (roles.map(|role| spec.pool(role, catalog).ok()?.map(Membership::of))).collect();
     let legacy_lead = |node: &Node| {
         let has = |key| i64::from(node.label(key).is_some());
         has(LEGACY_ZONE_LABEL) - has(ZONE_LABEL)
     };
     let in_pool = |node: &Node| {
-        (pools.iter()).any(|pool| pool.is_none_or(|pool| pool.covers(&node.name, &node.labels)))
+        (pools.iter()).any(|pool| pool.as_ref().is_none_or(|pool| pool.includes(node)))
     };
     let lead: i64 = (inventory.nodes.iter().filter(|node| in_pool(node)))
         .map(legacy_lead)

@@ -1,5 +1,6 @@
 //! ResourceQuotas and LimitRanges.
 
+use rediskube_model::cluster::Mode;
 use rediskube_model::inventory::{Amounts, Limit, LimitSubject, Quota};
 use rediskube_model::scheduling::Requirement;
 
@@ -41,6 +42,7 @@ fn a_quota_must_hold_every_member() {
     for (resource, used, enough, too_little) in [
         ("pods", "1", "7", "6"),
         ("count/statefulsets.apps", "0", "6", "5"),
+        ("secrets", "1", "3", "2"),
         ("requests.cpu", "1", "1600m", "1599m"),
         ("memory", "1Gi", "7Gi", "7167Mi"),
         ("limits.memory", "0", "6Gi", "5Gi"),
@@ -130,4 +132,47 @@ fn a_default_request_changes_the_size_of_a_seat() {
         it.default_request = amounts("ephemeral-storage", "1Gi")
     });
     world.refused(&["a1: 0 ephemeral storage free"]);
+}
+
+#[test]
+fn a_running_cluster_is_charged_only_for_the_objects_that_it_adds() {
+    for (resource, added) in [
+        ("configmaps", 4),
+        ("count/statefulsets.apps", 4),
+        ("count/poddisruptionbudgets.policy", 2),
+    ] {
+        let mut world = with_quota(resource, "20", "0");
+        world.create();
+        // A member whose pod is Pending has its objects all the same.
+        world.inventory.members.pop();
+        let mut with_used = |used: i128, shards| {
+            world.namespace().quotas[0].used = [(resource.into(), used * 1000)].into();
+            world.spec.shards = Some(shards);
+            world.clone()
+        };
+        with_used(20, 3).placed();
+        with_used(20 - added, 5).placed();
+        with_used(21 - added, 5).refused(&[&format!("db needs {added} more")]);
+    }
+}
+
+#[test]
+fn a_proxy_adds_two_services() {
+    let mut world = with_quota("services", "3", "0");
+    world.spec.mode = Mode::Sentinel;
+    world.create();
+    world.namespace().quotas[0].used = [("services".into(), 2000)].into();
+    world.placed();
+    world.spec.sentinel.proxy = Some(Default::default());
+    world.refused(&[r#"raise services of ResourceQuota "team" to 4"#]);
+}
+
+#[test]
+fn two_clusters_of_one_plan_share_a_quota_on_objects() {
+    let mut world = with_quota("count/secrets", "3", "0");
+    world.placed().booking.apply(&mut world.inventory);
+    world.spec.name = "other".into();
+    world.refused(&["2 is used, and other needs 2 more"]);
+    world.spec.auth.secret_name = Some("own".into());
+    world.placed();
 }

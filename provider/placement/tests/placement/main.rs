@@ -8,5 +8,6 @@ mod exhaustive;
 mod nodes;
 mod oracle;
 mod refusals;
+mod search_limit;
 mod volumes;
 mod world;

@@ -1,7 +1,6 @@
 //! Builds a Kubernetes cluster and a request, naming only what matters to a test.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use rediskube_model::catalog::{Catalog, NodePoolSpec, ZoneSpreadSpec};
 use rediskube_model::cluster::ClusterSpec;
@@ -84,7 +83,7 @@ impl World {
             labels.extend((!name.starts_with('x')).then(|| (ZONE_LABEL.into(), name[..1].into())));
             self.inventory.nodes.push(Node {
                 name: name.into(),
-                labels: Arc::new(labels),
+                labels: labels.into(),
                 allocatable: Size::of(&quantity("4"), &quantity("4Gi")),
                 max_pods: 110,
                 ..Node::default()
@@ -100,7 +99,9 @@ impl World {
 
     pub fn label(&mut self, nodes: &str, key: &str, value: &str) {
         for name in nodes.split_whitespace() {
-            Arc::make_mut(&mut self.node(name).labels).insert(key.into(), value.into());
+            self.node(name)
+                .labels
+                .edit(|labels| labels.insert(key.into(), value.into()));
         }
     }
 

@@ -197,7 +197,10 @@ fn a_file_reads_the_same_however_it_was_saved() {
         ephemeral_storage: 0,
     };
     assert_eq!((&node.name[..], node.free()), ("no", free));
-    assert_eq!(Vec::from_iter(node.labels.values()), ["007", "7", "true"]);
+    assert_eq!(
+        Vec::from_iter(node.labels.to_map().values()),
+        ["007", "7", "true"]
+    );
     let windows = format!("\u{feff}{}", YAML.replace('\n', "\r\n"));
     let utf16: Vec<_> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
     for bytes in [

@@ -5,7 +5,6 @@ mod pods;
 mod storage;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use rediskube_model::inventory::{Gap, Inventory, Node, Size};
 use rediskube_model::names::quoted;
@@ -93,7 +92,7 @@ fn node(
     };
     Ok(Node {
         name: metadata.name,
-        labels: Arc::new(metadata.labels),
+        labels: metadata.labels.into(),
         taints: spec
             .taints
             .into_iter()
