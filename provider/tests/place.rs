@@ -145,6 +145,10 @@ fn bad_input_exits_with_2_and_names_the_file_and_the_place() {
         ),
         ("cluster: {name: a, shards: -1}", "cluster.shards"),
         (
+            "cluster: {name: a, shards: n/a}",
+            r#"cluster.shards: invalid type: string "n/a", expected a whole number"#,
+        ),
+        (
             "cluster: {name: a, resources: {memory: 1GB}}",
             r#"cluster.resources.memory: "1GB" is not a quantity"#,
         ),

@@ -4,6 +4,8 @@
 
 mod codec;
 mod diagnostic;
+#[cfg(test)]
+mod fuzz;
 mod logs;
 pub mod provider;
 mod schema;

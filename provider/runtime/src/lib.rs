@@ -9,3 +9,4 @@ pub mod inventory;
 pub mod nodes;
 mod redis;
 pub mod render;
+mod text;

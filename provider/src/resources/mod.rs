@@ -1,6 +1,8 @@
 //! The managed resources.
 
 pub mod cluster;
+#[cfg(test)]
+mod fuzz;
 mod marking;
 mod named;
 pub mod node_pool;

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use kube::config::{AuthInfo, Cluster, Kubeconfig, KubeconfigError};
 
 use super::{Error, Settings};
+use crate::text;
 
 const MAX_BYTES: u64 = 16 << 20;
 
@@ -41,37 +42,30 @@ fn read(path: &Path) -> Result<Kubeconfig, String> {
     if bytes.len() as u64 > MAX_BYTES {
         return Err(format!("it is larger than {} MiB", MAX_BYTES >> 20));
     }
-    let mut config = Kubeconfig::from_yaml(&decode(&bytes)?).map_err(|error| match error {
-        // The parser's own message quotes the file, which holds credentials.
-        KubeconfigError::Parse(error) => match error.location() {
-            Some(at) => format!(
-                "it is not valid at line {}, column {}",
-                at.line(),
-                at.column()
-            ),
-            None => "it is not valid YAML".to_owned(),
-        },
-        other => other.to_string(),
-    })?;
-    config.current_context.take_if(|name| name.is_empty());
+    let mut config = parse(&bytes)?;
     anchor_paths(&mut config, path.parent().unwrap_or(path));
     Ok(config)
 }
 
-/// PowerShell's `>` writes UTF-16, and Notepad a byte order mark.
-fn decode(bytes: &[u8]) -> Result<String, &'static str> {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| match bytes.as_chunks() {
-        (pairs, []) => char::decode_utf16(pairs.iter().copied().map(unit))
-            .map(Result::ok)
-            .collect(),
-        _ => None,
-    };
-    let text = match bytes {
-        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xEF, 0xBB, 0xBF, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
-    };
-    text.ok_or("it is neither UTF-8 nor UTF-16 text")
+pub fn parse(bytes: &[u8]) -> Result<Kubeconfig, String> {
+    let text = text::decode(bytes)?;
+    let mut config = Kubeconfig::from_yaml(&text).map_err(|error| {
+        let error = match error {
+            // The parser's own message quotes the file, which holds credentials.
+            KubeconfigError::Parse(error) => match error.location() {
+                Some(at) => format!(
+                    "it is not valid at line {}, column {}",
+                    at.line(),
+                    at.column()
+                ),
+                None => "it is not valid YAML".to_owned(),
+            },
+            other => other.to_string(),
+        };
+        text::explain(error, &text)
+    })?;
+    config.current_context.take_if(|name| name.is_empty());
+    Ok(config)
 }
 
 /// A relative path in a kubeconfig starts at that file's folder.
@@ -134,6 +128,11 @@ pub fn select(config: &Kubeconfig, settings: &Settings) -> Result<(Cluster, Auth
         .as_ref()
         .unwrap_or(&context.cluster);
     if cluster_name.is_empty() && settings.host.is_none() {
+        if config.contexts.is_empty() && config.clusters.is_empty() {
+            return Err(Error::Settings(
+                "the kubeconfig is empty: it has no contexts and no clusters".into(),
+            ));
+        }
         let names = list(contexts.map(|(name, _)| name));
         return Err(Error::Settings(format!(
             "the kubeconfig has no current context; set config_context. It has: {names}"

@@ -2,6 +2,8 @@
 
 mod credentials;
 mod error;
+#[cfg(test)]
+mod fuzz;
 mod kubeconfig;
 mod resolve;
 mod settings;

@@ -141,11 +141,17 @@ fn override_cluster(cluster: &mut Cluster, settings: &Settings) -> Result<(), Er
     cluster.proxy_url =
         or_present(&settings.proxy_url, &mut cluster.proxy_url).map(|url| with_scheme("http", url));
     cluster.tls_server_name = or_present(&settings.tls_server_name, &mut cluster.tls_server_name);
-    cluster.certificate_authority_data = unwrapped(cluster.certificate_authority_data.as_deref());
-    if let Some(certificates) = &settings.cluster_ca_certificate {
-        cluster.certificate_authority_data = Some(pem("cluster_ca_certificate", certificates)?);
-        cluster.insecure_skip_tls_verify = None;
-    }
+    cluster.certificate_authority_data = match &settings.cluster_ca_certificate {
+        Some(certificates) => {
+            cluster.insecure_skip_tls_verify = None;
+            Some(pem("cluster_ca_certificate", certificates)?)
+        }
+        None => unwrapped(
+            "certificate-authority-data",
+            cluster.certificate_authority_data.as_deref(),
+        )?,
+    };
+
     cluster.insecure_skip_tls_verify = settings.insecure.or(cluster.insecure_skip_tls_verify);
     Ok(())
 }
@@ -174,9 +180,12 @@ fn override_user(user: &mut AuthInfo, settings: &Settings) -> Result<(), Error> 
         && settings.username.is_none()
     {
         user.token.take_if(|token| token.expose_secret().is_empty());
-        user.client_certificate_data = unwrapped(user.client_certificate_data.as_deref());
-        user.client_key_data =
-            unwrapped(user.client_key_data.as_ref().map(|key| key.expose_secret())).map(Into::into);
+        user.client_certificate_data = unwrapped(
+            "client-certificate-data",
+            user.client_certificate_data.as_deref(),
+        )?;
+        let key = user.client_key_data.as_ref().map(|key| key.expose_secret());
+        user.client_key_data = unwrapped("client-key-data", key)?.map(Into::into);
         return Ok(());
     }
     let key = settings
@@ -224,9 +233,14 @@ fn exec_config(exec: &Exec) -> ExecConfig {
 }
 
 /// Base64 as the `base64` command wraps it, on one line.
-fn unwrapped(data: Option<&str>) -> Option<String> {
-    data.map(|data| data.split_whitespace().collect::<String>())
-        .filter(|data| !data.is_empty())
+fn unwrapped(field: &str, data: Option<&str>) -> Result<Option<String>, Error> {
+    let data: String = data.unwrap_or_default().split_whitespace().collect();
+    if STANDARD.decode(&data).is_err() {
+        return Err(Error::Settings(format!(
+            "the kubeconfig's {field} is not base64; it must hold a PEM file in that encoding"
+        )));
+    }
+    Ok(Some(data).filter(|data| !data.is_empty()))
 }
 
 /// PEM text in the base64 form of a kubeconfig.

@@ -114,7 +114,7 @@ fn a_kubeconfig_reads_the_same_however_it_was_saved() {
         );
     }
     let cut = file(&utf16[..utf16.len() - 1]);
-    assert!(outcome(json!({"config_path": cut.path()}), json!({})).ends_with("nor UTF-16 text"));
+    assert!(outcome(json!({"config_path": cut.path()}), json!({})).ends_with("not valid UTF-16"));
 }
 
 #[test]
@@ -125,6 +125,40 @@ fn a_broken_kubeconfig_is_not_quoted() {
         error.contains("line 11") && !error.contains("secret"),
         "{error}"
     );
+}
+
+#[test]
+fn a_kubeconfig_that_was_pasted_badly_is_refused_with_the_cause() {
+    let with_authority = "certificate-authority-data: '-----BEGIN CERTIFICATE-----', server:";
+    for (text, words) in [
+        (
+            format!("```yaml\n{KUBECONFIG}```"),
+            "(line 1 is a Markdown fence",
+        ),
+        (
+            KUBECONFIG.replace("kind: ", "kind:\u{a0}"),
+            "(line 2 has a no-break space",
+        ),
+        (
+            KUBECONFIG.replace("\n- ", "\n\t- "),
+            "(line 5 is indented with a tab",
+        ),
+        (
+            KUBECONFIG.replace("server:", with_authority),
+            "certificate-authority-data is not base64",
+        ),
+        (
+            KUBECONFIG.replace("token:", "client-key-data:"),
+            "client-key-data is not base64",
+        ),
+        (String::new(), "the kubeconfig is empty"),
+    ] {
+        let error = outcome(json!({"config_path": file(text).path()}), json!({}));
+        assert!(
+            error.contains(words) && !error.contains("secret"),
+            "{error}"
+        );
+    }
 }
 
 /// Answers one request with each status in turn, and then closes.

@@ -1,10 +1,10 @@
-//! JSON and YAML files as people and their shells save them.
-
-use std::borrow::Cow;
+//! JSON and YAML files as people write them.
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_path_to_error::Segment;
+
+use crate::text;
 
 /// How many unquoted numbers and booleans one object may have where text belongs.
 const MOST_COERCIONS: usize = 1000;
@@ -12,8 +12,11 @@ const INTEGERS: &[&str] = &["u16", "u32", "u64", "i32", "i64"];
 
 /// Every document of the file. Errors give the line.
 pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<Vec<T>, String> {
-    let text = text(bytes)?;
-    let text = text.trim_end_matches(['\u{1a}', '\0']);
+    let text = text::decode(bytes)?;
+    documents(text.trim_end_matches(['\u{1a}', '\0'])).map_err(|error| text::explain(error, &text))
+}
+
+fn documents<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, String> {
     if text.trim_start().starts_with(['{', '[']) {
         let documents = serde_json::Deserializer::from_str(text).into_iter();
         return match documents.collect() {
@@ -38,7 +41,7 @@ pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<Vec<T>, String> {
 /// Every document as a tree. Unlike `serde_json`, it refuses a key that is there twice.
 pub fn parse_strictly(bytes: &[u8]) -> Result<Vec<Value>, String> {
     let documents = parse(bytes)?;
-    match yaml::<Value>(&text(bytes)?) {
+    match yaml::<Value>(&text::decode(bytes)?) {
         Err(error) if error.contains("duplicate") => Err(error),
         _ => Ok(documents),
     }
@@ -62,32 +65,6 @@ fn yaml<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, String> {
     serde_saphyr::from_multiple_with_options(text, options).map_err(|error| error.to_string())
 }
 
-/// UTF-8, or the UTF-16 that a redirection in Windows PowerShell writes.
-fn text(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (pairs, odd) = rest.as_chunks();
-        let text: Result<String, _> = char::decode_utf16(pairs.iter().copied().map(unit)).collect();
-        let text = text.ok().filter(|_| odd.is_empty());
-        text.map(Cow::Owned)
-            .ok_or_else(|| "it is not valid UTF-16".to_owned())
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [1..0x80, 0, ..] => utf16(bytes, u16::from_le_bytes),
-        [0, 1..0x80, ..] => utf16(bytes, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => {
-            str::from_utf8(rest).map(Cow::Borrowed).map_err(|error| {
-                let line = 1 + rest[..error.valid_up_to()]
-                    .iter()
-                    .filter(|&&byte| byte == b'\n')
-                    .count();
-                format!("line {line} is not UTF-8 text; save the file as UTF-8")
-            })
-        }
-    }
-}
-
 /// Reads a value as Terraform would: null is unset, a whole number or boolean may stand for its
 /// text, and text for its number or boolean. Errors give the path of the field.
 pub fn decode<T: DeserializeOwned>(mut value: Value) -> Result<T, String> {
@@ -109,13 +86,24 @@ pub fn decode<T: DeserializeOwned>(mut value: Value) -> Result<T, String> {
             });
         let may_retry = coerced.len() < MOST_COERCIONS && !coerced.contains(&path);
         if !(may_retry && field.is_some_and(|field| coerce(field, &error.inner().to_string()))) {
+            let complaint = in_plain_words(error.inner().to_string());
             return Err(if path == "." {
-                error.inner().to_string()
+                complaint
             } else {
-                error.to_string()
+                format!("{path}: {complaint}")
             });
         }
         coerced.push(path);
+    }
+}
+
+fn in_plain_words(complaint: String) -> String {
+    match complaint.rsplit_once(", expected ") {
+        Some((found, "u32")) => format!("{found}, expected a whole number from 0 to {}", u32::MAX),
+        Some((found, kind)) if INTEGERS.contains(&kind) => {
+            format!("{found}, expected a whole number")
+        }
+        _ => complaint,
     }
 }
 

@@ -105,7 +105,7 @@ async fn get(client: &kube::Client, path: &str) -> Result<Bytes, ReadError> {
 }
 
 /// Returns the token of the next page, which is empty after the last.
-fn fold_page<K: Kind>(
+pub fn fold_page<K: Kind>(
     body: Bytes,
     mut add: impl FnMut(K) -> Result<(), Fault>,
 ) -> Result<String, Fault> {

@@ -2,6 +2,8 @@
 
 pub mod document;
 mod fold;
+#[cfg(test)]
+mod fuzz;
 mod list;
 pub mod snapshot;
 #[cfg(test)]

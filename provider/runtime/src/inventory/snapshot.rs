@@ -17,6 +17,20 @@ use super::{ReadError, document, too_many_nodes};
 /// Beside `items`, the resources that the snapshot's taker had no right to list.
 const UNLISTED: &str = "unlisted.rediskube.io/v1";
 
+const UNREAD_CORE_KINDS: [&str; 11] = [
+    "Binding",
+    "ComponentStatus",
+    "ConfigMap",
+    "Endpoints",
+    "Event",
+    "List",
+    "PodTemplate",
+    "ReplicationController",
+    "Secret",
+    "Service",
+    "ServiceAccount",
+];
+
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct SnapshotError(String);
@@ -38,6 +52,8 @@ macro_rules! kinds {
             })*
             None
         }
+
+        const KINDS: &[&str] = &[$(wire::$kind::KIND),*];
 
         fn gap_named(resource: &str) -> Option<Gap> {
             [$(gap::<wire::$kind>(None)),*].into_iter().find(|gap| gap.resource == resource)
@@ -182,8 +198,11 @@ impl Document {
         let built_in = version
             .split_once('/')
             .is_none_or(|(group, _)| group == wire::StorageClass::group());
-        let Some(decoded) = built_in.then(|| decode(kind, value)).flatten() else {
+        if !built_in {
             return Ok(());
+        }
+        let Some(decoded) = decode(kind, value) else {
+            return check_unread_kind(&version, kind);
         };
         let name = name.ok_or_else(|| format!("a {kind} has no metadata.name"))?;
         let object = decoded.map_err(|fault| format!("{kind} {}: {fault}", quoted(&name)))?;
@@ -221,6 +240,18 @@ impl Document {
             (false, "" | "Status" | "Config") => Err(format!("it is not {EXPECTED}")),
             (false, kind) => self.add(kind, rest).map(|()| self),
         }
+    }
+}
+
+/// A misspelt kind must not pass for one that placement has no use for.
+fn check_unread_kind(version: &str, kind: &str) -> Result<(), Fault> {
+    let is_meant = |known: &&&str| known.eq_ignore_ascii_case(kind.trim());
+    match KINDS.iter().find(is_meant) {
+        Some(meant) => Err(format!("{} is not a kind; write {meant}", quoted(kind))),
+        None if version == "v1" && !UNREAD_CORE_KINDS.contains(&kind) => {
+            Err(format!("{} is not a kind of apiVersion v1", quoted(kind)))
+        }
+        None => Ok(()),
     }
 }
 

@@ -179,6 +179,8 @@ apiVersion: longhorn.io/v1beta2
 kind: Node
 metadata: {name: not-a-node}
 ---
+{apiVersion: v1, kind: Service, metadata: {name: not-read}}
+---
 kind: PodList
 items:
 - metadata: {name: p}
@@ -242,6 +244,21 @@ fn a_bad_file_is_refused_with_the_place_at_fault() {
             "{kind: Node, metadata: {name: a, labels: {zone: 'b '}}}",
             r#"Node "a": "b " must be"#,
         ),
+        (
+            "items: [{kind: node}]",
+            r#"items[0]: "node" is not a kind; write Node"#,
+        ),
+        ("{kind: ' Pod '}", r#"" Pod " is not a kind; write Pod"#),
+        (
+            "{apiVersion: v1, kind: Nod}",
+            r#""Nod" is not a kind of apiVersion v1"#,
+        ),
+        ("// saved today\n{\"items\": []}", "(line 1 is a // comment"),
+        (
+            "apiVersion:\u{a0}v1\nitems: []",
+            "(line 1 has a no-break space",
+        ),
+        ("```\nitems: []\n```", "(line 1 is a Markdown fence"),
         ("items: [{kind: Node}]", "a Node has no metadata.name"),
         (
             "{kind: NodeList, metadata: {continue: abc}, items: []}",

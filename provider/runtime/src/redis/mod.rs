@@ -2,6 +2,8 @@
 
 mod cluster;
 pub mod foreign;
+#[cfg(test)]
+mod fuzz;
 mod inspect;
 mod link;
 mod migrate;

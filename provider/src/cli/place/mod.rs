@@ -1,5 +1,7 @@
 //! `place`: plans a cluster on a snapshot, with no Kubernetes and no Terraform.
 
+#[cfg(test)]
+mod fuzz;
 pub(super) mod request;
 
 use std::io::{Read, Write};
