@@ -1,0 +1,150 @@
+//! The arguments that the soak varies, and whether a running cluster has them.
+
+use std::fmt;
+
+use rediskube_acceptance::{Cache, Testbed, eventually};
+use serde_json::json;
+
+/// The scenario's own, and one that the soak adds.
+pub const CLASSES: [&str; 2] = ["standard", "other"];
+/// Shorter than the default, so that rounds are.
+const FAILURE_TIMEOUT_MS: u32 = 3000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Mode {
+    Cluster,
+    Sentinel,
+}
+
+impl fmt::Display for Mode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Cluster => "cluster",
+            Self::Sentinel => "sentinel",
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shape {
+    pub mode: Mode,
+    pub shards: usize,
+    pub replicas: usize,
+    pub sentinels: usize,
+    /// Of `slowlog-max-len`, which changes live.
+    pub setting: usize,
+    /// A pod label, which changes by a roll.
+    pub label: usize,
+    pub volume_gib: usize,
+    pub class: &'static str,
+}
+
+pub fn add_storage_class(bed: &Testbed) {
+    let class = json!({
+        "apiVersion": "storage.k8s.io/v1",
+        "kind": "StorageClass",
+        "metadata": {"name": CLASSES[1]},
+        "provisioner": "pd.csi.storage.gke.io",
+        "volumeBindingMode": "WaitForFirstConsumer",
+        "allowVolumeExpansion": true,
+    });
+    bed.apply(&class.to_string());
+}
+
+impl Shape {
+    pub fn smallest(mode: Mode) -> Self {
+        let is_sharded = mode == Mode::Cluster;
+        Self {
+            mode,
+            shards: if is_sharded { 3 } else { 1 },
+            replicas: 1,
+            sentinels: if is_sharded { 0 } else { 3 },
+            setting: 0,
+            label: 0,
+            volume_gib: 1,
+            class: CLASSES[0],
+        }
+    }
+
+    pub fn configure(&self, cache: &mut Cache) {
+        let mut config =
+            json!({"appendfsync": "always", "slowlog-max-len": self.setting.to_string()});
+        if self.mode == Mode::Cluster {
+            config["cluster-node-timeout"] = FAILURE_TIMEOUT_MS.to_string().into();
+        } else {
+            let sentinel = json!({"count": self.sentinels, "down_after_ms": FAILURE_TIMEOUT_MS});
+            cache.set("sentinel", sentinel);
+        }
+        let storage = json!({"class": self.class, "size": format!("{}Gi", self.volume_gib)});
+        cache
+            .set("mode", json!(self.mode.to_string()))
+            .set("survive", json!("zone"))
+            .set("node_selector", json!({"role": "cache"}))
+            .set("shards", self.shards)
+            .set("replicas_per_shard", self.replicas)
+            .set("labels", json!({"soak": self.label.to_string()}))
+            .set("storage", storage)
+            .set("config", config)
+            .set("timeouts", json!({"update": "6m"}));
+    }
+
+    /// Asks Kubernetes and the servers, and not the provider.
+    pub fn assert_is_running(&self, cache: &Cache) {
+        let data_members = self.shards * (1 + self.replicas);
+        let pods = eventually("the members of this shape alone", || {
+            let pods = cache.pods();
+            match pods.len() == data_members + self.sentinels {
+                true => Ok(pods),
+                false => Err(pods.into_keys().collect::<Vec<_>>()),
+            }
+        });
+        for (member, pod) in &pods {
+            let label = &pod["metadata"]["labels"]["soak"];
+            assert_eq!(*label, self.label.to_string(), "the label of {member}");
+        }
+        for member in cache.data_members() {
+            let (_, setting): (String, usize) = eventually("a setting", || {
+                redis::cmd("CONFIG")
+                    .arg(&["GET", "slowlog-max-len"])
+                    .query(&mut cache.member(&member).connect()?)
+            });
+            assert_eq!(setting, self.setting, "the setting of {member}");
+            let claims = "/api/v1/namespaces/default/persistentvolumeclaims";
+            let claim = cache
+                .bed
+                .read(&format!("{claims}/{}", cache.claim_name(&member)));
+            let spec = &claim.unwrap_or_default()["spec"];
+            assert_eq!(
+                spec["storageClassName"], self.class,
+                "the class of {member}"
+            );
+            let size = &spec["resources"]["requests"]["storage"];
+            assert_eq!(
+                *size,
+                format!("{}Gi", self.volume_gib),
+                "the size of {member}"
+            );
+        }
+    }
+
+    /// What differs, such as `shards 3->5`.
+    pub fn changes_to(&self, next: &Self) -> Vec<String> {
+        let differing = self.fields().into_iter().zip(next.fields());
+        differing
+            .filter(|(old, new)| old != new)
+            .map(|((name, old), (_, new))| format!("{name} {old}->{new}"))
+            .collect()
+    }
+
+    fn fields(&self) -> [(&'static str, String); 7] {
+        [
+            ("shards", self.shards.to_string()),
+            ("replicas", self.replicas.to_string()),
+            ("sentinels", self.sentinels.to_string()),
+            ("setting", self.setting.to_string()),
+            ("label", self.label.to_string()),
+            ("volume", self.volume_gib.to_string()),
+            ("class", self.class.to_owned()),
+        ]
+    }
+}
