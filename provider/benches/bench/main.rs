@@ -1,7 +1,9 @@
 //! The benchmarks. Run one with `cargo xtask bench NAME`; docs/benchmarks.md has the figures.
 
+mod apply;
 mod inventory;
 mod placement;
+mod plan;
 mod report;
 mod reshard;
 mod scheduler;
@@ -28,6 +30,16 @@ const BENCHMARKS: &[(&str, &str, fn())] = &[
         "reshard",
         "Growing 3 shards to 6, beside redis-cli",
         reshard::run,
+    ),
+    (
+        "apply",
+        "Creating a cluster, beside kubectl and redis-cli",
+        apply::run,
+    ),
+    (
+        "plan",
+        "An empty plan of 20 clusters, beside that of one",
+        plan::run,
     ),
 ];
 
