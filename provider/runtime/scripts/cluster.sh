@@ -194,12 +194,21 @@ mind_primary() {
     return
   fi
   in_sync_for=0
+  follow_moved_primary
   behind=$(seconds_out_of_sync "$reply")
   # Redis never fails over a primary whose address has gone to another server.
   if [ "${behind:-0}" -ge 10 ] && has "$(primary_line)" noaddr; then
     log "another server has the primary's address"
     cli CLUSTER FAILOVER FORCE >/dev/null
   fi
+}
+
+# Redis goes on calling its primary's old address when it has heard the new one from a third member.
+follow_moved_primary() {
+  healthy_primary=$(healthy_lines | grep "^$(column 2 "$role") ") || return 0
+  has "$healthy_primary" " $(field master_host "$reply"):" && return
+  log "following the primary to its new address"
+  cli CLUSTER REPLICATE "$(column 2 "$role")" >/dev/null
 }
 
 go_home() {

@@ -38,6 +38,43 @@ fn it_forms_again_after_a_power_cut_and_loses_nothing() {
 }
 
 #[test]
+#[ignore = "in the long set: cargo xtask test --ignored"]
+fn a_replica_follows_a_primary_whose_new_address_it_hears_from_others() {
+    scenario("three-zones").run(|bed| {
+        let cache = running(bed);
+        // The others go on vouching for the primary while it is frozen.
+        for member in ["1-0", "1-1", "2-0", "2-1"] {
+            cache.run(member, &["CONFIG", "SET", "cluster-node-timeout", "600000"]);
+        }
+        let (nodes, old) = (
+            ["0-0", "0-1"].map(|member| cache.node_of(member)),
+            bed.pod_address("sessions-0-0-0"),
+        );
+        bed.stop_nodes(&nodes);
+        bed.start_nodes(&nodes[..1]);
+        bed.wait_ready("sessions-0-0-0");
+        let new = format!(" {}:", bed.pod_address("sessions-0-0-0"));
+        let knows_it = |member| {
+            let table = cache.member(member).cli(&["CLUSTER", "NODES"]);
+            table.stdout.contains(&new)
+        };
+        wait_until("1-0 to know the new address", || knows_it("1-0"));
+        let signal = |name| {
+            let script = format!("kill -{name} $(cat /rediskube/run/started)");
+            bed.sh("sessions-0-0-0", &script).succeeds();
+        };
+        signal("STOP");
+        bed.start_nodes(&nodes[1..]);
+        wait_until("the replica to hear of it", || knows_it("0-1"));
+        assert_eq!(cache.info("0-1", "master_host"), Some(old.to_string()));
+        signal("CONT");
+        wait_until("the replica to be in sync", || {
+            cache.info("0-1", "master_link_status").as_deref() == Some("up")
+        });
+    });
+}
+
+#[test]
 fn a_drain_goes_through_the_pool_and_the_primaries_go_home() {
     scenario("three-zones").run(|bed| {
         let cache = running(bed);

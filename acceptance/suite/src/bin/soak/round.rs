@@ -121,7 +121,7 @@ fn logged(root: &Root) -> Root {
 
 fn activities(output: &str) -> impl Iterator<Item = &str> {
     let log = output.lines().filter(|line| line.contains("[INFO]"));
-    log.filter_map(|line| Some(line.split_once(ACTIVITY)?.1))
+    log.filter_map(|line| line.split_once(ACTIVITY)?.1.split(": @module").next())
 }
 
 /// Notes why an apply failed. One that shows a bug of the provider fails the round.
