@@ -33,6 +33,38 @@ impl Peer<'_> {
         &self.server.table.myself.id
     }
 
+    /// Redis tells every member of each imported slot that it takes, which costs more than moving
+    /// the keys. So all but the last lose their mark first, and the last announces them all. Only
+    /// that one raises the epoch, so none may take effect without it.
+    async fn take_slots(&self, slots: &Slots) -> Result<(), LinkError> {
+        // Valkey waits for its replicas at each, which a transaction cannot.
+        if self.server.version.engine == Engine::Valkey {
+            return self.set_slots(slots, &["NODE", self.id()]).await;
+        }
+        let mut commands = vec![command(["MULTI"])];
+        let last = slots.iter().next_back();
+        for slot in slots.iter() {
+            let set = |words: &[&str]| {
+                command(
+                    ["CLUSTER", "SETSLOT", &slot.to_string()]
+                        .iter()
+                        .chain(words),
+                )
+            };
+            commands.extend((Some(slot) != last).then(|| set(&["STABLE"])));
+            commands.push(set(&["NODE", self.id()]));
+        }
+        commands.push(command(["EXEC"]));
+        let outcomes = self.link.run_all(commands).await?.pop().unwrap_or_default();
+        match list(&outcomes)
+            .iter()
+            .find(|outcome| **outcome != Value::Okay)
+        {
+            Some(refusal) => Err(LinkError::Refused(format!("{refusal:?}"))),
+            None => Ok(()),
+        }
+    }
+
     async fn set_slots(&self, slots: &Slots, words: &[&str]) -> Result<(), LinkError> {
         let numbers: Vec<String> = slots.iter().map(|slot| slot.to_string()).collect();
         let at_once = if self.server.version.engine == Engine::Valkey {
@@ -118,7 +150,7 @@ pub async fn move_in_batch(
             })
             .unzip();
     }
-    target.set_slots(slots, &["NODE", target.id()]).await?;
+    target.take_slots(slots).await?;
     Ok(source.set_slots(slots, &["NODE", target.id()]).await?)
 }
 
