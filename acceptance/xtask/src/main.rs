@@ -15,6 +15,8 @@ Usage: cargo xtask [--release] COMMAND
   bench [NAME]    Run a benchmark in a release build; with no name, list them
   demo            Build a Redis Cluster on a testbed, use it, and clean up
   soak [OPTIONS]  Run random changes and faults under a writing client (see soak --help)
+  dist [BUILD]    Package a release in target/dist: of this machine, or of each OS_ARCH=BINARY
+  picture         Draw docs/plan.svg from a real plan
   test [FILTER]   Run every check and test, or only the tests whose name holds FILTER
   testbed ...     Run a testbed by hand: up, exec, down and more (see testbed --help)
   tools           Install the pinned programs";
@@ -30,6 +32,8 @@ fn main() -> ExitCode {
         ["bench", name @ ..] => bench(name),
         ["demo"] => build.hand_over("rediskube-demo", &[]),
         ["soak", options @ ..] => build.hand_over("rediskube-soak", options),
+        ["dist", builds @ ..] => dist::dist(builds),
+        ["picture"] => build.hand_over("rediskube-picture", &[]),
         ["test", filter @ ..] => test(build, filter),
         ["testbed", rest @ ..] => testbed(build, rest),
         ["tools"] => build.hand_over("rediskube-testbed", &["tools"]),

@@ -153,11 +153,7 @@ fn acl_files(fuzz: Fuzz) {
         let file = acl::to_file(&users);
         assert_eq!(file.lines().count(), users.len());
         assert!(!file.contains(['"', '\'', '\r', '\0']), "{file}");
-        let mut again = acl::parse_file(&file).unwrap();
-        for user in again.values_mut() {
-            assert_eq!(user.rules.remove(0), "resetchannels");
-        }
-        assert_eq!(again, users);
+        assert_eq!(acl::parse_file(&file), Ok(users));
         true
     });
 }

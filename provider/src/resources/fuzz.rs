@@ -25,7 +25,7 @@ fn cluster_ids(fuzz: Fuzz) {
         let Ok(identity) = id.parse::<cluster::Identity>() else {
             return false;
         };
-        assert!(is_plain(&identity.namespace) && is_plain(&identity.name));
+        assert!(is_plain(&identity.namespace) && identity.name.split('.').all(is_plain));
         assert_eq!(identity.to_string(), id);
         true
     });

@@ -153,7 +153,8 @@ fn a_kubeconfig_that_was_pasted_badly_is_refused_with_the_cause() {
         ),
         (String::new(), "the kubeconfig is empty"),
     ] {
-        let error = outcome(json!({"config_path": file(text).path()}), json!({}));
+        let config = file(text);
+        let error = outcome(json!({"config_path": config.path()}), json!({}));
         assert!(
             error.contains(words) && !error.contains("secret"),
             "{error}"

@@ -34,6 +34,9 @@ pub fn parse(text: &str) -> Result<Table, String> {
             in_handshake: has("handshake"),
         };
         if has("myself") {
+            if !table.myself.id.is_empty() {
+                return Err(unreadable());
+            }
             table.open = marks
                 .into_iter()
                 .map(open_slot)
