@@ -84,7 +84,7 @@ fn a_second_apply_is_told_who_holds_the_lease() {
         second.set("deletion_protection", true);
 
         let watch = rediskube_acceptance::spawn(
-            std::process::Command::new(rediskube_acceptance::paths::PROVIDER).args([
+            bed.provider_command().args([
                 "status",
                 "default/sessions",
                 "--watch",
