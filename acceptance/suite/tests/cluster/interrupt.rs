@@ -83,13 +83,11 @@ fn a_second_apply_is_told_who_holds_the_lease() {
             .succeeds();
         second.set("deletion_protection", true);
 
-        let watch = rediskube_acceptance::spawn(
-            bed.provider_command().args([
-                "status",
-                "default/sessions",
-                "--watch",
-            ]),
-        );
+        let watch = rediskube_acceptance::spawn(bed.provider_command().args([
+            "status",
+            "default/sessions",
+            "--watch",
+        ]));
         let roll = first.set("labels", r#"{ a = "b" }"#).root.spawn_apply();
         wait_until("the Lease", || !bed.list("leases").is_empty());
         let holder = bed.get("lease sessions-record")["spec"]["holderIdentity"]
