@@ -21,7 +21,9 @@ fn every_example_plans() {
             }
             let plan = bed.example(Cli::Terraform, &name).plan();
             match name.as_str() {
-                "import" => plan.fails().says("There is no cluster default/visits"),
+                "import" => plan
+                    .fails()
+                    .says("There is no cluster, workload or pod default/visits"),
                 "check" => plan
                     .says("Warning")
                     .says("default/sessions")
