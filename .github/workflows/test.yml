@@ -22,13 +22,22 @@ jobs:
       - run: .ci/run
 
   long:
-    if: github.event_name == 'schedule' || github.event_name == 'workflow_dispatch'
+    if: github.event_name == 'schedule' || github.event_name == 'workflow_dispatch' || github.ref_type == 'tag'
     runs-on: ubuntu-24.04
     timeout-minutes: 180
     steps:
       - uses: actions/checkout@v4
       - uses: ./.github/actions/prepare
       - run: .ci/run --ignored
+      - run: cargo xtask soak --seed ${{ github.run_number }} --rounds 25
+
+  k3s:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v4
+      - uses: ./.github/actions/prepare
+      - run: cargo xtask k3s
 
   install:
     strategy:

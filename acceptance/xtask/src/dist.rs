@@ -28,7 +28,17 @@ pub fn dist(builds: &[&str]) -> Result<()> {
     if folder.exists() {
         std::fs::remove_dir_all(&folder)?;
     }
-    step("Package", package.args(builds))
+    for build in builds {
+        // The packager runs in the workspace, and not in the caller's folder.
+        match build.split_once('=') {
+            Some((platform, binary)) => package.arg(format!(
+                "{platform}={}",
+                std::path::absolute(binary)?.display()
+            )),
+            None => package.arg(build),
+        };
+    }
+    step("Package", &mut package)
 }
 
 fn platform() -> String {

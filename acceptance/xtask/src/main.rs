@@ -16,6 +16,7 @@ Usage: cargo xtask [--release] COMMAND
   demo            Build a Redis Cluster on a testbed, use it, and clean up
   soak [OPTIONS]  Run random changes and faults under a writing client (see soak --help)
   dist [BUILD]    Package a release in target/dist: of this machine, or of each OS_ARCH=BINARY
+  k3s [FILTER]    Run the tests with k3s in a container as their Kubernetes
   picture         Draw docs/plan.svg from a real plan
   test [FILTER]   Run every check and test, or only the tests whose name holds FILTER
   testbed ...     Run a testbed by hand: up, exec, down and more (see testbed --help)
@@ -33,6 +34,7 @@ fn main() -> ExitCode {
         ["demo"] => build.hand_over("rediskube-demo", &[]),
         ["soak", options @ ..] => build.hand_over("rediskube-soak", options),
         ["dist", builds @ ..] => dist::dist(builds),
+        ["k3s", filter @ ..] => k3s(build, filter),
         ["picture"] => build.hand_over("rediskube-picture", &[]),
         ["test", filter @ ..] => test(build, filter),
         ["testbed", rest @ ..] => testbed(build, rest),
@@ -61,6 +63,17 @@ fn bench(name: &[&str]) -> Result<()> {
     let mut bench = cargo();
     bench.args(["bench", "--workspace", "--quiet", "--bench", "bench", "--"]);
     Err(bench.args(name).exec().into())
+}
+
+fn k3s(build: Build, filter: &[&str]) -> Result<()> {
+    let mut lender = cargo();
+    lender.args(["run", "--package", "rediskube-k3s", "--all-features", "--"]);
+    lender
+        .arg(std::env::current_exe()?)
+        .args(build.release.then_some("--release"));
+    // With a word for the harness, the checks of the source are left out.
+    lender.args(["test", "--test-threads=1"]).args(filter);
+    step("Tests on k3s", &mut lender)
 }
 
 fn testbed(build: Build, args: &[&str]) -> Result<()> {
@@ -97,7 +110,7 @@ fn test(build: Build, filter: &[&str]) -> Result<()> {
             "Clippy",
             build
                 .cargo("clippy")
-                .args(["--all-targets", "--", "-D", "warnings"]),
+                .args(["--all-targets", "--all-features", "--", "-D", "warnings"]),
         )?;
     }
     let mut tests = build.cargo("test");
