@@ -1,6 +1,6 @@
 //! A way to the API server, on loopback, that fails a share of the requests.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -53,17 +53,32 @@ pub struct FaultyApi {
 
 struct Proxy {
     client: kube::Client,
-    share: f64,
+    choice: Choice,
     random: Mutex<Xoshiro256PlusPlus>,
     caused: Mutex<BTreeMap<ApiFault, usize>>,
+}
+
+enum Choice {
+    Share(f64),
+    /// With the writes that have had it.
+    FirstWrites(ApiFault, Mutex<BTreeSet<String>>),
 }
 
 impl FaultyApi {
     /// `share` is from 0 to 1. It is trebled for port-forwards and continued lists, which are few.
     pub fn start(bed: &Testbed, seed: u64, share: f64) -> Self {
+        Self::choosing(bed, seed, Choice::Share(share))
+    }
+
+    /// Fails the first write of each method to each address.
+    pub fn at_first_writes(bed: &Testbed, fault: ApiFault) -> Self {
+        Self::choosing(bed, 0, Choice::FirstWrites(fault, Mutex::default()))
+    }
+
+    fn choosing(bed: &Testbed, seed: u64, choice: Choice) -> Self {
         let proxy = Arc::new(Proxy {
             client: bed.client(),
-            share,
+            choice,
             random: Mutex::new(Xoshiro256PlusPlus::seed_from_u64(seed)),
             caused: Mutex::default(),
         });
@@ -141,6 +156,17 @@ impl Proxy {
     }
 
     fn choose(&self, request: &Request<Incoming>) -> Option<ApiFault> {
+        match &self.choice {
+            Choice::Share(share) => self.draw(request, *share),
+            Choice::FirstWrites(fault, seen) => {
+                let line = format!("{} {}", request.method(), request.uri());
+                let is_first = seen.lock().expect("no panic").insert(line);
+                (is_first && request.method() != Method::GET).then_some(*fault)
+            }
+        }
+    }
+
+    fn draw(&self, request: &Request<Incoming>, share: f64) -> Option<ApiFault> {
         use ApiFault::*;
         let query = request.uri().query().unwrap_or_default();
         let (special, times) = if request.headers().contains_key(header::UPGRADE) {
@@ -154,11 +180,11 @@ impl Proxy {
         };
         let mut random = self.random.lock().expect("no panic");
         let draw: f64 = random.random();
-        if draw < self.share {
+        if draw < share {
             let common = [Busy, Internal, LostRequest, LostReply];
             common.choose(&mut *random).copied()
         } else {
-            special.filter(|_| draw < self.share * (1.0 + times))
+            special.filter(|_| draw < share * (1.0 + times))
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::marker::PhantomData;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -12,7 +13,7 @@ use rediskube_model::problem::Problem;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::connection::{self, Connection};
+use crate::connection::{self, Connection, MayPass, retried};
 
 const VERSION: u32 = 1;
 const KIND_LABEL: &str = "rediskube.io/catalog";
@@ -40,6 +41,12 @@ pub enum Error {
 impl From<kube::Error> for Error {
     fn from(error: kube::Error) -> Self {
         Self::Api(error.into())
+    }
+}
+
+impl MayPass for Error {
+    fn may_pass(&self) -> bool {
+        matches!(self, Self::Api(error) if error.is_transient())
     }
 }
 
@@ -160,32 +167,44 @@ impl<T: Entry> Records<T> {
 
     /// Returns false, and changes nothing, if a finished record has that name.
     pub async fn create(&self, name: &str, spec: &T, finished: bool) -> Result<bool, Error> {
-        match self.fetch(name).await? {
-            Some(object) if is_finished(&object) => Ok(false),
-            present => match self.put(name, present, spec, finished).await {
+        let was_sent = AtomicBool::new(false);
+        retried(|| async {
+            let present = self.fetch(name).await?;
+            if let Some(object) = present.as_ref().filter(|object| is_finished(object)) {
+                // It may be ours, with the reply lost.
+                return Ok(
+                    was_sent.load(Ordering::Relaxed) && field(object, "spec") == text_of(spec)
+                );
+            }
+            was_sent.store(true, Ordering::Relaxed);
+            match self.put(name, present, spec, finished).await {
                 Err(Error::Api(error)) if error.is_conflict() => Ok(false),
                 outcome => outcome.map(|()| true),
-            },
-        }
+            }
+        })
+        .await
     }
 
     /// Creates or overwrites a finished record.
     pub async fn write(&self, name: &str, spec: &T) -> Result<(), Error> {
-        self.put(name, self.fetch(name).await?, spec, true).await
+        retried(|| async { self.put(name, self.fetch(name).await?, spec, true).await }).await
     }
 
     pub async fn delete(&self, name: &str) -> Result<(), Error> {
-        if self.fetch(name).await?.is_none() {
-            return Ok(());
-        }
-        match self
-            .api
-            .delete(&Self::object_name(name), &Default::default())
-            .await
-        {
-            Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
-            outcome => Ok(outcome.map(drop)?),
-        }
+        retried(|| async {
+            if self.fetch(name).await?.is_none() {
+                return Ok(());
+            }
+            match self
+                .api
+                .delete(&Self::object_name(name), &Default::default())
+                .await
+            {
+                Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
+                outcome => Ok(outcome.map(drop)?),
+            }
+        })
+        .await
     }
 
     fn object_name(name: &str) -> String {
@@ -233,7 +252,7 @@ impl<T: Entry> Records<T> {
         object.data.get_or_insert_default().extend([
             ("version".into(), VERSION.to_string()),
             ("finished".into(), finished.to_string()),
-            ("spec".into(), format!("{:#}", serde_json::json!(spec))),
+            ("spec".into(), text_of(spec)),
         ]);
         let params = PostParams {
             field_manager: Some(MANAGER.into()),
@@ -274,6 +293,10 @@ impl<T: Entry> Records<T> {
             finished: is_finished(object),
         }
     }
+}
+
+fn text_of(spec: &impl Serialize) -> String {
+    format!("{:#}", serde_json::json!(spec))
 }
 
 fn field<'a>(object: &'a ConfigMap, key: &str) -> &'a str {

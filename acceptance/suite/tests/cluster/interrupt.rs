@@ -1,6 +1,8 @@
 //! An apply that is cut off is finished, or turned back, by the next.
 
-use rediskube_acceptance::{Cache, Cli, Running, Signal, scenario, wait_until};
+use rediskube_acceptance::{
+    ApiFault, Cache, Cli, FaultyApi, Running, Signal, scenario, wait_until,
+};
 
 use crate::{fill, hold_up, let_go, slots_of, zone_safe};
 
@@ -114,6 +116,18 @@ fn a_second_apply_is_told_who_holds_the_lease() {
         );
         writer.stop().is_all_there();
         let status = bed.provider(&["status", "default/sessions", "--check"]);
+        for row in status
+            .stdout
+            .lines()
+            .filter(|row| row.starts_with("sessions-"))
+        {
+            let lag = if row.contains(" replica ") {
+                " B"
+            } else {
+                " -"
+            };
+            assert!(row.ends_with(lag), "{row}");
+        }
         status
             .succeeds()
             .says("MEMBER ROLE ZONE NODE STATE SLOTS KEYS LAG")
@@ -174,5 +188,27 @@ fn api_errors_cut_connections_and_a_revoked_token_lose_nothing() {
         apply.wait().succeeds();
         cache.plan().is_empty_plan();
         writer.stop().is_all_there();
+    });
+}
+
+#[test]
+fn no_single_lost_request_or_reply_fails_an_apply() {
+    scenario("one-node").run(|bed| {
+        let mut cache = bed.cache(Cli::Terraform, "small");
+        cache
+            .beside(r#"resource "rediskube_zone_spread" "any" { name = "any" }"#)
+            .set("shards", 1)
+            .set("replicas_per_shard", 0)
+            .set("storage", "{ retain = false }");
+        for fault in [ApiFault::LostReply, ApiFault::LostRequest] {
+            for verb in ["apply", "destroy"] {
+                let api = FaultyApi::at_first_writes(bed, fault);
+                let root = cache.root.with_env("KUBECONFIG", &api.kubeconfig);
+                root.run(&[verb, "-auto-approve"]).succeeds();
+                assert!(api.caused()[&fault] > 5);
+                assert!(bed.list("leases").is_empty());
+            }
+            assert!(bed.list("statefulsets,secrets").is_empty());
+        }
     });
 }

@@ -6,6 +6,7 @@ mod error;
 mod fuzz;
 mod kubeconfig;
 mod resolve;
+mod retry;
 mod settings;
 #[cfg(test)]
 mod tests;
@@ -14,6 +15,7 @@ mod transport;
 use std::sync::Arc;
 
 pub use error::Error;
+pub(crate) use retry::{MayPass, retried};
 pub use settings::{Environment, Exec, Settings};
 use transport::Transport;
 

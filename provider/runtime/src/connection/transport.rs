@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::StreamExt;
+use http::request::Parts;
 use http::{Method, Request, Response, StatusCode};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, BodyStream, StreamBody};
@@ -22,7 +23,7 @@ const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
 const REPLY_DEADLINE: Duration = Duration::from_secs(60);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const MAX_PAUSE: Duration = Duration::from_secs(10);
-const RETRIES_WHEN_BROKEN: u32 = 2;
+const RETRIES_WHEN_BROKEN: u32 = 3;
 const RETRIES_WHEN_BUSY: u32 = 6;
 /// Credentials are renewed this long before they expire.
 const EXPIRY_MARGIN: SignedDuration = SignedDuration::from_secs(10);
@@ -117,14 +118,12 @@ impl Transport {
 
             if status == Some(StatusCode::UNAUTHORIZED) && !renewed {
                 (login, renewed) = (self.login(Some(&login)).await?, true);
-            } else if retries < retries_allowed(&head.method, status) {
+            } else if retries < retries_allowed(&head, status) {
                 let asked = outcome.ok().as_ref().and_then(retry_after);
                 sleep(asked.unwrap_or(FIRST_PAUSE * (1 << retries)).min(MAX_PAUSE)).await;
                 retries += 1;
             } else {
-                let mut options = head.uri.query().unwrap_or_default().split('&');
-                let may_idle =
-                    options.any(|option| ["watch=true", "follow=true"].contains(&option));
+                let may_idle = has_option(&head, "watch=true") || has_option(&head, "follow=true");
                 return Ok(outcome?.map(|body| with_deadline(body, login, may_idle)));
             }
         }
@@ -141,11 +140,17 @@ fn address(uri: &http::Uri) -> String {
     )
 }
 
+fn has_option(head: &Parts, option: &str) -> bool {
+    let query = head.uri.query().unwrap_or_default();
+    query.split('&').any(|each| each == option)
+}
+
 /// A write is repeated only when the server says that it did not take it. No status is no reply.
-fn retries_allowed(method: &Method, status: Option<StatusCode>) -> u32 {
+fn retries_allowed(head: &Parts, status: Option<StatusCode>) -> u32 {
+    let changes_nothing = head.method == Method::GET || has_option(head, "dryRun=All");
     match status.map(|status| status.as_u16()) {
         Some(429 | 503) => RETRIES_WHEN_BUSY,
-        None | Some(500 | 502 | 504) if method == Method::GET => RETRIES_WHEN_BROKEN,
+        None | Some(500 | 502 | 504) if changes_nothing => RETRIES_WHEN_BROKEN,
         _ => 0,
     }
 }

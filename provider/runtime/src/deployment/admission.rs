@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use futures::future::join_all;
+use futures::{StreamExt, TryStreamExt};
 use rediskube_engine::Fault;
 use rediskube_model::inventory::Size;
 use rediskube_model::layout::{MemberId, Role, Seat};
@@ -10,12 +12,13 @@ use rediskube_model::observed::Logins;
 use rediskube_model::record::Record;
 
 use super::execute::taken;
-
 use super::{Deployment, is_ours};
 use crate::api::Kind;
 use crate::connection::Error;
 use crate::inventory::pod_size;
 use crate::render;
+
+const PARALLEL_READS: usize = 8;
 
 #[derive(Debug, Default)]
 pub struct Admission {
@@ -29,28 +32,49 @@ pub struct Admission {
 impl Deployment {
     /// The layout of `trial` may be empty.
     pub async fn try_admission(&self, trial: &Record) -> Result<Admission, Fault> {
-        let spec = trial.spec();
+        let roles = trial.spec().roles();
+        let pods: Vec<_> = roles
+            .iter()
+            .map(|role| self.try_pod(trial, *role))
+            .collect();
+        let (pods, taken_names, vault) = tokio::join!(
+            join_all(pods),
+            self.taken_names(trial),
+            self.vault(trial.spec())
+        );
         let mut admission = Admission::default();
-        for role in spec.roles() {
-            let member = match role {
-                Role::Primary | Role::Replica => MemberId::Data { shard: 0, index: 0 },
-                Role::Sentinel => MemberId::Sentinel(0),
-                Role::Proxy => MemberId::Proxy(0),
-            };
-            let mut pod = render::pod(
-                trial,
-                &Seat {
-                    member,
-                    role,
-                    node: None,
-                    zone: None,
-                },
-                false,
-            )
-            .body;
-            pod["metadata"]["name"] = format!("{}-dry-run", member.name(&self.name)).into();
-            admission.note(role, self.api.try_create(Kind::POD, &pod).await)?;
+        for (role, pod) in roles.into_iter().zip(pods) {
+            admission.note(role, pod)?;
         }
+        admission.refusals.extend(taken_names?);
+        if let Logins::Unusable(reason) = vault?.state {
+            admission.warnings.push(format!("{reason}. Apply needs it"));
+        }
+        admission.refusals.dedup();
+        admission.warnings.dedup();
+        Ok(admission)
+    }
+
+    async fn try_pod(&self, trial: &Record, role: Role) -> Result<serde_json::Value, Error> {
+        let member = match role {
+            Role::Primary | Role::Replica => MemberId::Data { shard: 0, index: 0 },
+            Role::Sentinel => MemberId::Sentinel(0),
+            Role::Proxy => MemberId::Proxy(0),
+        };
+        let seat = Seat {
+            member,
+            role,
+            node: None,
+            zone: None,
+        };
+        let mut pod = render::pod(trial, &seat, false).body;
+        pod["metadata"]["name"] = format!("{}-dry-run", member.name(&self.name)).into();
+        self.api.try_create(Kind::POD, &pod).await
+    }
+
+    /// A refusal for each name of ours that something else's object has.
+    async fn taken_names(&self, trial: &Record) -> Result<Vec<String>, Error> {
+        let spec = trial.spec();
         let mut named: Vec<(Kind, String)> = render::shared(trial)
             .iter()
             .map(|object| (object.kind, object.name().to_owned()))
@@ -59,22 +83,21 @@ impl Deployment {
             (spec.auth.enabled && spec.auth.secret_name.is_none())
                 .then(|| (Kind::SECRET, names::client_secret(&spec.name))),
         );
-        for (kind, name) in named {
-            if self
-                .api
-                .get(kind, &name)
-                .await?
-                .is_some_and(|live| !is_ours(&live, &self.name))
-            {
-                admission.refusals.push(taken(kind, &name));
-            }
-        }
-        if let Logins::Unusable(reason) = self.vault(spec).await?.state {
-            admission.warnings.push(format!("{reason}. Apply needs it"));
-        }
-        admission.refusals.dedup();
-        admission.warnings.dedup();
-        Ok(admission)
+        let reads: Vec<_> = named
+            .iter()
+            .map(|(kind, name)| self.api.get(*kind, name))
+            .collect();
+        let objects: Vec<_> = futures::stream::iter(reads)
+            .buffered(PARALLEL_READS)
+            .try_collect()
+            .await?;
+        let foreign = named
+            .iter()
+            .zip(objects)
+            .filter(|(_, live)| live.as_ref().is_some_and(|live| !is_ours(live, &self.name)));
+        Ok(foreign
+            .map(|((kind, name), _)| taken(*kind, name))
+            .collect())
     }
 }
 

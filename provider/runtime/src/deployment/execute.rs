@@ -13,6 +13,7 @@ use super::drift::drift;
 use super::logins::client_secret;
 use super::{Deployment, PAUSE, is_ours};
 use crate::api::{Kind, is_deleting, text};
+use crate::connection::retried;
 use crate::redis::{self, Peer};
 use crate::render::{self, Object};
 
@@ -357,9 +358,8 @@ impl Deployment {
         let patch = json!({"metadata": {"annotations": {"rediskube.io/retried": k8s_openapi::jiff::Timestamp::now().to_string()}}});
         for (member, state) in &observed.members {
             if state.workload.is_some() && state.pod.is_none() && !member.is_old() {
-                self.api
-                    .merge(Kind::STATEFUL_SET, &member.name(&self.name), &patch)
-                    .await?;
+                let name = member.name(&self.name);
+                retried(|| self.api.merge(Kind::STATEFUL_SET, &name, &patch)).await?;
             }
         }
         Ok(())

@@ -13,6 +13,7 @@ use tokio::time::sleep;
 
 use super::{Deployment, PAUSE};
 use crate::api::{Api, Kind, name_of, text};
+use crate::connection::{Error, retried};
 
 const DURATION: Duration = Duration::from_secs(30);
 const RENEW_EVERY: Duration = Duration::from_secs(1);
@@ -109,12 +110,9 @@ impl Deployment {
         drop(renewing);
         self.memory().is_applying = false;
         // One that cannot be released expires.
-        let _ = tokio::time::timeout(
-            GIVE_UP_AFTER,
-            self.api
-                .delete(Kind::LEASE, &names::record(&self.name), Some(&uid)),
-        )
-        .await;
+        let name = names::record(&self.name);
+        let release = retried(|| self.api.delete(Kind::LEASE, &name, Some(&uid)));
+        let _ = tokio::time::timeout(GIVE_UP_AFTER, release).await;
         outcome
     }
 
@@ -122,38 +120,56 @@ impl Deployment {
         let name = names::record(&self.name);
         let mut first_seen: Option<(Holder, Instant)> = None;
         loop {
-            let mut ours = json!({
-                "apiVersion": Kind::LEASE.api_version,
-                "kind": Kind::LEASE.name,
-                "metadata": {"name": name, "labels": {MANAGED_BY_LABEL: MANAGER, CLUSTER_LABEL: self.name}},
-                "spec": {"holderIdentity": *IDENTITY, "leaseDurationSeconds": DURATION.as_secs(), "acquireTime": now(), "renewTime": now()},
-            });
-            let written = match self.api.get(Kind::LEASE, &name).await? {
-                None => self.api.create(Kind::LEASE, &ours).await,
-                Some(lease) => {
-                    let holder = Holder::of(&lease);
-                    let (seen, since) =
-                        first_seen.get_or_insert_with(|| (holder.clone(), Instant::now()));
-                    if holder.renewed != seen.renewed {
-                        return Err(Fault::Final(format!(
-                            "another apply is changing it: {} has held Lease {name} since {}, and is at \"{}\"",
-                            holder.identity, holder.since, holder.activity
-                        )));
-                    }
-                    if since.elapsed() < DURATION {
-                        sleep(PAUSE).await;
-                        continue;
-                    }
-                    ours["metadata"]["resourceVersion"] =
-                        lease["metadata"]["resourceVersion"].clone();
-                    self.api.replace(Kind::LEASE, &ours).await
+            let present = self.api.get(Kind::LEASE, &name).await?;
+            if let Some(holder) = present.as_ref().map(Holder::of) {
+                let (seen, since) =
+                    first_seen.get_or_insert_with(|| (holder.clone(), Instant::now()));
+                if holder.renewed != seen.renewed {
+                    return Err(Fault::Final(format!(
+                        "another apply is changing it: {} has held Lease {name} since {}, and is at \"{}\"",
+                        holder.identity, holder.since, holder.activity
+                    )));
                 }
-            };
-            match written {
-                Err(error) if error.is_conflict() => sleep(PAUSE).await,
-                other => return Ok(other?),
+                if since.elapsed() < DURATION {
+                    sleep(PAUSE).await;
+                    continue;
+                }
+            }
+            match self.take_lease(present.as_ref()).await? {
+                Some(lease) => return Ok(lease),
+                None => sleep(PAUSE).await,
             }
         }
+    }
+
+    /// `None` when someone else was quicker.
+    async fn take_lease(&self, expired: Option<&Value>) -> Result<Option<Value>, Error> {
+        let name = names::record(&self.name);
+        let ours = json!({
+            "apiVersion": Kind::LEASE.api_version,
+            "kind": Kind::LEASE.name,
+            "metadata": {
+                "name": name,
+                "labels": {MANAGED_BY_LABEL: MANAGER, CLUSTER_LABEL: self.name},
+                "resourceVersion": expired.map(|lease| &lease["metadata"]["resourceVersion"]),
+            },
+            "spec": {"holderIdentity": *IDENTITY, "leaseDurationSeconds": DURATION.as_secs(), "acquireTime": now(), "renewTime": now()},
+        });
+        retried(|| async {
+            let written = match expired {
+                Some(_) => self.api.replace(Kind::LEASE, &ours).await,
+                None => self.api.create(Kind::LEASE, &ours).await,
+            };
+            match written {
+                // It may be with an earlier attempt of ours, whose reply was lost.
+                Err(error) if error.is_conflict() => {
+                    let present = self.api.get(Kind::LEASE, &name).await?;
+                    Ok(present.filter(|lease| Holder::of(lease) == Holder::of(&ours)))
+                }
+                written => written.map(Some),
+            }
+        })
+        .await
     }
 }
 
