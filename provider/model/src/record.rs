@@ -1,7 +1,7 @@
 //! What a cluster keeps beside its pods: what it should be, and how far the last change got.
 //!
-//! This is a stored format. A field may be added with a default; anything else needs a new
-//! version and a migration.
+//! This is a stored format. Even a new field needs a new version, since an older provider would
+//! drop it or fail on it.
 
 use std::collections::{BTreeMap, BTreeSet};
 

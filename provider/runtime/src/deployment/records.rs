@@ -1,7 +1,7 @@
 //! The ConfigMap that holds a cluster's record.
 
 use rediskube_engine::Fault;
-use rediskube_model::layout::Seat;
+use rediskube_model::layout::{MemberId, Seat};
 use rediskube_model::names::{self, CLUSTER_LABEL, COMPONENT_LABEL, MANAGED_BY_LABEL, MANAGER};
 use rediskube_model::record::Record;
 use serde_json::{Value, json};
@@ -9,7 +9,9 @@ use serde_json::{Value, json};
 use super::{Deployment, is_ours};
 use crate::api::{Api, Kind, items, name_of, text};
 use crate::connection::{Connection, Error};
-use crate::render::{Object, SEAT_ANNOTATION, SERVER_CONTAINER, TOPOLOGY_ANNOTATION};
+use crate::render::{
+    FORMAT, FORMAT_ANNOTATION, Object, SEAT_ANNOTATION, SERVER_CONTAINER, TOPOLOGY_ANNOTATION,
+};
 
 const KEY: &str = "record.json";
 const COMPONENT: &str = "record";
@@ -108,15 +110,11 @@ impl Deployment {
     /// `None` when no member is left.
     pub async fn remains(&self) -> Result<Option<Remains>, Fault> {
         let workloads = self.api.list(Kind::STATEFUL_SET, &self.selector()).await?;
-        let annotation = |workload: &Value, key: &str| {
-            text(&workload["metadata"]["annotations"][key]).to_owned()
-        };
-        let mut seats: Vec<Seat> = workloads
+        // Others may put our labels on objects of their own.
+        let members = workloads
             .iter()
-            .filter_map(|workload| {
-                serde_json::from_str(&annotation(workload, SEAT_ANNOTATION)).ok()
-            })
-            .collect();
+            .filter(|workload| MemberId::from_name(&self.name, name_of(workload)).is_some());
+        let mut seats = members.map(seat_of).collect::<Result<Vec<_>, _>>()?;
         seats.sort_by_key(|seat| seat.member);
         let first = seats.first().map(|seat| seat.member.name(&self.name));
         Ok(workloads
@@ -128,9 +126,58 @@ impl Deployment {
                 let server = containers.find(|container| container["name"] == SERVER_CONTAINER);
                 Remains {
                     seats,
-                    topology_key: annotation(workload, TOPOLOGY_ANNOTATION),
+                    topology_key: annotation(workload, TOPOLOGY_ANNOTATION).to_owned(),
                     image: server.map(|server| text(&server["image"]).to_owned()),
                 }
             }))
+    }
+}
+
+fn annotation<'a>(workload: &'a Value, key: &str) -> &'a str {
+    text(&workload["metadata"]["annotations"][key])
+}
+
+/// A member that was left out would be taken for lost, with its slots.
+fn seat_of(workload: &Value) -> Result<Seat, Fault> {
+    let unreadable = |cause: String| {
+        let name = name_of(workload);
+        Fault::Final(format!(
+            "the record is gone, and StatefulSet {name} cannot stand in for it: {cause}"
+        ))
+    };
+    match annotation(workload, FORMAT_ANNOTATION) {
+        "" | FORMAT => {
+            serde_json::from_str(annotation(workload, SEAT_ANNOTATION)).map_err(|error| {
+                unreadable(format!(
+                    "its annotation {SEAT_ANNOTATION} is damaged ({error})"
+                ))
+            })
+        }
+        other => Err(unreadable(format!(
+            "it has format {other}, so upgrade the provider"
+        ))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_member_that_cannot_be_read_is_not_left_out() {
+        let read = |format: &str, seat: &str| {
+            let annotations = json!({FORMAT_ANNOTATION: format, SEAT_ANNOTATION: seat});
+            seat_of(&json!({"metadata": {"name": "c-2-1", "annotations": annotations}}))
+                .map(|seat| seat.member.name("c"))
+                .map_err(|fault| fault.to_string())
+        };
+        let stored = r#"{"member":"2-1","node":null,"role":"replica","zone":"a"}"#;
+        assert_eq!(read("1", stored).unwrap(), "c-2-1");
+        assert!(
+            read("2", stored)
+                .unwrap_err()
+                .contains("upgrade the provider")
+        );
+        assert!(read("1", "{").unwrap_err().contains("c-2-1"));
     }
 }

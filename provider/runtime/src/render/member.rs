@@ -12,6 +12,9 @@ use super::{Object, without_nulls};
 use crate::api::Kind;
 
 pub const CONFIG_KEY: &str = "redis.conf";
+/// The version of a StatefulSet's annotations, and of what its pod offers the scripts.
+pub const FORMAT_ANNOTATION: &str = "rediskube.io/format";
+pub const FORMAT: &str = "1";
 /// The member's home role and zone, from which a deleted record can be made again.
 pub const SEAT_ANNOTATION: &str = "rediskube.io/seat";
 pub const TOPOLOGY_ANNOTATION: &str = "rediskube.io/topology-key";
@@ -40,6 +43,7 @@ pub fn stateful_set(record: &Record, seat: &Seat, pinned: bool) -> Object {
         spec.member_labels(seat.member),
         fields,
     )
+    .annotated(FORMAT_ANNOTATION, FORMAT)
     .annotated(SEAT_ANNOTATION, home.to_string())
     .annotated(TOPOLOGY_ANNOTATION, &record.layout.topology_key)
     .sealed();
