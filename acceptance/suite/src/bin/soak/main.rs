@@ -20,6 +20,8 @@ use shape::Mode;
 
 /// The writes of this many rounds are read back after each. Older ones are deleted.
 const ROUNDS_KEPT: usize = 8;
+/// A run of this length that caused no fault of some sort has a fault of its own.
+const ROUNDS_OF_A_FULL_RUN: usize = 50;
 
 /// Random changes and faults under a writing client. It stops at the first round that fails.
 #[derive(Parser)]
@@ -89,10 +91,11 @@ fn soak(bed: &Testbed, options: &Options, rounds: &[Round]) {
     cache.converge();
 
     let mut history: VecDeque<(usize, Vec<client::Write>)> = VecDeque::new();
+    let mut tally = round::Tally::default();
     for round in rounds {
         let start = Instant::now();
         let played = catch_unwind(AssertUnwindSafe(|| {
-            let (report, kept) = round::play(&mut cache, round);
+            let (report, kept) = round::play(&mut cache, round, &mut tally);
             let mut router = Router::new(&cache);
             for (number, writes) in &history {
                 let lost = client::missing(&mut router, *number, writes);
@@ -131,7 +134,12 @@ fn soak(bed: &Testbed, options: &Options, rounds: &[Round]) {
         }
     }
     cache.plan().is_empty_plan();
-    println!("{}: {} rounds passed", first.mode, rounds.len());
+    println!("{}: {} rounds passed; {tally:?}", first.mode, rounds.len());
+    assert!(
+        rounds.len() < ROUNDS_OF_A_FULL_RUN
+            || (tally.applies_struck > 0 && !tally.api_faults.is_empty()),
+        "the faults missed the applies"
+    );
 }
 
 /// A starved machine causes failovers of its own.

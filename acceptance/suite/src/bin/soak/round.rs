@@ -1,9 +1,10 @@
 //! Plays one round: a change and a fault, then the way back to health, then the count of the writes.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use rediskube_acceptance::{
-    Cache, FaultyApi, Outcome, Root, Running, eventually, is_ready, wait_until,
+    ApiFault, Cache, FaultyApi, Outcome, Root, Running, eventually, is_ready, wait_until,
 };
 use rediskube_testbed::control::{self, Order};
 use serde_json::json;
@@ -20,15 +21,26 @@ const APPLIES_AFTER_A_FAULT: usize = 2;
 const ACTIVITY: &str = "default/soak: ";
 const POLL: Duration = Duration::from_millis(20);
 
+/// What a run has really done, as timing decides some of it.
+#[derive(Debug, Default)]
+pub struct Tally {
+    pub writes: usize,
+    /// All of them unconfirmed, and in a crash.
+    pub lost: usize,
+    pub applies_struck: usize,
+    pub api_faults: BTreeMap<ApiFault, usize>,
+}
+
 struct Play<'a> {
     cache: &'a Cache<'a>,
     round: &'a Round,
     client: &'a Client,
     notes: Vec<String>,
+    tally: &'a mut Tally,
 }
 
 /// Returns what happened, and the writes that are there.
-pub fn play(cache: &mut Cache, round: &Round) -> (String, Vec<Write>) {
+pub fn play(cache: &mut Cache, round: &Round, tally: &mut Tally) -> (String, Vec<Write>) {
     let (before, after) = (round.before, round.after());
     let client = Client::start(Router::new(cache), round.number, before.replicas);
     client.await_confirmations();
@@ -40,6 +52,7 @@ pub fn play(cache: &mut Cache, round: &Round) -> (String, Vec<Write>) {
         round,
         client: &client,
         notes: Vec::new(),
+        tally,
     };
     let is_applied = play.disturb();
     let mut notes = play.notes;
@@ -70,6 +83,8 @@ pub fn play(cache: &mut Cache, round: &Round) -> (String, Vec<Write>) {
             lost.len()
         ),
     );
+    tally.writes += writes.len();
+    tally.lost += lost.len();
     let report = notes.join("; ");
     assert!(
         lost.iter().all(|write| may_lose(round.fault, write)),
@@ -124,11 +139,15 @@ fn activities(output: &str) -> impl Iterator<Item = &str> {
     log.filter_map(|line| line.split_once(ACTIVITY)?.1.split(": @module").next())
 }
 
-/// Notes why an apply failed. One that shows a bug of the provider fails the round.
-fn succeeded(apply: &Outcome, notes: &mut Vec<String>) -> bool {
+fn shows_no_bug(apply: &Outcome) {
     for bug in ["Provider produced", "panicked", "Plugin did not respond"] {
         apply.never_says(bug);
     }
+}
+
+/// Notes why an apply failed.
+fn succeeded(apply: &Outcome, notes: &mut Vec<String>) -> bool {
+    shows_no_bug(apply);
     if apply.code != 0 {
         let (_, error) = apply.stderr.split_once("\nError: ").unwrap_or_default();
         let mut paragraphs = error
@@ -158,6 +177,9 @@ impl Play<'_> {
                 let is_applied =
                     (0..APPLIES_WITH_API_ERRORS).any(|_| succeeded(&root.apply(), &mut self.notes));
                 self.notes.push(format!("{:?}", api.caused()));
+                for (fault, count) in api.caused() {
+                    *self.tally.api_faults.entry(fault).or_default() += count;
+                }
                 is_applied
             }
             Fault::KillApply { signal, .. } => {
@@ -167,7 +189,9 @@ impl Play<'_> {
                     return true;
                 }
                 apply.signal_group(signal);
-                apply.wait().code == 0
+                let outcome = apply.wait();
+                shows_no_bug(&outcome);
+                outcome.code == 0
             }
             _ if self.round.has_change() => {
                 let mut apply = root.spawn_apply();
@@ -188,6 +212,7 @@ impl Play<'_> {
             let output = apply.output();
             if let Some(activity) = activities(&output).nth(self.round.after_steps - 1) {
                 self.notes.push(format!("struck at \"{activity:.60}\""));
+                self.tally.applies_struck += 1;
                 return true;
             }
             std::thread::sleep(POLL);

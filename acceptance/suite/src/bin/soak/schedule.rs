@@ -140,50 +140,25 @@ fn change(random: &mut Random, number: usize, from: Shape) -> (Shape, usize) {
     let class = CLASSES[usize::from(from.class == CLASSES[0])];
     let is_wide = from.shards == 5 || from.sentinels == 5;
     let is_small = !is_wide && from.replicas == 1;
+    let edited = |edit: &dyn Fn(&mut Shape)| {
+        let mut shape = from;
+        edit(&mut shape);
+        shape
+    };
+    let setting = edited(&|shape| shape.setting = number);
+    let volume = edited(&|shape| shape.volume_gib += 1);
+    let label = edited(&|shape| shape.label = number);
+    let memory = edited(&|shape| shape.memory_mib = other(from.memory_mib, [256, 384]));
+    let class = edited(&|shape| shape.class = class);
+    let is_deep = from.replicas > 1 && is_sharded;
     let choices = [
-        (
-            4,
-            (
-                Shape {
-                    setting: number,
-                    ..from
-                },
-                1,
-            ),
-        ),
-        (
-            1,
-            (
-                Shape {
-                    volume_gib: from.volume_gib + 1,
-                    ..from
-                },
-                1,
-            ),
-        ),
-        (
-            3,
-            (
-                Shape {
-                    label: number,
-                    ..from
-                },
-                16,
-            ),
-        ),
-        (
-            if is_small || !is_sharded { 2 } else { 0 },
-            (Shape { class, ..from }, 12),
-        ),
+        (4, (setting, 1)),
+        (1, (volume, 1)),
+        (2, (label, 16)),
+        (1, (memory, 16)),
+        (if is_small || !is_sharded { 2 } else { 0 }, (class, 12)),
         (if is_wide { 12 } else { 3 }, (wider, 7)),
-        (
-            if from.replicas > 1 && is_sharded {
-                12
-            } else {
-                3
-            },
-            (deeper, 4),
-        ),
+        (if is_deep { 12 } else { 3 }, (deeper, 4)),
     ];
     weighted(random, &choices)
 }

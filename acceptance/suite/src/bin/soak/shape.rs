@@ -35,6 +35,7 @@ pub struct Shape {
     pub setting: usize,
     /// A pod label, which changes by a roll.
     pub label: usize,
+    pub memory_mib: usize,
     pub volume_gib: usize,
     pub class: &'static str,
 }
@@ -61,6 +62,7 @@ impl Shape {
             sentinels: if is_sharded { 0 } else { 3 },
             setting: 0,
             label: 0,
+            memory_mib: 256,
             volume_gib: 1,
             class: CLASSES[0],
         }
@@ -83,9 +85,14 @@ impl Shape {
             .set("shards", self.shards)
             .set("replicas_per_shard", self.replicas)
             .set("labels", json!({"soak": self.label.to_string()}))
+            .set("resources", json!({"memory": self.memory()}))
             .set("storage", storage)
             .set("config", config)
             .set("timeouts", json!({"update": "6m"}));
+    }
+
+    fn memory(&self) -> String {
+        format!("{}Mi", self.memory_mib)
     }
 
     /// Asks Kubernetes and the servers, and not the provider.
@@ -109,6 +116,8 @@ impl Shape {
                     .query(&mut cache.member(&member).connect()?)
             });
             assert_eq!(setting, self.setting, "the setting of {member}");
+            let limits = &pods[&member]["spec"]["containers"][0]["resources"]["limits"];
+            assert_eq!(limits["memory"], self.memory(), "the memory of {member}");
             let claims = "/api/v1/namespaces/default/persistentvolumeclaims";
             let claim = cache
                 .bed
@@ -136,13 +145,14 @@ impl Shape {
             .collect()
     }
 
-    fn fields(&self) -> [(&'static str, String); 7] {
+    fn fields(&self) -> [(&'static str, String); 8] {
         [
             ("shards", self.shards.to_string()),
             ("replicas", self.replicas.to_string()),
             ("sentinels", self.sentinels.to_string()),
             ("setting", self.setting.to_string()),
             ("label", self.label.to_string()),
+            ("memory", self.memory()),
             ("volume", self.volume_gib.to_string()),
             ("class", self.class.to_owned()),
         ]
