@@ -24,12 +24,12 @@ fn a_bad_change_stops_at_one_replica_and_is_turned_back() {
                 1,
             ),
         ] {
-            let before = cache.incarnations();
+            let (before, stated) = (cache.incarnations(), cache.state()[argument].take());
             cache.set(argument, value).apply().fails().says(quoted);
             assert_eq!(cache.restarted_since(&before), ["0-1"][..harmed], "{value}");
-            assert_ne!(
-                cache.state()[argument].to_string(),
-                value,
+            assert_eq!(
+                cache.state()[argument],
+                stated,
                 "the state keeps what is true"
             );
             writer.makes_progress();

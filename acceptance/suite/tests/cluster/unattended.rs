@@ -100,6 +100,35 @@ fn a_drain_goes_through_the_pool_and_the_primaries_go_home() {
 }
 
 #[test]
+fn a_primary_that_is_told_to_stop_hands_over_first() {
+    scenario("three-zones").run(|bed| {
+        // With these timeouts, and the node closed to the next pod, nothing else can cause a failover.
+        let mut sharded = bed.cache(Cli::Terraform, "sharded");
+        sharded
+            .set("shards", 1)
+            .set("config", r#"{ cluster-node-timeout = "600000" }"#);
+        let mut watched = bed.cache(Cli::Terraform, "watched");
+        watched
+            .set("mode", r#""sentinel""#)
+            .set("sentinel", "{ down_after_ms = 600000 }");
+        let caches = [sharded, watched];
+        for apply in caches.each_ref().map(|cache| cache.root.spawn_apply()) {
+            apply.wait().succeeds();
+        }
+        bed.kubectl(&["cordon", "-l", "kubernetes.io/os"])
+            .succeeds();
+        for cache in &caches {
+            let writer = cache.writer();
+            bed.kubectl(&["delete", "pod", &cache.pod_name("0-0")])
+                .succeeds();
+            assert!(cache.leads("0-1"), "{}", cache.name);
+            writer.makes_progress();
+            writer.stop().is_all_there();
+        }
+    });
+}
+
+#[test]
 fn a_primary_that_returns_empty_or_stale_wipes_nothing() {
     scenario("three-zones").run(|bed| {
         let cache = running(bed);
