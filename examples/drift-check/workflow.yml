@@ -1,5 +1,5 @@
 # Copy to .github/workflows/ of the repository that holds your root modules, which must keep their
-# state in a backend. A failed run is the alert.
+# state in a backend, and copy check.sh too. A failed run is the alert.
 name: Drift
 
 on:

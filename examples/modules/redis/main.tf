@@ -9,8 +9,8 @@ terraform {
 resource "rediskube_node_pool" "this" {
   count = var.dedicated_nodes == null ? 0 : 1
 
-  # Pools are named across namespaces.
-  name     = "${var.namespace}-${var.name}"
+  # Pools are named across namespaces, in 63 characters at most.
+  name     = "${var.name}-${substr(sha256(var.namespace), 0, 8)}"
   selector = var.dedicated_nodes.selector
 }
 

@@ -152,6 +152,6 @@ fn under_an_alias(bed: &Testbed, root: &Root) {
     root.plan().is_empty_plan();
     kubectl(
         bed,
-        "get -n team configmap/rediskube-pool-team-a pod/a-0-0-0",
+        "get -n team configmap/rediskube-pool-a-ca8b22d0 pod/a-0-0-0",
     );
 }

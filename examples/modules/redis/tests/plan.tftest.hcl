@@ -44,7 +44,7 @@ run "the_cluster_tolerates_its_dedicated_nodes" {
   }
 
   assert {
-    condition     = rediskube_cluster.this.node_pool == "default-module-test"
+    condition     = rediskube_cluster.this.node_pool == "module-test-37a8eec1"
     error_message = "The cluster is not in its pool."
   }
 
