@@ -1,4 +1,6 @@
 //! A Terraform and OpenTofu provider that runs Redis and Valkey on Kubernetes.
+//!
+//! What is public here serves the program, its tests and its reference, and is no interface.
 
 pub mod cli;
 mod data_sources;

@@ -8,13 +8,14 @@ use std::time::Duration;
 use rediskube_engine::Fault;
 use rediskube_model::layout::{Member, MemberId};
 use rediskube_model::observed::{Observed, Presence};
+use rediskube_model::record::Terms;
 use rediskube_runtime::connection::Connection;
 use rediskube_runtime::deployment::{self, Deployment};
 use rediskube_runtime::inventory::Reader;
 
 use super::{Kubernetes, print};
 use crate::resources::cluster::Identity;
-use crate::resources::cluster::live::{Live, Lookup};
+use crate::resources::cluster::live::{Live, Lookup, load_catalog};
 use crate::resources::cluster::outputs::Status;
 
 const WATCH_PAUSE: Duration = Duration::from_secs(1);
@@ -95,7 +96,13 @@ async fn report(
         };
         return Err(Fault::Final(format!("there is no cluster {id}{known}")));
     };
-    let status = Status::of(&live, live.findings(connection, reader).await?);
+    let mut status = Status::of(&live, live.findings(connection, reader).await?);
+    // A plan leaves this to the pool's or the spread's own resource.
+    let spec = live.record.spec();
+    if let Err(problem) = Terms::of(spec, &load_catalog(connection, spec).await?) {
+        let hint = "so its seats are not checked. Is --catalog-namespace right?";
+        status.findings.push(format!("{problem}, {hint}"));
+    }
     let mut text = format!(
         "{id}  {}  survives: {}\n",
         live.record.target.image, status.survives

@@ -90,7 +90,7 @@ pub struct Storage {
     pub size: Quantity,
     /// The storage class. Unset takes the default class.
     pub class: Option<String>,
-    /// Whether the volumes outlive a destroy.
+    /// Whether the volumes outlive a destroy. A member that a change removes or moves always loses its own.
     pub retain: bool,
 }
 

@@ -6,11 +6,10 @@ use std::time::Duration;
 use rediskube_engine::{Fault, Limits, converge};
 use rediskube_model::cluster::{Auth, ClusterSpec, parse_duration};
 use rediskube_model::step::Disruption;
-use rediskube_reconcile::{Finding, findings};
-use rediskube_runtime::deployment::Deployment;
-
 use rediskube_model::takeover::Takeover;
 use rediskube_reconcile::takeover::turned_back;
+use rediskube_reconcile::{Finding, findings};
+use rediskube_runtime::deployment::Deployment;
 
 use super::live::{Live, Lookup};
 use super::outputs::Outputs;
@@ -211,7 +210,8 @@ pub async fn update(
     state: &mut State<Cluster>,
     spec: &ClusterSpec,
 ) -> Result<()> {
-    let advice = "Apply again to go on from here, or apply the earlier configuration to turn back.";
+    let advice = "Apply again to go on from here, or apply the earlier configuration to turn back. \
+                  A plan of that says whether it is still possible.";
     let job = Job::new(cx, spec, "update", advice.into())?;
     if takeover::only_observes(state, spec) {
         state.outputs = Box::pin(job.observe()).await?;
@@ -292,18 +292,13 @@ pub async fn delete(cx: &Context, state: &State<Cluster>) -> Result<()> {
         "destroy",
         "Destroy again to go on from here.".into(),
     )?;
-    let is_stored = job
-        .deployment
-        .record()
-        .await
-        .or_fail(&job.cannot)?
-        .is_some();
-    if takeover::only_observes(state, spec) && !is_stored {
+    let stored = || async { job.deployment.record().await.or_fail(&job.cannot) };
+    if takeover::only_observes(state, spec) && stored().await?.is_none() {
         return Ok(());
     }
     job.exclusively(Box::pin(async {
         // Another state may have protected the cluster, or its volumes, since ours was written.
-        let record = job.deployment.record().await.or_fail(&job.cannot)?;
+        let record = stored().await?;
         let has_old_members = record
             .as_ref()
             .is_some_and(|record| record.lingering().is_some());

@@ -10,6 +10,7 @@ use rediskube_runtime::deployment::Deployment;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// The import id is `NAMESPACE/NAME`.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Identity {
     /// The cluster's namespace.

@@ -5,6 +5,7 @@ mod identity;
 pub mod live;
 pub mod outputs;
 mod proposal;
+mod refusal;
 pub mod sources;
 mod takeover;
 
@@ -163,10 +164,17 @@ impl Resource for Cluster {
             Some(record) => Ok(record.settled.unwrap_or(record.target).spec),
             None => match takeover::import(cx, &id).await? {
                 Some(spec) => Ok(spec),
-                None => Err(not_importable(
-                    &format!("There is no cluster, workload or pod {id}. `terraform-provider-rediskube discover` lists the Redis that others made"),
-                    &Self::import_ids(cx).await.unwrap_or_default(),
-                ).into()),
+                None => {
+                    let cause = format!(
+                        "There is no cluster, workload or pod {id}. `terraform-provider-rediskube discover` lists the Redis that others made"
+                    );
+                    // Listing them takes rights in every namespace.
+                    let error = match Self::import_ids(cx).await {
+                        Ok(ids) => not_importable(&cause, &ids),
+                        Err(_) => Diagnostic::error("Cannot import", format!("{cause}.")),
+                    };
+                    Err(error.into())
+                }
             },
         }
     }

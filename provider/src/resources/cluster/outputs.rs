@@ -46,7 +46,7 @@ pub struct Endpoints {
     pub seed_addresses: Vec<String>,
     /// The name to ask the sentinels for. Null outside Sentinel mode.
     pub master_name: Option<String>,
-    /// A DNS name that always leads to the primary. Null in cluster mode, and with no `sentinel.proxy`.
+    /// A DNS name that always leads to the primary. Null in cluster mode, and in Sentinel mode with no `sentinel.proxy`.
     pub primary_host: Option<String>,
 }
 

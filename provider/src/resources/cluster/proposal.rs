@@ -2,16 +2,16 @@
 
 use rediskube_model::cluster::ClusterSpec;
 use rediskube_model::layout::Layout;
-use rediskube_model::problem::Problem;
 use rediskube_model::record::{Arguments, Record, Terms};
 use rediskube_model::step::Disruption;
 use rediskube_model::takeover::Takeover;
 use rediskube_placement::{Refusal, Request, picture};
 use rediskube_reconcile::change::{self, Summary, Wanted};
-use rediskube_reconcile::takeover::{in_turns, staged, steps as takeover_steps, turned_back};
+use rediskube_reconcile::takeover::{staged, steps as takeover_steps, turned_back};
 use rediskube_runtime::deployment::Deployment;
 
 use super::live::{Live, load_catalog};
+use super::refusal::{problem, refuse};
 use super::takeover;
 use crate::typed::{Context, Diagnostic, OrFail, Result, invalid};
 
@@ -73,27 +73,8 @@ impl Proposal {
             session.inventory.read(&client, Some(&spec.namespace))
         );
         let (admission, inventory) = (admission.or_fail(&cannot)?, inventory.or_fail(&cannot)?);
-        let survey = old.and_then(|old| Some((old, old.survey.as_ref()?)));
-        let review = match survey {
-            Some((old, survey)) => {
-                takeover::review(deployment, old, survey, spec, &inventory).await?
-            }
-            None => takeover::Review::default(),
-        };
-        let is_in_turns = |old: &&Live| {
-            old.record
-                .waiting()
-                .iter()
-                .any(|seat| seat.member.shard().is_some())
-        };
-        if let Some(old) = old
-            .filter(is_in_turns)
-            .filter(|_| spec.takeover == Takeover::Complete)
-        {
-            let Some(record) = old.existing().in_place(wanted) else {
-                let message = "it is going shard by shard: finish that before changing where or how large the members are";
-                return Err(invalid(takeover::problem("takeover", message)).into());
-            };
+        let review = takeover::review(deployment, old, spec, &inventory).await?;
+        if let Some(record) = old.map_or(Ok(None), |old| takeover::next_turn(old, &wanted))? {
             return Ok(Self {
                 warnings: review.notes,
                 holds: review.holds,
@@ -112,17 +93,13 @@ impl Proposal {
                  the number afterwards, or delete the claims data-{0}-*",
                 spec.name
             );
-            return Err(invalid(Problem {
-                path: vec!["shards".into()],
-                message,
-            })
-            .into());
+            return Err(invalid(problem(&["shards"], message)).into());
         }
 
-        let mut turns = Vec::new();
         let placed = tokio::task::block_in_place(|| {
+            let ledger = &session.ledger;
             let current = existing.map(|existing| {
-                let (inventory, catalog) = session.ledger.overlay(&inventory, &stored);
+                let (inventory, catalog) = ledger.overlay(&inventory, &stored);
                 existing.to_seat(&wanted, &inventory, &catalog, cap)
             });
             let request = Request {
@@ -130,29 +107,17 @@ impl Proposal {
                 current: current.unwrap_or_default(),
                 ..Request::new(spec, &stored)
             };
-            session.ledger.place(&inventory, &request).or_else(|mut refusal| {
-                let Some((_, survey)) = survey.filter(|_| request.current.is_empty()) else {
-                    return Err(refusal); };
-// An earlier planning of this cluster must not stand in its way.
-session.ledger.release(&spec.namespace, &spec.name);
-let (inventory, catalog) = session.ledger.overlay(&inventory, &stored);
-                match in_turns(&inventory, &Request { catalog: &catalog, ..request.clone() }, survey) {
-                    Some((placement, order)) if spec.takeover == Takeover::Complete => {
-                        session.ledger.book(&request, &placement);
-                        turns = order;
-                        Ok(placement)
-                    }
-                    Some(_) => {
-                        refusal.remedies.push("set takeover = \"complete\", which goes shard by shard and cannot be turned back".into());
-                        Err(refusal)
-                    }
-                    None => Err(refusal),
+            let survey = old.and_then(|old| old.survey.as_ref());
+            match (ledger.place(&inventory, &request), survey) {
+                (Err(refusal), Some(survey)) if request.current.is_empty() => {
+                    takeover::seat_in_turns(ledger, &inventory, &request, survey, refusal)
                 }
-            })
+                (placed, _) => placed.map(|placement| (placement, Vec::new())),
+            }
         });
         let mut warnings = [admission.warnings, admission.refusals, review.notes].concat();
-        let (record, refusal) = match (placed, existing) {
-            (Ok(placement), existing) => {
+        let (record, turns, refusal) = match placed {
+            Ok((placement, turns)) => {
                 warnings.extend(placement.warnings);
                 let record = match existing {
                     Some(existing) => existing.retarget_within(wanted, placement.layout, cap),
@@ -161,26 +126,15 @@ let (inventory, catalog) = session.ledger.overlay(&inventory, &stored);
                         ..trial
                     },
                 };
-                (record, None)
+                (record, turns, None)
             }
-            // What needs no new seat can still be mended, as when a whole zone is down.
-            (Err(refusal), existing) => {
-                let in_place = existing.and_then(|existing| existing.in_place(wanted));
-                let needs_no_seat = |record: &Record| {
-                    live.is_some_and(|live| {
-                        live.record.settled.is_some()
-                            && Summary::of(record, &live.observed).disruption < Disruption::Restart
-                    })
-                };
-                match in_place.filter(needs_no_seat) {
-                    Some(record) => (record, Some(refusal)),
-                    None => {
-                        return Err(Diagnostic::error(&refusal.title, refusal.detail())
-                            .at(refusal.attribute)
-                            .into());
-                    }
+            Err(refusal) => match live.and_then(|live| without_new_seats(live, wanted)) {
+                Some(record) => (record, Vec::new(), Some(refusal)),
+                None => {
+                    let error = Diagnostic::error(&refusal.title, refusal.detail());
+                    return Err(error.at(refusal.attribute).into());
                 }
-            }
+            },
         };
         if let Some(class) =
             existing.and_then(|existing| existing.class_that_cannot_grow(&record, &inventory))
@@ -188,11 +142,7 @@ let (inventory, catalog) = session.ledger.overlay(&inventory, &stored);
             let message = format!(
                 "the volumes of storage class {class} cannot grow. Set allowVolumeExpansion on it, or name another storage.class"
             );
-            return Err(invalid(Problem {
-                path: vec!["storage".into(), "size".into()],
-                message,
-            })
-            .into());
+            return Err(invalid(problem(&["storage", "size"], message)).into());
         }
         warnings.extend(change::warnings(existing, &record));
         let record = match old {
@@ -227,7 +177,7 @@ let (inventory, catalog) = session.ledger.overlay(&inventory, &stored);
                 .into_iter()
                 .flat_map(|running| self.record.spec().cannot_follow(&running.spec)),
         );
-        takeover::refusal(self.record.spec(), problems)
+        refuse(self.record.spec(), problems)
     }
 
     /// The layout of a new cluster, or what happens to a running one.
@@ -266,4 +216,11 @@ let (inventory, catalog) = session.ledger.overlay(&inventory, &stored);
         );
         lines
     }
+}
+
+/// What needs no new seat can be mended with no room anywhere, as when a whole zone is down.
+fn without_new_seats(live: &Live, wanted: Wanted) -> Option<Record> {
+    live.record.settled.as_ref()?;
+    let record = live.existing().in_place(wanted)?;
+    (Summary::of(&record, &live.observed).disruption < Disruption::Restart).then_some(record)
 }

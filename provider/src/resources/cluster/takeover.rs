@@ -1,17 +1,20 @@
 //! What plan and apply say and refuse about a workload that something else made.
 
+use rediskube_engine::Ledger;
 use rediskube_model::cluster::ClusterSpec;
 use rediskube_model::inventory::Inventory;
 use rediskube_model::layout::MemberId;
-use rediskube_model::problem::Problem;
 use rediskube_model::record::Record;
 use rediskube_model::takeover::{Progress, Silence, Survey, Takeover};
+use rediskube_placement::{Placement, Refusal, Request};
+use rediskube_reconcile::change::Wanted;
 use rediskube_reconcile::{findings, live_survives, takeover};
 use rediskube_runtime::deployment::Deployment;
 
 use super::live::{Live, Lookup};
+use super::refusal::{problem, refuse};
 use super::{Cluster, Identity};
-use crate::typed::{Context, Diagnostic, Failure, OrFail, Resource, Result, State};
+use crate::typed::{Context, Diagnostic, OrFail, Resource, Result, State, invalid};
 
 /// Whether the resource stands for a foreign workload that is only to be looked at.
 pub fn only_observes(prior: &State<Cluster>, spec: &ClusterSpec) -> bool {
@@ -107,42 +110,64 @@ pub async fn check_no_namesake(deployment: &Deployment, id: &Identity) -> Result
     Err(Diagnostic::error(cannot, detail).at(["name"]).into())
 }
 
-pub fn refusal(spec: &ClusterSpec, problems: impl IntoIterator<Item = Problem>) -> Result<()> {
-    let refuse = |problem: Problem| {
-        Diagnostic::error(
-            format!("This change of {} is refused", spec.name),
-            problem.message,
-        )
-        .at(problem.path)
-    };
-    let errors: Vec<_> = problems.into_iter().map(refuse).collect();
-    if errors.is_empty() {
-        Ok(())
-    } else {
-        Err(Failure(errors))
-    }
-}
-
-pub fn problem(attribute: &str, message: impl Into<String>) -> Problem {
-    Problem {
-        path: vec![attribute.into()],
-        message: message.into(),
-    }
-}
-
 /// Once one of ours may have led, the only way is on.
 pub fn check_stage(record: &Record, spec: &ClusterSpec) -> Result<()> {
     let is_committed = record
         .lingering()
         .is_some_and(|old| old.progress != Progress::Following);
     let problems = [
-        (spec.takeover != Takeover::Complete).then(|| problem("takeover", "the handover has begun and cannot be turned back: keep \"complete\" until an apply has finished it")),
-        (spec.shard_count() as usize != record.slots.len()).then(|| problem("shards", "finish the takeover before changing the number of shards")),
+        (spec.takeover != Takeover::Complete).then(|| problem(&["takeover"], "the handover has begun and cannot be turned back: keep \"complete\" until an apply has finished it")),
+        (spec.shard_count() as usize != record.slots.len()).then(|| problem(&["shards"], "finish the takeover before changing the number of shards")),
     ];
-    refusal(
+    refuse(
         spec,
         problems.into_iter().flatten().filter(|_| is_committed),
     )
+}
+
+/// The record of a takeover that is going shard by shard, which must keep its seats.
+pub fn next_turn(old: &Live, wanted: &Wanted) -> Result<Option<Record>> {
+    let waiting = old.record.waiting();
+    let is_in_turns = waiting.iter().any(|seat| seat.member.shard().is_some());
+    if !is_in_turns || wanted.arguments.spec.takeover != Takeover::Complete {
+        return Ok(None);
+    }
+    let message = "it is going shard by shard: finish that before changing where or how large the members are";
+    let record = old.existing().in_place(wanted.clone());
+    Ok(Some(
+        record.ok_or_else(|| invalid(problem(&["takeover"], message)))?,
+    ))
+}
+
+/// For members that do not fit beside all the old ones: seats that are free shard by shard, and
+/// the order of the shards.
+pub fn seat_in_turns(
+    ledger: &Ledger,
+    inventory: &Inventory,
+    request: &Request,
+    survey: &Survey,
+    mut refusal: Refusal,
+) -> std::result::Result<(Placement, Vec<u32>), Refusal> {
+    let spec = request.spec;
+    // An earlier planning of this cluster must not stand in its way.
+    ledger.release(&spec.namespace, &spec.name);
+    let (inventory, catalog) = ledger.overlay(inventory, request.catalog);
+    let overlaid = Request {
+        catalog: &catalog,
+        ..request.clone()
+    };
+    match takeover::in_turns(&inventory, &overlaid, survey) {
+        Some((placement, order)) if spec.takeover == Takeover::Complete => {
+            ledger.book(request, &placement);
+            Ok((placement, order))
+        }
+        found => {
+            let remedy =
+                "set takeover = \"complete\", which goes shard by shard and cannot be turned back";
+            refusal.remedies.extend(found.map(|_| remedy.into()));
+            Err(refusal)
+        }
+    }
 }
 
 #[derive(Default)]
@@ -154,11 +179,13 @@ pub struct Review {
 
 pub async fn review(
     deployment: &Deployment,
-    live: &Live,
-    survey: &Survey,
+    old: Option<&Live>,
     spec: &ClusterSpec,
     inventory: &Inventory,
 ) -> Result<Review> {
+    let Some((live, survey)) = old.and_then(|old| Some((old, old.survey.as_ref()?))) else {
+        return Ok(Review::default());
+    };
     let has_lost_a_primary =
         survey.silence.is_some() || !takeover::has_every_primary(&live.record, &live.observed);
     // Ours may hold the only copy that is left.
@@ -192,9 +219,9 @@ pub async fn review(
         !claim.deleting && MemberId::from_claim_name(&spec.name, name).is_some()
     });
     if let Some((claim, _)) = kept.next().filter(|_| live.record.settled.is_none()) {
-        problems.push(problem("takeover", format!("claim {claim} is left from an earlier cluster, and our members must start empty: delete it and its like")));
+        problems.push(problem(&["takeover"], format!("claim {claim} is left from an earlier cluster, and our members must start empty: delete it and its like")));
     }
-    refusal(spec, problems)?;
+    refuse(spec, problems)?;
     Ok(Review {
         holds: survey.holds.iter().cloned().chain(missing).collect(),
         notes: takeover::losses(survey, spec, users)
