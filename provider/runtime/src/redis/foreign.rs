@@ -1,22 +1,18 @@
 //! Asks and tells a server that something else has set up.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use redis::Value;
 use rediskube_engine::Fault;
 use rediskube_model::acl::{DEFAULT_USER, REPLICATION_USER_PREFIX, Users};
 use rediskube_model::cluster::{Mode, Password};
 use rediskube_model::config::Config;
-use rediskube_model::names::REDIS_PORT;
 use rediskube_model::observed::{Presence, Server};
 
 use super::inspect::{Info, inspect, or_unknown, users_in};
 use super::link::{Link, LinkError, command, list, pairs, text};
-use super::replication::{Member, replication, within};
+use super::replication::{Member, await_failover, begin_failover, replication};
 use super::settings::{Replication, set_user};
-
-const HANDOVER_TIME: Duration = Duration::from_secs(15);
 
 /// All that a server says of itself. It has no `Debug`, since its settings hold passwords.
 pub struct Portrait {
@@ -190,8 +186,6 @@ pub async fn hand_over(
     login: &Replication,
     is_tls: bool,
 ) -> Result<(), Fault> {
-    let is_over =
-        || async { Ok(replication(old).await?.get("master_failover_state") == "no-failover") };
     // It will follow the heir, where our sentinels see it.
     set(old, "replica-priority", "0").await?;
     set(old, "masteruser", &login.name).await?;
@@ -199,21 +193,8 @@ pub async fn hand_over(
     if is_tls {
         set(old, "tls-replication", "yes").await?;
     }
-    old.run(command([
-        "FAILOVER",
-        "TO",
-        &heir.host,
-        &REDIS_PORT.to_string(),
-        "TIMEOUT",
-        "3000",
-    ]))
-    .await?;
-    let outcome = within(
-        HANDOVER_TIME,
-        "the old primary did not reach its heir",
-        is_over,
-    )
-    .await;
+    begin_failover(old, heir).await?;
+    let outcome = await_failover(old, "the old primary did not reach its heir").await;
     if replication(&heir.link).await?.get("role") != "master" {
         // It would hold its clients' writes for as long as it cannot connect.
         if outcome.is_err() {

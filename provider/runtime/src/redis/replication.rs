@@ -14,6 +14,7 @@ use super::sentinel::Sentinel;
 /// Should we be cut off halfway, the old primary's own script demotes it within this time.
 const PAUSE_MS: &str = "30000";
 const CATCH_UP_TIME: Duration = Duration::from_secs(3);
+const FAILOVER_TIME: Duration = Duration::from_secs(15);
 /// A sentinel looks at each replica every ten seconds.
 const SENTINEL_TIME: Duration = Duration::from_secs(15);
 
@@ -66,7 +67,7 @@ pub(super) async fn replication(link: &Link) -> Result<Info, Fault> {
 }
 
 /// Polls until `check` holds.
-pub(super) async fn within<F: Future<Output = Result<bool, Fault>>>(
+async fn within<F: Future<Output = Result<bool, Fault>>>(
     time: Duration,
     what: &str,
     check: impl Fn() -> F,
@@ -81,26 +82,29 @@ pub(super) async fn within<F: Future<Output = Result<bool, Fault>>>(
     Ok(())
 }
 
-/// With no sentinels the server does it all by itself, so nothing is lost if we are cut off.
-pub async fn hand_over_alone(primary: &Member, heir: &Member) -> Result<(), Fault> {
+/// The primary holds its clients' writes until the heir has caught up, or gives up by itself.
+pub(super) async fn begin_failover(primary: &Link, heir: &Member) -> Result<(), Fault> {
+    let port = REDIS_PORT.to_string();
     primary
-        .link
         .run(command([
-            "FAILOVER",
-            "TO",
-            &heir.host,
-            &REDIS_PORT.to_string(),
-            "TIMEOUT",
-            "3000",
+            "FAILOVER", "TO", &heir.host, &port, "TIMEOUT", "3000",
         ]))
         .await?;
-    within(SENTINEL_TIME, "the failover did not end", || async {
-        Ok(replication(&primary.link)
-            .await?
-            .get("master_failover_state")
-            == "no-failover")
+    Ok(())
+}
+
+/// A failover that the primary has given up has ended too.
+pub(super) async fn await_failover(primary: &Link, complaint: &str) -> Result<(), Fault> {
+    within(FAILOVER_TIME, complaint, || async {
+        Ok(replication(primary).await?.get("master_failover_state") == "no-failover")
     })
-    .await?;
+    .await
+}
+
+/// With no sentinels the server does it all by itself, so nothing is lost if we are cut off.
+pub async fn hand_over_alone(primary: &Member, heir: &Member) -> Result<(), Fault> {
+    begin_failover(&primary.link, heir).await?;
+    await_failover(&primary.link, "the failover did not end").await?;
     let rewrite = || command(["CONFIG", "REWRITE"]);
     heir.link.run(rewrite()).await?;
     primary
