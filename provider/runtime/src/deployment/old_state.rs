@@ -177,6 +177,7 @@ impl Deployment {
             return Ok(presence);
         }
         let sources = Sources::read(&self.api, &[pod]).await?;
+        // A survey may not have run, and its arguments may name another Secret than the record.
         let mut given = access::given(&self.api, record.spec()).await?;
         given.extend(self.memory().given.clone());
         let listener = listener(pod, old);
