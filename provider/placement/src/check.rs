@@ -100,19 +100,17 @@ impl Checker<'_> {
             "ids repeat or are out of order".into()
         });
         let mut wanted = BTreeMap::from([
-            (("sentinel", None, Role::Sentinel), spec.sentinel_count()),
-            (("proxy", None, Role::Proxy), spec.proxy_count()),
+            ((("sentinel", None), Role::Sentinel), spec.sentinel_count()),
+            ((("proxy", None), Role::Proxy), spec.proxy_count()),
         ]);
         for shard in 0..spec.shard_count() {
-            wanted.insert(("data", Some(shard), Role::Primary), 1);
-            wanted.insert(("data", Some(shard), Role::Replica), spec.replica_count());
+            wanted.insert((("data", Some(shard)), Role::Primary), 1);
+            wanted.insert((("data", Some(shard)), Role::Replica), spec.replica_count());
         }
         wanted.retain(|_, count| *count > 0);
         let mut found = BTreeMap::new();
         for seat in seats {
-            *found
-                .entry((seat.member.component(), seat.member.shard(), seat.role))
-                .or_default() += 1;
+            *found.entry((seat.member.group(), seat.role)).or_default() += 1;
         }
         self.require(found == wanted, || {
             "the members are not those of the spec".into()

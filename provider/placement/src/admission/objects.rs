@@ -70,9 +70,7 @@ pub fn shared(
 fn budgeted(members: &BTreeSet<MemberId>) -> BTreeSet<(&'static str, Option<u32>)> {
     let mut sizes = BTreeMap::<_, usize>::new();
     for member in members {
-        *sizes
-            .entry((member.component(), member.shard()))
-            .or_default() += 1;
+        *sizes.entry(member.group()).or_default() += 1;
     }
     sizes.retain(|_, size| *size > 1);
     sizes.into_keys().collect()
