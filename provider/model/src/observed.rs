@@ -224,6 +224,10 @@ impl MemberState {
         self.pod.as_ref()?.address.as_deref()
     }
 
+    pub fn is_ready(&self) -> bool {
+        self.pod.as_ref().is_some_and(|pod| pod.ready)
+    }
+
     pub fn trouble_kind(&self) -> Option<TroubleKind> {
         self.trouble.as_ref().map(|trouble| trouble.kind)
     }

@@ -26,13 +26,23 @@ pub(crate) fn all_members(view: &View) -> Verdict {
 
 /// Clients reach members through a Service, which waits for their probes.
 pub(crate) fn all_ready(view: &View) -> Verdict {
-    let unready = view
-        .seats()
-        .filter(|(_, state)| !state.pod.as_ref().is_some_and(|pod| pod.ready));
+    let unready = view.seats().filter(|(_, state)| !state.is_ready());
     wait(unready.map(|(seat, state)| match &state.trouble {
         Some(trouble) => troubled(view, seat, trouble),
-        None => Obstacle::lasting(300, format!("{} is not ready", view.name(seat.member))),
+        None => not_ready(view, seat),
     }))
+}
+
+/// Before `member` restarts. Those that have yet to restart themselves are not waited for.
+pub(crate) fn all_others_ready(view: &View, member: MemberId) -> Verdict {
+    let unready = view.seats().filter(|(seat, state)| {
+        seat.member != member && !view.is_outdated(seat) && !state.is_ready()
+    });
+    wait(unready.map(|(seat, _)| not_ready(view, seat)))
+}
+
+fn not_ready(view: &View, seat: &Seat) -> Obstacle {
+    Obstacle::lasting(300, format!("{} is not ready", view.name(seat.member)))
 }
 
 pub(crate) fn ailment(view: &View, seat: &Seat) -> Option<Obstacle> {

@@ -4,6 +4,7 @@ use rediskube_model::layout::{MemberId, Role, Seat};
 use rediskube_model::observed::TroubleKind;
 use rediskube_model::step::{Action, Disruption, Promotion};
 
+use crate::health::all_others_ready;
 use crate::next::{Obstacle, Verdict, steps, wait};
 use crate::view::View;
 
@@ -53,16 +54,6 @@ pub(crate) fn roll(view: &View) -> Verdict {
         return all_others_ready(view, seat.member).or_else(|| steps([(seat.member, RESTART)]));
     }
     return_home(view).or_else(|| replace_primary(view, outdated().next()?.0))
-}
-
-fn all_others_ready(view: &View, member: MemberId) -> Verdict {
-    let current = view
-        .seats()
-        .filter(|(seat, _)| seat.member != member && !view.is_outdated(seat));
-    let unready = current.filter(|(_, state)| !state.pod.as_ref().is_some_and(|pod| pod.ready));
-    wait(unready.map(|(seat, _)| {
-        Obstacle::lasting(300, format!("{} is not ready", view.name(seat.member)))
-    }))
 }
 
 /// Before the next shard's turn, since every failover may weaken what the layout survives.
