@@ -209,14 +209,6 @@ impl ClusterSpec {
         set.filter(|bytes| *bytes > 0).unwrap_or(limit)
     }
 
-    pub fn node_timeout_ms(&self) -> u64 {
-        let set = self
-            .config
-            .get("cluster-node-timeout")
-            .and_then(|text| text.parse().ok());
-        set.unwrap_or(DEFAULT_NODE_TIMEOUT_MS)
-    }
-
     pub(crate) fn check_config(&self, problems: &mut Problems) {
         for (key, value) in &self.config {
             problems.check(&["config", key], check_setting(key, value));
