@@ -208,6 +208,13 @@ pub struct Exporter {
     pub monitor_labels: Labels,
 }
 
+impl Exporter {
+    /// A monitor is made only while there are exporters to scrape.
+    pub fn active_monitor(&self) -> Option<super::Monitor> {
+        self.monitor.filter(|_| self.enabled)
+    }
+}
+
 impl Default for Exporter {
     fn default() -> Self {
         Self {

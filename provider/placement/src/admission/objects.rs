@@ -48,7 +48,7 @@ pub fn shared(
     ];
     if before.is_empty() {
         let keeps_password = spec.auth.enabled && spec.auth.secret_name.is_none();
-        let monitor = spec.exporter.monitor.filter(|_| spec.exporter.enabled);
+        let monitor = spec.exporter.active_monitor();
         objects.extend([
             // NAME and NAME-members.
             (SERVICES, 2),

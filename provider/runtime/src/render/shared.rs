@@ -23,7 +23,7 @@ pub fn shared_kinds(record: Option<&Record>) -> Vec<Kind> {
     };
     // These may not exist in this Kubernetes cluster, or not be open to us, so they are asked for only when in use.
     let monitors = specs()
-        .filter_map(|spec| spec.exporter.monitor.filter(|_| spec.exporter.enabled))
+        .filter_map(|spec| spec.exporter.active_monitor())
         .map(monitor_kind);
     let mut kinds: Vec<Kind> = [Kind::SERVICE, Kind::DISRUPTION_BUDGET, Kind::NETWORK_POLICY]
         .into_iter()
@@ -236,7 +236,7 @@ fn monitor_kind(monitor: Monitor) -> Kind {
 
 fn monitor(record: &Record) -> Option<Object> {
     let spec = record.spec();
-    let monitor = spec.exporter.monitor.filter(|_| spec.exporter.enabled)?;
+    let monitor = spec.exporter.active_monitor()?;
     let endpoints = if monitor == Monitor::ServiceMonitor {
         "endpoints"
     } else {
