@@ -19,11 +19,7 @@ impl Source for Placement {
     }
 
     async fn read(cx: &Context, spec: ClusterSpec) -> Result<Outcome> {
-        let pools: Vec<_> = spec
-            .roles()
-            .into_iter()
-            .filter_map(|role| spec.position_of(role).node_pool)
-            .collect();
+        let pools = spec.pool_names();
         let (namespace, spread) = (spec.namespace.clone(), spec.zone_spread.clone());
         let pools = pools.iter().map(String::as_str).collect();
         with_live(
