@@ -143,7 +143,7 @@ impl Checker<'_> {
                     .push(format!("{member} is on {name}, which does not exist"));
                 continue;
             };
-            let size = self.size(seat.role);
+            let size = self.request.stated_size(seat.role);
             let own = self
                 .pods
                 .get(&member)
@@ -194,14 +194,6 @@ impl Checker<'_> {
                 .for_each(|node| self.room(node, &load));
         }
         Ok(())
-    }
-
-    fn size(&self, role: Role) -> Size {
-        let containers = self.request.spec.containers(role).into_iter();
-        let asked = containers.fold(Size::default(), |sum, it| {
-            sum + Size::of(&it.cpu, &it.memory)
-        });
-        self.request.admitted_size(role).unwrap_or(asked)
     }
 
     fn node(&mut self, seat: &Seat, node: &Node, keeps_running: bool) -> Result<(), Problem> {

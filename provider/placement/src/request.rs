@@ -31,6 +31,15 @@ impl<'a> Request<'a> {
         }
     }
 
+    /// A pod's size as admitted, or else the sum of its containers with no LimitRange applied.
+    pub fn stated_size(&self, role: Role) -> Size {
+        let containers = self.spec.containers(role).into_iter();
+        let asked = containers.fold(Size::default(), |sum, it| {
+            sum + Size::of(&it.cpu, &it.memory)
+        });
+        self.admitted_size(role).unwrap_or(asked)
+    }
+
     pub(crate) fn admitted_size(&self, role: Role) -> Option<Size> {
         let data = if role == Role::Replica {
             Role::Primary

@@ -78,21 +78,11 @@ pub fn in_turns(
     if request.spec.mode != Mode::Cluster || survey.predecessor.members.values().any(is_deployed) {
         return None;
     }
-    let sizes = request
-        .spec
-        .containers(Role::Primary)
-        .into_iter()
-        .map(|size| Size::of(&size.cpu, &size.memory));
-    let asked = sizes.fold(Size::default(), |sum, size| sum + size);
     let search = Search {
         inventory,
         request,
         survey,
-        size: request
-            .admitted
-            .get(&Role::Primary)
-            .copied()
-            .unwrap_or(asked),
+        size: request.stated_size(Role::Primary),
     };
     let shards = request.spec.shard_count();
     let mut emptied = inventory.clone();
