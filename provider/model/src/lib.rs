@@ -22,3 +22,4 @@ pub mod slots;
 pub mod step;
 pub mod takeover;
 pub mod version;
+pub mod words;

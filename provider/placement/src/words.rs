@@ -2,21 +2,13 @@
 
 use rediskube_model::inventory::Size;
 use rediskube_model::quantity::Quantity;
+pub use rediskube_model::words::some_of;
 
 pub const MEBIBYTE: i64 = 1 << 20;
 pub const NO_ZONE: &str = "(no zone)";
 
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
-/// The first few, and how many more there are.
-pub fn some_of<T: AsRef<str>>(names: &[T], shown: usize) -> String {
-    let first: Vec<_> = names.iter().take(shown).map(AsRef::as_ref).collect();
-    match names.len() - first.len() {
-        0 => first.join(", "),
-        more => format!("{} and {more} more", first.join(", ")),
-    }
 }
 
 /// Rounded down to whole mebibytes, so that what is called free can be asked for.

@@ -4,6 +4,7 @@ use rediskube_model::layout::{Role, Seat};
 use rediskube_model::observed::Observed;
 use rediskube_model::record::Record;
 use rediskube_model::step::Disruption;
+use rediskube_model::words::some_of;
 
 use crate::cluster::{even_out, slots_by_shard};
 use crate::view::View;
@@ -103,7 +104,5 @@ impl Summary {
 
 /// `None` for no names.
 pub(crate) fn listed(verb: &str, names: &[String]) -> Option<String> {
-    let (shown, more) = names.split_at(names.len().min(MAX_NAMES));
-    let more = (!more.is_empty()).then(|| format!(" and {} more", more.len()));
-    (!names.is_empty()).then(|| format!("{verb} {}{}", shown.join(", "), more.unwrap_or_default()))
+    (!names.is_empty()).then(|| format!("{verb} {}", some_of(names, MAX_NAMES)))
 }

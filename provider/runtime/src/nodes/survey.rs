@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use rediskube_model::words;
+
 use super::marks::{CLAIMS_ANNOTATION, Difference, Marking};
 use super::node::Node;
 
@@ -33,12 +35,7 @@ pub fn survey(marking: &Marking, nodes: &[Node]) -> Vec<Finding> {
 
 /// `a, b and 12 more`.
 pub fn some_of(names: &[String]) -> String {
-    match names.split_at_checked(NAMES_SHOWN) {
-        Some((shown, rest)) if !rest.is_empty() => {
-            format!("{} and {} more", shown.join(", "), rest.len())
-        }
-        _ => names.join(", "),
-    }
+    words::some_of(names, NAMES_SHOWN)
 }
 
 impl fmt::Display for Finding {
