@@ -169,6 +169,11 @@ impl Record {
         &self.target.spec
     }
 
+    /// The arguments that members may be running under, the earlier first.
+    pub fn settled_and_target(&self) -> impl Iterator<Item = &Arguments> {
+        self.settled.iter().chain([&self.target])
+    }
+
     pub fn name_of(&self, member: MemberId) -> String {
         match self.old_member(member) {
             Some(old) => old.pod.clone(),

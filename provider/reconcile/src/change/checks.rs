@@ -99,14 +99,8 @@ fn check_volumes(existing: Existing, view: &View, problems: &mut Problems) {
     let size = &view.spec.storage.size;
     // A claim that someone else has grown is not ours to refuse. Nor is one that an unfinished change
     // has grown, or that change could not be turned back.
-    let Record {
-        settled, target, ..
-    } = existing.record;
-    if settled
-        .iter()
-        .chain([target])
-        .any(|earlier| *size >= earlier.spec.storage.size)
-    {
+    let mut earlier = existing.record.settled_and_target();
+    if earlier.any(|earlier| *size >= earlier.spec.storage.size) {
         return;
     }
     let claims = view

@@ -42,9 +42,7 @@ pub struct Wanted {
 
 /// A cluster keeps its image while its arguments name the same one, whatever a later release's default.
 pub fn image_for(spec: &ClusterSpec, record: Option<&Record>) -> String {
-    let earlier = record
-        .into_iter()
-        .flat_map(|record| record.settled.iter().chain([&record.target]));
+    let earlier = record.into_iter().flat_map(Record::settled_and_target);
     let mut same = earlier.filter(|earlier| earlier.spec.names_same_image_as(spec));
     same.next()
         .map_or_else(|| spec.chosen_image(), |earlier| earlier.image.clone())

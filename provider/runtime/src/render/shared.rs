@@ -18,7 +18,7 @@ pub fn shared_kinds(record: Option<&Record>) -> Vec<Kind> {
     let specs = || {
         record
             .into_iter()
-            .flat_map(|record| record.settled.iter().chain([&record.target]))
+            .flat_map(Record::settled_and_target)
             .map(|arguments| &arguments.spec)
     };
     // These may not exist in this Kubernetes cluster, or not be open to us, so they are asked for only when in use.
