@@ -23,6 +23,8 @@ pub const LEGACY_ZONE_LABEL: &str = "failure-domain.beta.kubernetes.io/zone";
 pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
 pub const OS_LABEL: &str = "kubernetes.io/os";
 pub const ARCH_LABEL: &str = "kubernetes.io/arch";
+/// On every namespace, set by the API server.
+pub const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
 /// Leaves room for `-sentinel-NN` in the 52 characters of a StatefulSet's name.
 pub const MAX_CLUSTER_NAME: usize = 40;

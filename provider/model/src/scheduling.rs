@@ -129,6 +129,13 @@ pub struct Taint {
     pub effect: Effect,
 }
 
+impl Taint {
+    /// Kubernetes put it there to report the node's state, and takes it off when that changes.
+    pub fn reports_condition(&self) -> bool {
+        self.key.starts_with("node.kubernetes.io/")
+    }
+}
+
 impl fmt::Display for Taint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let equals = if self.value.is_empty() { "" } else { "=" };

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rediskube_model::cluster::{ClusterSpec, Mode};
 use rediskube_model::inventory::{Inventory, MemberPod, Node, Size, csi_driver};
 use rediskube_model::layout::{Layout, MemberId, Role, Seat, Survives};
+use rediskube_model::names::NAMESPACE_NAME_LABEL;
 use rediskube_model::problem::Problem;
 use rediskube_model::quantity::Quantity;
 use rediskube_model::scheduling::{Effect, Taint};
@@ -220,7 +221,7 @@ impl Checker<'_> {
             let harmless = match taint.effect {
                 Effect::PreferNoSchedule => true,
                 Effect::NoSchedule => keeps_running,
-                Effect::NoExecute => keeps_running && taint.key.starts_with("node.kubernetes.io/"),
+                Effect::NoExecute => keeps_running && taint.reports_condition(),
             };
             let tolerated = constraints.tolerations.iter().any(|it| it.tolerates(taint));
             self.require(harmless || tolerated, || {
@@ -239,7 +240,7 @@ impl Checker<'_> {
         let labels = spec.member_labels(seat.member);
         let namespace = inventory.namespaces.get(&spec.namespace);
         let mut namespace_labels = namespace.map(|it| it.labels.clone()).unwrap_or_default();
-        namespace_labels.insert("kubernetes.io/metadata.name".into(), spec.namespace.clone());
+        namespace_labels.insert(NAMESPACE_NAME_LABEL.into(), spec.namespace.clone());
         for repulsion in &inventory.repulsions {
             let term = &repulsion.term;
             let here = node.label(&term.topology_key);

@@ -202,7 +202,7 @@ impl<'a> Search<'a> {
         }
         let taints: Vec<_> = (blocks.iter().flat_map(|(_, hosts)| hosts))
             .flat_map(|&host| &site.hosts[host].node.taints)
-            .filter(|taint| is_chosen(taint) && !site.tolerates(Role::Primary, taint))
+            .filter(|taint| !taint.reports_condition() && !site.tolerates(Role::Primary, taint))
             .collect();
         let taints = Vec::from_iter(BTreeSet::from_iter(taints));
         if self.found.len() == before && (2..=MOST_TRIED).contains(&taints.len()) {
@@ -240,13 +240,14 @@ impl<'a> Search<'a> {
                     &["not-ready", "unreachable"]
                 };
                 node.taints.retain(|taint| {
-                    is_chosen(taint) || !conditions.iter().any(|it| taint.key.ends_with(it))
+                    !taint.reports_condition()
+                        || !conditions.iter().any(|it| taint.key.ends_with(it))
                 });
             }
         };
         match block {
             Block::OutsidePool => false,
-            Block::Taint(taint) => is_chosen(taint) && self.tolerate(&[taint]),
+            Block::Taint(taint) => !taint.reports_condition() && self.tolerate(&[taint]),
             Block::Cordoned => self.offer(&[], format!("uncordon {names}"), |it| mend(it, true)),
             Block::NotReady => self.offer(&[], format!("bring {names} back to Ready"), |it| {
                 mend(it, false)
@@ -501,9 +502,4 @@ impl<'a> Search<'a> {
             it.spec.capacity_check = CapacityCheck::Warn
         });
     }
-}
-
-/// Someone put the taint there, as opposed to Kubernetes reporting a fault with it.
-fn is_chosen(taint: &Taint) -> bool {
-    !taint.key.starts_with("node.kubernetes.io/")
 }

@@ -5,16 +5,13 @@ use std::fmt;
 
 use rediskube_model::inventory::{Node, Repulsion};
 use rediskube_model::layout::{MemberId, Role};
-use rediskube_model::names::{MEMBER_LABEL, SHARD_LABEL};
+use rediskube_model::names::{MEMBER_LABEL, NAMESPACE_NAME_LABEL, SHARD_LABEL};
 use rediskube_model::scheduling::{Effect, Labels, Requirement, Taint};
 
 use super::Site;
 
 const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
-/// Taints with this prefix report a node's condition, and go when it recovers.
-const CONDITION_TAINTS: &str = "node.kubernetes.io/";
 const POD_NAME_LABEL: &str = "statefulset.kubernetes.io/pod-name";
-const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Block<'a> {
@@ -75,9 +72,8 @@ impl<'a> Site<'a> {
 
     /// What keeps a pod of the role from going on running there.
     pub fn block_running<'s>(&'s self, role: Role, node: &'s Node) -> Option<Block<'s>> {
-        let evicts = |taint: &Taint| {
-            taint.effect == Effect::NoExecute && !taint.key.starts_with(CONDITION_TAINTS)
-        };
+        let evicts =
+            |taint: &Taint| taint.effect == Effect::NoExecute && !taint.reports_condition();
         (self.mismatch(role, node)).or_else(|| self.taint(role, node, evicts))
     }
 

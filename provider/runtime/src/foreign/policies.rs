@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rediskube_model::cluster::{ClusterSpec, Mode};
 use rediskube_model::layout::MemberId;
-use rediskube_model::names::{BUS_PORT, CLUSTER_LABEL, REDIS_PORT};
+use rediskube_model::names::{BUS_PORT, CLUSTER_LABEL, NAMESPACE_NAME_LABEL, REDIS_PORT};
 use rediskube_model::scheduling::{Labels, Requirement};
 use serde_json::{Value, json};
 
@@ -105,7 +105,7 @@ pub fn judge(
     };
     rules
         .namespace
-        .insert("kubernetes.io/metadata.name".into(), spec.namespace.clone());
+        .insert(NAMESPACE_NAME_LABEL.into(), spec.namespace.clone());
     let ports = [("redis", REDIS_PORT), ("bus", BUS_PORT)]
         .map(|(name, port)| json!({"name": name, "containerPort": port}));
     let ours = json!({"metadata": {"labels": spec.member_labels(MemberId::Data { shard: 0, index: 0 })}, "spec": {"containers": [{"ports": ports}]}});
