@@ -2,12 +2,15 @@
 
 mod containers;
 mod member;
+mod monitor;
+mod network;
 mod pod;
 mod proxy;
 mod shared;
 
 use rediskube_model::cluster::ClusterSpec;
 use rediskube_model::digest;
+use rediskube_model::record::Record;
 use rediskube_model::scheduling::Labels;
 use serde_json::{Value, json};
 
@@ -52,6 +55,17 @@ impl Object {
         let digest = digest::short(self.body.to_string());
         self.annotated(RENDERED_ANNOTATION, digest)
     }
+}
+
+/// An object with the cluster's labels, and those of no member.
+fn shared_object(record: &Record, kind: Kind, name: &str, fields: Value) -> Object {
+    Object::new(
+        kind,
+        record.spec(),
+        name,
+        record.spec().object_labels(),
+        fields,
+    )
 }
 
 /// Null and an empty list both stand for a field that is left out.

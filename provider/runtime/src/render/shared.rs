@@ -2,15 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use rediskube_model::cluster::{Mode, Monitor};
-use rediskube_model::names::{
-    self, CLUSTER_LABEL, COMPONENT_LABEL, REDIS_PORT, SENTINEL_PORT, SHARD_LABEL,
-};
+use rediskube_model::cluster::Mode;
+use rediskube_model::names::{self, CLUSTER_LABEL, COMPONENT_LABEL, SHARD_LABEL};
 use rediskube_model::record::Record;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::containers::EXPORTER_PORT;
-use super::{Object, proxy};
+use super::monitor::{monitor, monitor_kind};
+use super::network::{network_policy, services};
+use super::{Object, proxy, shared_object};
 use crate::api::Kind;
 
 /// Any object of these kinds that we rendered once, and no longer do, is left over.
@@ -45,16 +44,6 @@ pub fn shared(record: &Record) -> Vec<Object> {
         .collect()
 }
 
-fn object(record: &Record, kind: Kind, name: &str, fields: Value) -> Object {
-    Object::new(
-        kind,
-        record.spec(),
-        name,
-        record.spec().object_labels(),
-        fields,
-    )
-}
-
 fn scripts(record: &Record) -> Object {
     let spec = record.spec();
     let ours = record
@@ -83,7 +72,7 @@ fn scripts(record: &Record) -> Object {
         .iter()
         .map(|(key, value)| format!("{key} {value}\n"))
         .collect();
-    let mut scripts = object(
+    let mut scripts = shared_object(
         record,
         Kind::CONFIG_MAP,
         &names::shared_config_map(&spec.name),
@@ -110,70 +99,6 @@ fn scripts(record: &Record) -> Object {
     scripts
 }
 
-fn services(record: &Record) -> Vec<Object> {
-    let spec = record.spec();
-    let port = |name: &str, number: u16| json!({"name": name, "port": number, "targetPort": number, "protocol": "TCP"});
-    let service = |name: &str, component: Option<&str>, ports: Value, is_headless: bool| {
-        object(
-            record,
-            Kind::SERVICE,
-            name,
-            json!({"spec": {
-                "clusterIP": is_headless.then_some("None"),
-                // Members must find each other before any of them is ready.
-                "publishNotReadyAddresses": is_headless.then_some(true),
-                "selector": {CLUSTER_LABEL: spec.name, COMPONENT_LABEL: component},
-                "ports": ports,
-            }}),
-        )
-    };
-    let redis = || json!([port("redis", REDIS_PORT)]);
-    // By name, so that pods with no exporter are not scraped.
-    let metrics = spec.exporter.enabled.then(|| json!({"name": "metrics", "port": EXPORTER_PORT, "targetPort": "metrics", "protocol": "TCP"}));
-    let mut services = vec![
-        service(
-            &names::members_service(&spec.name),
-            None,
-            json!([port("redis", REDIS_PORT), metrics]),
-            true,
-        ),
-        match spec.mode {
-            Mode::Sentinel => service(
-                spec.client_service(),
-                Some("sentinel"),
-                json!([port("sentinel", SENTINEL_PORT)]),
-                false,
-            ),
-            Mode::Cluster | Mode::Standalone => {
-                service(spec.client_service(), Some("data"), redis(), false)
-            }
-        },
-    ];
-    if spec.proxy_count() > 0 {
-        services.push(service(
-            &names::data_service(&spec.name),
-            Some("data"),
-            redis(),
-            true,
-        ));
-        services.push(service(
-            &names::primary_service(&spec.name),
-            Some("proxy"),
-            redis(),
-            false,
-        ));
-    }
-    // A kept Service of this name stands in for ours.
-    services.retain(|service| {
-        service.name() != spec.client_service()
-            || record
-                .kept_services()
-                .iter()
-                .all(|kept| kept.name != service.name())
-    });
-    services
-}
-
 /// One for each group of members that stand in for each other. A lone member has none, since it
 /// would block a drain for good.
 fn disruption_budgets(record: &Record) -> impl Iterator<Item = Object> {
@@ -190,7 +115,7 @@ fn disruption_budgets(record: &Record) -> impl Iterator<Item = Object> {
         .into_iter()
         .filter(|(_, size)| *size > 1)
         .map(move |((label, group), size)| {
-            object(
+            shared_object(
                 record,
                 Kind::DISRUPTION_BUDGET,
                 &names::disruption_budget(cluster, &group),
@@ -202,59 +127,4 @@ fn disruption_budgets(record: &Record) -> impl Iterator<Item = Object> {
                 }}),
             )
         })
-}
-
-fn network_policy(record: &Record) -> Option<Object> {
-    let spec = record.spec();
-    let selector = |labels: &BTreeMap<String, String>| json!({"matchLabels": Some(labels).filter(|labels| !labels.is_empty())});
-    let everyone = [Default::default()];
-    let from = if spec.network_policy.from.is_empty() {
-        &everyone[..]
-    } else {
-        &spec.network_policy.from
-    };
-    let clients = from.iter().map(|peer| json!({"namespaceSelector": peer.namespace_labels.as_ref().map(selector), "podSelector": selector(&peer.pod_labels)}));
-    let members = json!({"matchLabels": {CLUSTER_LABEL: spec.name}});
-    let ports = [REDIS_PORT, SENTINEL_PORT, EXPORTER_PORT]
-        .map(|port| json!({"port": port, "protocol": "TCP"}));
-    // It would shut out the old members.
-    (spec.network_policy.enabled && record.lingering().is_none()).then(|| {
-        object(record, Kind::NETWORK_POLICY, &names::members_service(&spec.name), json!({"spec": {
-            "podSelector": members,
-            "policyTypes": ["Ingress"],
-            "ingress": [{"from": [{"podSelector": members}]}, {"from": clients.collect::<Vec<_>>(), "ports": ports}],
-        }}))
-    })
-}
-
-fn monitor_kind(monitor: Monitor) -> Kind {
-    match monitor {
-        Monitor::ServiceMonitor => Kind::SERVICE_MONITOR,
-        Monitor::PodMonitor => Kind::POD_MONITOR,
-    }
-}
-
-fn monitor(record: &Record) -> Option<Object> {
-    let spec = record.spec();
-    let monitor = spec.exporter.active_monitor()?;
-    let endpoints = if monitor == Monitor::ServiceMonitor {
-        "endpoints"
-    } else {
-        "podMetricsEndpoints"
-    };
-    let labels = spec
-        .exporter
-        .monitor_labels
-        .clone()
-        .into_iter()
-        .chain(spec.object_labels())
-        .collect();
-    let fields = json!({"spec": {"selector": {"matchLabels": {CLUSTER_LABEL: spec.name}}, endpoints: [{"port": "metrics"}]}});
-    Some(Object::new(
-        monitor_kind(monitor),
-        spec,
-        &spec.name,
-        labels,
-        fields,
-    ))
 }
