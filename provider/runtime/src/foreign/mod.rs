@@ -1,7 +1,7 @@
 //! Finds and reads Redis that something else made. Nothing here changes anything.
 //!
 //! `pods` picks out what may be a server, `sources` and `access` find the way in, and `probe` asks.
-//! From the answers `group` tells the workloads apart, and `shape` and `arguments` describe one.
+//! From the answers `group` tells the workloads apart, and `workload` describes one.
 
 pub(crate) mod access;
 mod arguments;
@@ -11,26 +11,28 @@ pub(crate) mod pods;
 mod policies;
 mod probe;
 mod release;
+mod residents;
 pub(crate) mod services;
 mod shape;
 pub(crate) mod sources;
+mod workload;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use futures::StreamExt;
-use futures::future::try_join_all;
 use rediskube_engine::Fault;
-use rediskube_model::cluster::{ClusterSpec, Mode};
-use rediskube_model::names::CLUSTER_LABEL;
-use rediskube_model::takeover::{Predecessor, Silence, Survey};
+use rediskube_model::cluster::ClusterSpec;
+use rediskube_model::takeover::Survey;
 use serde_json::Value;
 
-use crate::api::{Api, Kind, name_of, text, unless_forbidden};
+use crate::api::{Api, Kind, name_of, text};
 use crate::connection::Connection;
 use access::Candidate;
 use pods::Listener;
-use probe::{Answer, Probe};
+use probe::Probe;
+use residents::{Residents, is_foreign};
 use sources::Sources;
+use workload::Workload;
 
 const PARALLEL_PROBES: usize = 32;
 
@@ -44,78 +46,6 @@ pub(crate) struct Search<'a> {
     /// The user's arguments, where there are any.
     pub spec: Option<&'a ClusterSpec>,
     pub logins: &'a [Candidate],
-}
-
-fn is_foreign(object: &Value) -> bool {
-    object["metadata"]["labels"][CLUSTER_LABEL].is_null()
-        && !["Succeeded", "Failed"].contains(&text(&object["status"]["phase"]))
-}
-
-/// The pods of a namespace, and the workloads that own the foreign ones.
-struct Residents {
-    pods: Vec<Value>,
-    ours: Vec<Value>,
-    controllers: Vec<(Kind, Value)>,
-}
-
-impl Residents {
-    async fn read(api: &Api) -> Result<Self, Fault> {
-        let controllers = [Kind::STATEFUL_SET, Kind::DEPLOYMENT].map(|kind| async move {
-            let objects = unless_forbidden(api.list(kind, "").await)?.unwrap_or_default();
-            Ok(objects.into_iter().map(move |object| (kind, object)))
-        });
-        let (pods, controllers) =
-            tokio::try_join!(api.list(Kind::POD, ""), try_join_all(controllers))?;
-        let (pods, ours) = pods.into_iter().partition(is_foreign);
-        Ok(Self {
-            pods,
-            ours,
-            controllers: controllers
-                .into_iter()
-                .flatten()
-                .filter(|(_, object)| is_foreign(object))
-                .collect(),
-        })
-    }
-
-    fn controller_of(&self, pod: &Value) -> Option<&Value> {
-        let controller = pods::controller(pod)?;
-        let is_it = |(kind, object): &&(Kind, Value)| {
-            *kind == Kind::of_controller(controller.kind) && name_of(object) == controller.name
-        };
-        self.controllers
-            .iter()
-            .find(is_it)
-            .map(|(_, object)| object)
-    }
-
-    /// The pod, and its controller: what carries the labels and owners that tell of its maker.
-    fn lineage<'a>(&'a self, pod: &'a Value) -> impl Iterator<Item = &'a Value> {
-        self.controller_of(pod).into_iter().chain([pod])
-    }
-
-    /// The names that stand for the pod's workload, the most general first.
-    fn aliases(&self, pod: &Value) -> Vec<String> {
-        let owners = self
-            .lineage(pod)
-            .filter_map(release::custom_owner)
-            .map(|owner| text(&owner["name"]).to_owned());
-        let controller = pods::controller(pod).map(|controller| controller.name);
-        owners
-            .chain(makers::instance(pod))
-            .chain(controller)
-            .collect()
-    }
-
-    fn is_called(&self, pod: &Value, name: &str) -> bool {
-        let names = self
-            .aliases(pod)
-            .into_iter()
-            .chain([name_of(pod).to_owned()]);
-        names
-            .into_iter()
-            .any(|alias| alias == name || makers::cluster_name(&alias) == name)
-    }
 }
 
 /// Whether anything that looks like Redis goes by this name.
@@ -264,129 +194,4 @@ async fn ask_all<'a, 'l>(
         .collect()
         .await;
     Ok((probes, sources))
-}
-
-/// The servers that belong together.
-struct Workload<'a> {
-    api: &'a Api,
-    namespace: &'a str,
-    name: String,
-    residents: &'a Residents,
-    probes: &'a [Probe<'a>],
-    sources: &'a Sources,
-}
-
-impl Workload<'_> {
-    async fn survey(&self, wanted: Option<&ClusterSpec>) -> Result<Survey, Fault> {
-        let api = self.api;
-        let pods: BTreeMap<&str, &Value> = self
-            .probes
-            .iter()
-            .map(|probe| (name_of(probe.listener.pod), probe.listener.pod))
-            .collect();
-        let pods: Vec<&Value> = pods.into_values().collect();
-        let nodes: BTreeSet<&str> = pods
-            .iter()
-            .filter_map(|pod| pod["spec"]["nodeName"].as_str())
-            .collect();
-        let nodes: Vec<_> = nodes
-            .into_iter()
-            .map(|name| api.get(Kind::NODE, name))
-            .collect();
-        let (nodes, services, policies, claims, namespace) = tokio::try_join!(
-            try_join_all(nodes),
-            api.list(Kind::SERVICE, ""),
-            api.list(Kind::NETWORK_POLICY, ""),
-            api.list(Kind::CLAIM, ""),
-            async { unless_forbidden(api.get(Kind::NAMESPACE, self.namespace).await) },
-        )?;
-        let nodes: Vec<Value> = nodes.into_iter().flatten().collect();
-        let shape = shape::of(self.probes, &self.residents.ours, &nodes, self.sources);
-        let kept = services::kept(&services, self.probes, &self.residents.pods, shape.mode);
-        let described = arguments::Described {
-            name: &self.name,
-            namespace: self.namespace,
-            shape: &shape,
-            probes: self.probes,
-            sources: self.sources,
-            claims: &claims,
-            services: &kept.services,
-        };
-        let (spec, unkept) = described.arguments();
-        let objects: Vec<&Value> = pods
-            .iter()
-            .flat_map(|pod| self.residents.lineage(pod))
-            .collect();
-        let release = release::read(
-            api,
-            self.namespace,
-            &objects,
-            &self.sources.operators_of(&pods),
-        )
-        .await?;
-        let policies = policies::judge(
-            &policies,
-            &namespace.flatten().unwrap_or_default(),
-            wanted.unwrap_or(&spec),
-            self.probes,
-        );
-        let lead = shape.lead;
-        let facts = lead.and_then(Probe::facts);
-        let authority = lead.and_then(|lead| {
-            self.sources
-                .certificates(&lead.listener)
-                .filter(|_| spec.tls.is_some())
-        });
-        let mut losses = [kept.losses, unkept, policies.losses].concat();
-        losses.extend(
-            (spec.mode != Mode::Cluster)
-                .then(|| "the old pods' own DNS names end with them".to_owned()),
-        );
-        Ok(Survey {
-            predecessor: Predecessor {
-                maker: makers::name(&objects).to_owned(),
-                members: shape.members,
-                master_name: shape.master_name,
-                authority: authority
-                    .map(|certificates| sources::certificates_in(&certificates.authority.text)),
-                services: kept.services,
-                farewell: release.farewell,
-                ..Predecessor::default()
-            },
-            seats: shape.seats,
-            slots: shape.slots,
-            topology_key: shape.topology_key,
-            sizes: shape.sizes,
-            users: facts.map(|facts| facts.users.clone()).unwrap_or_default(),
-            password: facts
-                .and_then(|facts| facts.default_login.clone())
-                .map(|login| login.password),
-            silence: facts.is_none().then(|| silence(self.probes)),
-            obstacles: shape.obstacles,
-            holds: [release.holds, policies.holds].concat(),
-            losses,
-            spec,
-        })
-    }
-}
-
-fn silence(probes: &[Probe]) -> Silence {
-    let mut causes = Vec::new();
-    for probe in probes.iter().filter(|probe| !probe.is_sentinel()) {
-        match &probe.answer {
-            Answer::Locked => return Silence::NoLogin,
-            Answer::Silent(cause) => causes.push(format!(
-                "pod {}, port {}: {cause}",
-                name_of(probe.listener.pod),
-                probe.listener.port
-            )),
-            Answer::Given(_) => {}
-        }
-    }
-    causes.truncate(3);
-    Silence::NoAnswer(if causes.is_empty() {
-        "its pods run no server that holds data".into()
-    } else {
-        causes.join("; ")
-    })
 }
