@@ -7,6 +7,7 @@ pub(crate) mod access;
 mod arguments;
 mod group;
 mod makers;
+mod operators;
 pub(crate) mod pods;
 mod policies;
 mod probe;

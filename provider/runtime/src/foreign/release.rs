@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::sources::Operator;
+use super::operators::Operator;
 use crate::api::{Api, is_deleting, items, text, unless_forbidden};
 use crate::connection::Error;
 

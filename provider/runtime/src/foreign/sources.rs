@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rediskube_model::acl;
-use rediskube_model::digest::sha256_hex;
 use serde_json::Value;
 
 use super::makers::is_payu;
+use super::operators::{Operator, operators};
 use super::pods::{Listener, containers, flag};
-use crate::api::{Api, Kind, decode, items, name_of, text, unless_forbidden};
+use crate::api::{Api, Kind, decode, items, text, unless_forbidden};
 use crate::connection::Error;
 
 /// It has no `Debug`, since it holds passwords and keys.
@@ -17,12 +17,6 @@ pub struct Sources {
     objects: BTreeMap<(Kind, String), BTreeMap<String, String>>,
     /// The operators that keep the administrator's login to themselves.
     pub operators: Vec<Operator>,
-}
-
-pub struct Operator {
-    pub namespace: String,
-    pub name: String,
-    pub passwords: Vec<String>,
 }
 
 /// One key of a Secret or ConfigMap.
@@ -121,7 +115,7 @@ impl Sources {
         Ok(sources)
     }
 
-    async fn of(api: &Api, pods: &[&Value]) -> Result<Self, Error> {
+    pub(super) async fn of(api: &Api, pods: &[&Value]) -> Result<Self, Error> {
         let named: BTreeSet<(Kind, &str)> = pods.iter().flat_map(|pod| references(pod)).collect();
         let reads = named.into_iter().map(|(kind, name)| async move {
             let object = unless_forbidden(api.get(kind, name).await)?
@@ -278,22 +272,6 @@ impl Sources {
         })
     }
 
-    /// The operators whose password opens one of these pods.
-    pub fn operators_of(&self, pods: &[&Value]) -> Vec<&Operator> {
-        let users = pods
-            .iter()
-            .filter_map(|pod| self.acl_file(pod))
-            .flat_map(|(_, users)| users.into_values());
-        let hashes: BTreeSet<String> = users.flat_map(|user| user.password_hashes).collect();
-        let opens = |operator: &&Operator| {
-            operator
-                .passwords
-                .iter()
-                .any(|password| hashes.contains(&sha256_hex(password)))
-        };
-        self.operators.iter().filter(opens).collect()
-    }
-
     /// The mounted file that holds nothing but ACL users.
     pub fn acl_file(&self, pod: &Value) -> Option<(Origin, acl::Users)> {
         self.files(pod).into_iter().find_map(|file| {
@@ -329,48 +307,6 @@ fn unquoted(value: &str) -> String {
         (_, Some(text)) => text.replace(r"\'", "'"),
         _ => value.to_owned(),
     }
-}
-
-async fn operators(api: &Api) -> Result<Vec<Operator>, Error> {
-    const LOGIN: &str = "REDISCLI_AUTH";
-    let holds_login = |deployment: Value| {
-        let mut variables = containers(&deployment["spec"]["template"])
-            .iter()
-            .flat_map(|container| items(&container["env"]));
-        (name_of(&deployment).contains("operator")
-            && variables.any(|variable| variable["name"] == LOGIN))
-        .then(|| deployment.clone())
-    };
-    let deployments = match unless_forbidden(
-        api.in_namespace(None)
-            .scan(Kind::DEPLOYMENT, holds_login)
-            .await,
-    )? {
-        Some(everywhere) => everywhere,
-        None => {
-            unless_forbidden(api.scan(Kind::DEPLOYMENT, holds_login).await)?.unwrap_or_default()
-        }
-    };
-    let mut operators = Vec::new();
-    for deployment in &deployments {
-        let (namespace, template) = (
-            text(&deployment["metadata"]["namespace"]),
-            &deployment["spec"]["template"],
-        );
-        let sources = Sources::of(&api.in_namespace(Some(namespace)), &[template]).await?;
-        let variables = containers(template)
-            .iter()
-            .flat_map(|container| sources.variables(container));
-        operators.push(Operator {
-            namespace: namespace.to_owned(),
-            name: name_of(deployment).to_owned(),
-            passwords: variables
-                .filter(|variable| variable.name == LOGIN)
-                .map(|variable| variable.value)
-                .collect(),
-        });
-    }
-    Ok(operators)
 }
 
 #[cfg(test)]
