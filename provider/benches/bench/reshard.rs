@@ -20,7 +20,13 @@ const FILL: &str =
     "for n = ARGV[1], ARGV[2] do redis.pcall('SET', 'key:' .. n, string.rep('v', 32)) end";
 
 pub fn run() {
-    for (engine, version) in ENGINES {
+    let words: Vec<String> = std::env::args().collect();
+    let is_named = |version: &str| words.iter().any(|word| word == version);
+    let names_one = ENGINES.iter().any(|(_, version)| is_named(version));
+    for (engine, version) in ENGINES
+        .into_iter()
+        .filter(|it| !names_one || is_named(it.1))
+    {
         scenario("three-zones").run(|bed| {
             let mut cache = bed.cache(Cli::Terraform, "bench");
             cache.set("engine", format!("{engine:?}")).set("version", format!("{version:?}"));

@@ -2,6 +2,8 @@
 //! own schema. The tests here fail while those files are stale.
 
 mod pages;
+#[cfg(test)]
+mod promised;
 mod schemas;
 
 use std::collections::BTreeMap;

@@ -172,7 +172,7 @@ fn table(attributes: &Attributes, chosen: impl Fn(&Attribute) -> bool) -> String
         + &rows.into_iter().map(row).collect::<String>()
 }
 
-fn type_name(ty: &Type) -> String {
+pub fn type_name(ty: &Type) -> String {
     match ty {
         Type::Bool => "bool".into(),
         Type::Number => "number".into(),

@@ -2,8 +2,12 @@
 
 use rediskube_model::layout::Role;
 use rediskube_model::record::{Record, RecordError};
+use serde_json::{Value, json};
 
 const VERSION_1: &str = include_str!("record-v1.json");
+/// No one cluster would have all of these at once.
+const EVERY_FIELD: &str = include_str!("record-v1-every-field.json");
+const ROLES: [Role; 4] = [Role::Primary, Role::Replica, Role::Sentinel, Role::Proxy];
 
 #[test]
 fn a_record_of_version_1_keeps_its_revisions() {
@@ -17,6 +21,47 @@ fn a_record_of_version_1_keeps_its_revisions() {
         record.config_revision(),
         record.baseline.unwrap().config_revision
     );
+}
+
+#[test]
+fn every_field_of_version_1_is_kept_and_restarts_nothing() {
+    let record = Record::from_json(EVERY_FIELD).unwrap();
+    let stored: Value = serde_json::from_str(EVERY_FIELD).unwrap();
+    assert_eq!(json!(record), stored);
+    assert_eq!(
+        ROLES.map(|role| record.pod_revision(role)),
+        [
+            "2fa8ee94677a6afe",
+            "2fa8ee94677a6afe",
+            "5736fc7782aa7a48",
+            "5fc009db656fd670"
+        ]
+    );
+}
+
+/// Only the server's image is kept in the record, so a changed default would restart pods.
+#[test]
+fn the_defaults_that_reach_a_pod_stay() {
+    let mut record = Record::from_json(VERSION_1).unwrap();
+    record.target.spec = serde_json::from_value(json!({
+        "name": "sessions",
+        "mode": "sentinel",
+        "exporter": {"enabled": true},
+        "sentinel": {"proxy": {}},
+        "sidecars": {"s": {"image": "busybox"}},
+        "tls": {"secret_name": "tls"},
+    }))
+    .unwrap();
+    assert_eq!(
+        ROLES.map(|role| record.pod_revision(role)),
+        [
+            "02510ab4ea94c09c",
+            "02510ab4ea94c09c",
+            "5e21eb332509f1a9",
+            "7997cdbb0868c910"
+        ]
+    );
+    assert_eq!(record.config_revision(), "259ead72467bdb34");
 }
 
 #[test]

@@ -11,6 +11,7 @@ mod import;
 mod interrupt;
 mod mend;
 mod operations;
+mod released;
 mod security;
 mod sentinel;
 mod unattended;

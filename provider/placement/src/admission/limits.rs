@@ -101,7 +101,8 @@ pub fn check_limits(spec: &ClusterSpec, namespace: &Namespace) -> Vec<Objection>
                     } else {
                         resource
                     };
-                    objections.push(breach.objection(limit, resources_path(role, index, field)));
+                    objections
+                        .push(breach.objection(limit, resources_path(spec, role, index, field)));
                 }
             }
         }

@@ -4,6 +4,7 @@ mod limits;
 mod objects;
 mod quota;
 
+use rediskube_model::cluster::ClusterSpec;
 use rediskube_model::layout::Role;
 use rediskube_model::quantity::Quantity;
 
@@ -39,14 +40,18 @@ pub fn check_pods(site: &Site) -> Vec<Objection> {
 }
 
 /// The attribute that sizes a container of `ClusterSpec::containers`.
-fn resources_path(role: Role, container: usize, field: &str) -> Vec<String> {
-    let parent: &[&str] = match (role, container) {
-        (Role::Primary | Role::Replica, 0) => &[],
-        (Role::Primary | Role::Replica, _) => &["exporter"],
-        (Role::Sentinel, _) => &["sentinel"],
-        (Role::Proxy, _) => &["sentinel", "proxy"],
+fn resources_path(spec: &ClusterSpec, role: Role, container: usize, field: &str) -> Vec<String> {
+    let parent = match role {
+        Role::Primary | Role::Replica => {
+            let exporter = spec.exporter.enabled.then(|| vec!["exporter"]);
+            let sidecars = spec.sidecars.keys().map(|name| vec!["sidecars", name]);
+            let mut parents = [vec![]].into_iter().chain(exporter).chain(sidecars);
+            parents.nth(container).unwrap_or_default()
+        }
+        Role::Sentinel => vec!["sentinel"],
+        Role::Proxy => vec!["sentinel", "proxy"],
     };
-    crate::words::path(&[parent, &["resources", field]].concat())
+    crate::words::path(&[parent, vec!["resources", field]].concat())
 }
 
 /// Thousandths of a resource, as people write it.

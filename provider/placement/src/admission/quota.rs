@@ -200,7 +200,7 @@ pub fn missing_cpu_limits(site: &Site) -> Vec<Objection> {
             .enumerate()
             .filter(|(_, it)| it.limit.is_none())
         {
-            let attribute = resources_path(role, index, "cpu_limit");
+            let attribute = resources_path(site.spec, role, index, "cpu_limit");
             objections.push(Objection {
                 reason: format!(
                     "ResourceQuota {:?} tracks limits.cpu, so every container must have a cpu \

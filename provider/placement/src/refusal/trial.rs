@@ -72,6 +72,7 @@ impl<'a> Trial<'a> {
             (["storage", ..], _) => return spec.storage.size = value,
             (["sentinel", "proxy", ..], Some(proxy)) => Some(&mut proxy.resources),
             (["sentinel", ..], _) => Some(&mut spec.sentinel.resources),
+            (["sidecars", name, ..], _) => spec.sidecars.get_mut(*name).map(|it| &mut it.resources),
             (["exporter", ..], _) => Some(&mut spec.exporter.resources),
             _ => None,
         };

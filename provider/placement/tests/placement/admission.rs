@@ -1,6 +1,7 @@
 //! ResourceQuotas and LimitRanges.
 
 use rediskube_model::cluster::Mode;
+use rediskube_model::cluster::Sidecar;
 use rediskube_model::inventory::{Amounts, Limit, LimitSubject, Quota};
 use rediskube_model::scheduling::Requirement;
 
@@ -89,6 +90,26 @@ fn a_quota_on_cpu_limits_needs_one_on_every_container() {
     world.spec.exporter.enabled = true;
     world
         .refused(&["set resources.cpu_limit to 100m, and set exporter.resources.cpu_limit to 50m"]);
+}
+
+#[test]
+fn a_limit_range_names_the_sidecar_that_breaks_it() {
+    let mut world = with_limit(LimitSubject::Container, |it| {
+        it.max = amounts("memory", "1Gi")
+    });
+    let mut sidecar = Sidecar {
+        image: "busybox".into(),
+        command: Vec::new(),
+        args: Vec::new(),
+        env: Default::default(),
+        resources: Default::default(),
+    };
+    sidecar.resources.memory = "2Gi".parse().unwrap();
+    world.spec.sidecars.insert("backup".into(), sidecar);
+    for has_exporter in [false, true] {
+        world.spec.exporter.enabled = has_exporter;
+        world.refused(&["set sidecars.backup.resources.memory to 1Gi"]);
+    }
 }
 
 #[test]

@@ -174,14 +174,15 @@ impl Sources {
                 origin,
             })
         });
-        let whole = items(&container["envFrom"])
-            .iter()
-            .filter_map(whole_reference)
-            .flat_map(|(kind, named)| self.entries(kind, text(&named["name"])));
-        let whole = whole.map(|(origin, value)| Variable {
-            name: origin.key.clone(),
-            value: value.clone(),
-            origin: Some(origin),
+        let whole = items(&container["envFrom"]).iter().flat_map(|source| {
+            let entries = whole_reference(source)
+                .into_iter()
+                .flat_map(|(kind, named)| self.entries(kind, text(&named["name"])));
+            entries.map(move |(origin, value)| Variable {
+                name: format!("{}{}", text(&source["prefix"]), origin.key),
+                value: value.clone(),
+                origin: Some(origin),
+            })
         });
         single.chain(whole).collect()
     }
@@ -226,10 +227,7 @@ impl Sources {
     /// The values that the arguments and the mounted files give a server setting.
     pub fn settings(&self, listener: &Listener, name: &str) -> Vec<String> {
         let files = self.files(listener.pod);
-        let lines = files.iter().flat_map(|file| file.text.lines());
-        let in_files = lines
-            .filter_map(|line| line.trim().strip_prefix(name)?.strip_prefix([' ', '\t']))
-            .map(|value| unquoted(value.trim()));
+        let in_files = files.iter().flat_map(|file| setting_in(&file.text, name));
         flag(listener.container, name)
             .map(str::to_owned)
             .into_iter()
@@ -291,9 +289,20 @@ pub fn certificates_in(pem: &str) -> String {
         .split(BEGIN)
         .skip(1)
         .filter_map(|rest| rest.split_once(END));
+    // A certificate that was cut short would take in what follows it.
+    let is_base64 =
+        |c: char| c.is_ascii_alphanumeric() || c.is_ascii_whitespace() || "+/=".contains(c);
     bodies
+        .filter(|(body, _)| body.chars().all(is_base64))
         .map(|(body, _)| format!("{BEGIN}{body}{END}\n"))
         .collect()
+}
+
+/// Each value that a config file gives the setting.
+pub(super) fn setting_in<'a>(file: &'a str, name: &'a str) -> impl Iterator<Item = String> {
+    file.lines()
+        .filter_map(move |line| line.trim().strip_prefix(name)?.strip_prefix([' ', '\t']))
+        .map(|value| unquoted(value.trim()))
 }
 
 fn unquoted(value: &str) -> String {
@@ -323,6 +332,18 @@ mod tests {
         ]
         .concat();
         assert_eq!(certificates_in(&combined), block("CERTIFICATE").repeat(2));
+    }
+
+    #[test]
+    fn variables_from_a_whole_secret_have_its_prefix() {
+        let entries = [("PASSWORD".to_owned(), "pw".to_owned())].into();
+        let sources = Sources {
+            objects: [((Kind::SECRET, "s".to_owned()), entries)].into(),
+            ..Sources::default()
+        };
+        let container =
+            serde_json::json!({"envFrom": [{"prefix": "REDIS_", "secretRef": {"name": "s"}}]});
+        assert_eq!(sources.variables(&container)[0].name, "REDIS_PASSWORD");
     }
 
     #[test]

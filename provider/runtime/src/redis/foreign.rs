@@ -11,7 +11,7 @@ use rediskube_model::observed::{Presence, Server};
 
 use super::inspect::{Info, inspect, or_unknown, users_in};
 use super::link::{Link, LinkError, command, list, pairs, text};
-use super::replication::{Member, await_failover, begin_failover, replication};
+use super::replication::{Member, fail_over_to};
 use super::settings::{Replication, set_user};
 
 /// All that a server says of itself. It has no `Debug`, since its settings hold passwords.
@@ -193,17 +193,7 @@ pub async fn hand_over(
     if is_tls {
         set(old, "tls-replication", "yes").await?;
     }
-    begin_failover(old, heir).await?;
-    let outcome = await_failover(old, "the old primary did not reach its heir").await;
-    if replication(&heir.link).await?.get("role") != "master" {
-        // It would hold its clients' writes for as long as it cannot connect.
-        if outcome.is_err() {
-            old.run(command(["FAILOVER", "ABORT"])).await?;
-        }
-        return outcome.and(Err(Fault::Passing(
-            "the heir did not catch up in time".into(),
-        )));
-    }
+    fail_over_to(old, heir).await?;
     heir.link.run(command(["CONFIG", "REWRITE"])).await?;
     old.run(command(["CLIENT", "KILL", "TYPE", "normal"]))
         .await?;

@@ -83,28 +83,34 @@ async fn within<F: Future<Output = Result<bool, Fault>>>(
 }
 
 /// The primary holds its clients' writes until the heir has caught up, or gives up by itself.
-pub(super) async fn begin_failover(primary: &Link, heir: &Member) -> Result<(), Fault> {
+pub(super) async fn fail_over_to(primary: &Link, heir: &Member) -> Result<(), Fault> {
     let port = REDIS_PORT.to_string();
     primary
         .run(command([
             "FAILOVER", "TO", &heir.host, &port, "TIMEOUT", "3000",
         ]))
         .await?;
-    Ok(())
-}
-
-/// A failover that the primary has given up has ended too.
-pub(super) async fn await_failover(primary: &Link, complaint: &str) -> Result<(), Fault> {
-    within(FAILOVER_TIME, complaint, || async {
-        Ok(replication(primary).await?.get("master_failover_state") == "no-failover")
-    })
-    .await
+    let ended = within(
+        FAILOVER_TIME,
+        "the primary did not reach its heir",
+        || async { Ok(replication(primary).await?.get("master_failover_state") == "no-failover") },
+    )
+    .await;
+    if replication(&heir.link).await?.get("role") == "master" {
+        return Ok(());
+    }
+    // It would hold its clients' writes for as long as it cannot connect.
+    if ended.is_err() {
+        primary.run(command(["FAILOVER", "ABORT"])).await?;
+    }
+    ended.and(Err(Fault::Passing(
+        "the heir did not catch up in time".into(),
+    )))
 }
 
 /// With no sentinels the server does it all by itself, so nothing is lost if we are cut off.
 pub async fn hand_over_alone(primary: &Member, heir: &Member) -> Result<(), Fault> {
-    begin_failover(&primary.link, heir).await?;
-    await_failover(&primary.link, "the failover did not end").await?;
+    fail_over_to(&primary.link, heir).await?;
     let rewrite = || command(["CONFIG", "REWRITE"]);
     heir.link.run(rewrite()).await?;
     primary

@@ -1,0 +1,92 @@
+//! What a release has stored opens whole in this one, and no pod restarts for it.
+//!
+//! Each folder here is from one release: a configuration, and what an apply of it on the scenario
+//! `one-node` left in the state, in Kubernetes and on the volumes. They are never rewritten.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+
+use rediskube_acceptance::{Cli, Testbed, eventually, paths, scenario};
+
+/// The files of each cluster's one member.
+type Volumes = BTreeMap<String, BTreeMap<String, String>>;
+
+#[test]
+fn what_release_0_1_0_stored_opens_and_restarts_nothing() {
+    scenario("one-node").run(|bed| opens(bed, "0.1.0"));
+}
+
+fn opens(bed: &Testbed, release: &str) {
+    let stored = paths::workspace().join("acceptance/suite/tests/cluster/released");
+    let stored = stored.join(release);
+    let volumes: Volumes =
+        serde_json::from_slice(&fs::read(stored.join("volumes.json")).unwrap()).unwrap();
+    restore(bed, &stored.join("objects.json"), &volumes);
+    let root = bed.empty_root(Cli::Terraform);
+    fs::copy(stored.join("main.tf"), root.folder().join("main.tf")).unwrap();
+    fs::copy(
+        stored.join("state.json"),
+        root.folder().join("terraform.tfstate"),
+    )
+    .unwrap();
+    root.init().succeeds();
+
+    let caches: Vec<_> = volumes
+        .keys()
+        .map(|name| bed.cache(Cli::Terraform, name))
+        .collect();
+    let before: Vec<_> = caches.iter().map(|cache| cache.incarnations()).collect();
+    // It may bring the scripts up to date.
+    root.apply().succeeds().says("0 added").says("0 destroyed");
+    root.plan().is_empty_plan();
+    for (cache, before) in caches.iter().zip(before) {
+        assert_eq!(cache.incarnations(), before);
+        assert_eq!(cache.run("0-0", &["GET", "stored-by"]), release);
+    }
+
+    // The new scripts must start in the old pod, and refuse a volume of a later release.
+    let (cache, pod) = (&caches[0], caches[0].pod_name("0-0"));
+    let format = bed.claim_folder(&cache.claim_name("0-0")).join(".format");
+    let own = fs::read(&format).unwrap();
+    fs::write(&format, "99\n").unwrap();
+    bed.kill_container(&pod, "redis");
+    eventually("the volume to be refused", || {
+        let log = bed.kubectl(&["logs", &pod]);
+        log.stdout
+            .contains("format 99: upgrade")
+            .then_some(())
+            .ok_or(log)
+    });
+    fs::write(&format, own).unwrap();
+    bed.wait_ready(&pod);
+    assert_eq!(cache.run("0-0", &["GET", "stored-by"]), release);
+}
+
+fn restore(bed: &Testbed, objects: &Path, volumes: &Volumes) {
+    rediskube_acceptance::needs_testbed("fill volumes");
+    let manager = [
+        "--server-side",
+        "--force-conflicts",
+        "--field-manager=rediskube",
+    ];
+    bed.kubectl(&[&["apply", "-f", objects.to_str().unwrap()], &manager[..]].concat())
+        .succeeds();
+    for name in volumes.keys() {
+        bed.pod_address(&format!("{name}-0-0-0"));
+    }
+    bed.stop_nodes(&["laptop"]);
+    for (name, files) in volumes {
+        let folder = bed.claim_folder(&format!("data-{name}-0-0"));
+        fs::remove_dir_all(&folder).unwrap();
+        for (path, contents) in files {
+            let file = folder.join(path);
+            fs::create_dir_all(file.parent().unwrap()).unwrap();
+            fs::write(file, contents).unwrap();
+        }
+    }
+    bed.start_nodes(&["laptop"]);
+    for name in volumes.keys() {
+        bed.wait_ready(&format!("{name}-0-0-0"));
+    }
+}
