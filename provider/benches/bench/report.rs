@@ -30,10 +30,26 @@ pub fn figure(what: &str, value: f64, unit: &str) {
 }
 
 pub fn at_most(what: &str, value: f64, unit: &str, target: f64) {
-    let verdict = if value <= target { "met" } else { "MISSED" };
-    figure(
+    judged(
         what,
         value,
-        &format!("{unit:5} (at most {target}: {verdict})"),
+        unit,
+        &format!("at most {target}"),
+        value <= target,
     );
+}
+
+pub fn at_least(what: &str, value: f64, unit: &str, target: f64) {
+    judged(
+        what,
+        value,
+        unit,
+        &format!("at least {target}"),
+        value >= target,
+    );
+}
+
+fn judged(what: &str, value: f64, unit: &str, target: &str, is_met: bool) {
+    let verdict = if is_met { "met" } else { "MISSED" };
+    figure(what, value, &format!("{unit:5} ({target}: {verdict})"));
 }

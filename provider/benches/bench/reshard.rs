@@ -3,11 +3,21 @@
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use rediskube_acceptance::{Cache, Cli, Relay, Root, run as run_command, scenario, wait_until};
+use rediskube_acceptance::{
+    Cache, Cli, Relay, Root, Testbed, run as run_command, scenario, wait_until,
+};
 
+use crate::report::{at_least, at_most, figure, median};
+
+const RUNS: usize = 3;
 const KEYS: u32 = 1_000_000;
 const KEYS_PER_SCRIPT: u32 = 100_000;
-const ENGINES: [(&str, &str); 3] = [("redis", "7.2.11"), ("redis", "8.8.0"), ("valkey", "9.1.0")];
+/// With how many times as fast as redis-cli each should be.
+const ENGINES: [(&str, &str, f64); 3] = [
+    ("redis", "7.2.11", 8.0),
+    ("redis", "8.8.0", 30.0),
+    ("valkey", "9.1.0", 30.0),
+];
 const ROUND_TRIP: Duration = Duration::from_millis(50);
 const POLL: Duration = Duration::from_millis(10);
 const FIRST_THREE: [(&str, u16, u16); 3] = [
@@ -22,33 +32,56 @@ const FILL: &str =
 pub fn run() {
     let words: Vec<String> = std::env::args().collect();
     let is_named = |version: &str| words.iter().any(|word| word == version);
-    let names_one = ENGINES.iter().any(|(_, version)| is_named(version));
-    for (engine, version) in ENGINES
-        .into_iter()
-        .filter(|it| !names_one || is_named(it.1))
-    {
-        scenario("three-zones").run(|bed| {
-            let mut cache = bed.cache(Cli::Terraform, "bench");
-            cache.set("engine", format!("{engine:?}")).set("version", format!("{version:?}"));
-            cache.set("resources", r#"{ memory = "1Gi" }"#).apply().succeeds();
-            fill(&cache);
-            let root = cache.set("shards", 6).root.clone();
-            let near = our_moves(&cache, &root);
-            cache.set("shards", 3).apply().succeeds();
-            let relay = Relay::start(bed, ROUND_TRIP);
-            let root = cache.set("shards", 6).root.with_env("KUBECONFIG", &relay.kubeconfig);
-            let far = our_moves(&cache, &root);
-            let stock = [&[][..], &["--cluster-pipeline", "1000"]].map(|flags| stock_moves(&cache, flags));
-            println!(
-                "{engine} {version}: ours {near:.2} s; with {ROUND_TRIP:?} per round trip {far:.2} s ({:.2} times); \
-                 redis-cli {:.1} s, and {:.1} s with --cluster-pipeline 1000; {:.1} times as fast as the better",
-                far / near,
-                stock[0],
-                stock[1],
-                stock[0].min(stock[1]) / near,
-            );
-        });
+    let names_one = ENGINES.iter().any(|(_, version, _)| is_named(version));
+    for (engine, version, target) in ENGINES {
+        if !names_one || is_named(version) {
+            println!("{engine} {version}");
+            scenario("three-zones").run(|bed| compare(bed, engine, version, target));
+        }
     }
+}
+
+fn compare(bed: &Testbed, engine: &str, version: &str, target: f64) {
+    let mut cache = bed.cache(Cli::Terraform, "bench");
+    cache
+        .set("engine", format!("{engine:?}"))
+        .set("version", format!("{version:?}"));
+    cache
+        .set("resources", r#"{ memory = "1Gi" }"#)
+        .apply()
+        .succeeds();
+    fill(&cache);
+    let mut near = Vec::new();
+    for _ in 0..RUNS {
+        let root = cache.set("shards", 6).root.clone();
+        near.push(our_moves(&cache, &root));
+        cache.set("shards", 3).apply().succeeds();
+    }
+    println!("our runs: {near:.2?}");
+    let relay = Relay::start(bed, ROUND_TRIP);
+    let root = cache
+        .set("shards", 6)
+        .root
+        .with_env("KUBECONFIG", &relay.kubeconfig);
+    let [near, far] = [median(near), our_moves(&cache, &root)].map(|time| time.as_secs_f64());
+    let [stock, piped] =
+        [&[][..], &["--cluster-pipeline", "1000"]].map(|flags| stock_moves(&cache, flags));
+
+    figure("our moves", near, "s");
+    figure(
+        &format!("the same with {ROUND_TRIP:?} per round trip"),
+        far,
+        "s",
+    );
+    at_most("the second over the first", far / near, "times", 2.0);
+    figure("redis-cli --cluster rebalance", stock, "s");
+    figure("the same with --cluster-pipeline 1000", piped, "s");
+    at_least(
+        "the better of these over ours",
+        stock.min(piped) / near,
+        "times",
+        target,
+    );
 }
 
 fn primaries(count: u32) -> impl Iterator<Item = String> {
@@ -84,8 +117,8 @@ fn fill(cache: &Cache) {
     cache.settle();
 }
 
-/// Seconds from the loop's first move until the new shards have all their slots.
-fn our_moves(cache: &Cache, root: &Root) -> f64 {
+/// From the loop's first move until the new shards have all their slots.
+fn our_moves(cache: &Cache, root: &Root) -> Duration {
     let mut apply = root.with_env("TF_LOG_PROVIDER", "info").spawn_apply();
     while !apply.output().contains("bench: move ") {
         assert!(apply.is_running(), "{}", apply.output());
@@ -102,10 +135,10 @@ fn our_moves(cache: &Cache, root: &Root) -> f64 {
     {
         std::thread::sleep(POLL);
     }
-    let seconds = start.elapsed().as_secs_f64();
+    let time = start.elapsed();
     apply.wait().succeeds();
     assert_all_keys_in(cache, 6);
-    seconds
+    time
 }
 
 fn own_slots(connection: &mut redis::Connection) -> usize {

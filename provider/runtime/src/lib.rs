@@ -9,4 +9,5 @@ pub mod inventory;
 pub mod nodes;
 mod redis;
 pub mod render;
+mod shared_read;
 mod text;

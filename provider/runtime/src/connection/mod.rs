@@ -14,6 +14,7 @@ mod transport;
 
 use std::sync::Arc;
 
+use crate::shared_read::SharedReads;
 pub use error::Error;
 pub(crate) use retry::{MayPass, retried};
 pub use settings::{Environment, Exec, Settings};
@@ -25,7 +26,11 @@ use transport::Transport;
 pub struct Connection {
     client: kube::Client,
     catalog_namespace: Arc<str>,
+    /// By name. The clusters of one plan mostly run on the same nodes.
+    pub(crate) node_reads: NodeReads,
 }
+
+pub(crate) type NodeReads = Arc<SharedReads<Result<Option<serde_json::Value>, Error>>>;
 
 impl Connection {
     /// Must be called inside a tokio runtime.
@@ -60,6 +65,7 @@ impl Connection {
         Self {
             client: kube::Client::new(service, "default"),
             catalog_namespace,
+            node_reads: Arc::default(),
         }
     }
 

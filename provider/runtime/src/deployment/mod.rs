@@ -29,7 +29,7 @@ use rediskube_model::step::Step;
 use serde_json::Value;
 
 use crate::api::{Api, items};
-use crate::connection::Connection;
+use crate::connection::{Connection, NodeReads};
 use crate::foreign::access::Candidate;
 use crate::redis::Link;
 pub use admission::Admission;
@@ -38,11 +38,13 @@ use logins::Vault;
 pub use logins::keys;
 pub use records::{Remains, list};
 
+const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 const PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct Deployment {
     api: Api,
+    node_reads: NodeReads,
     name: String,
     namespace: String,
     started: Instant,
@@ -65,8 +67,8 @@ struct Memory {
     steady: Option<observe::Steady>,
     /// Whether this process holds the Lease.
     is_applying: bool,
-
     last_step: Option<Instant>,
+    last_look_took: Duration,
     /// The record's `resourceVersion`, as last read or written.
     record_version: Option<String>,
 }
@@ -75,6 +77,7 @@ impl Deployment {
     pub fn new(connection: &Connection, namespace: &str, name: &str) -> Self {
         Self {
             api: Api::new(connection, namespace),
+            node_reads: connection.node_reads.clone(),
             name: name.to_owned(),
             namespace: namespace.to_owned(),
             started: Instant::now(),
@@ -105,7 +108,10 @@ fn is_ours(object: &Value, cluster: &str) -> bool {
 
 impl Cluster for Deployment {
     async fn observe(&self, record: &Record) -> Result<Observed, Fault> {
-        Box::pin(self.look(record)).await
+        let begun = Instant::now();
+        let observed = Box::pin(self.look(record)).await;
+        self.memory().last_look_took = begun.elapsed();
+        observed
     }
 
     async fn execute(
@@ -137,11 +143,12 @@ impl Cluster for Deployment {
     }
 
     async fn pause(&self) {
-        // What has taken long is seldom over in a moment, and each look costs the API server.
-        let waited = self
-            .memory()
-            .last_step
-            .map_or(self.started.elapsed(), |step| step.elapsed());
-        tokio::time::sleep((waited / 4).clamp(PAUSE, LONGEST_PAUSE)).await;
+        let pause = {
+            let memory = self.memory();
+            let waited = memory.last_step.unwrap_or(self.started).elapsed();
+            // What has taken long is seldom over in a moment, and a slow look tells of a busy server.
+            (waited / 16).max(memory.last_look_took * 2)
+        };
+        tokio::time::sleep(pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
     }
 }

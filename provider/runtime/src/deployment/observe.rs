@@ -224,7 +224,7 @@ impl Deployment {
         let nodes = try_join_all(
             names
                 .iter()
-                .map(|name| self.api.get(Kind::NODE, name))
+                .map(|name| self.node_reads.read(name, self.api.get(Kind::NODE, name)))
                 .collect::<Vec<_>>(),
         )
         .await?;

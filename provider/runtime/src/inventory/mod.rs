@@ -14,6 +14,7 @@ use rediskube_model::inventory::{Gap, Inventory, MAX_NODES, Size};
 use tokio::sync::Mutex;
 
 pub use crate::connection::Error as ReadError;
+use crate::shared_read::SharedReads;
 use fold::{ClusterWide, Namespaced, PodSums};
 use list::list;
 use wire::Kind;
@@ -22,6 +23,7 @@ use wire::Kind;
 #[derive(Default)]
 pub struct Reader {
     cluster_wide: Mutex<Option<Inventory>>,
+    namespaces: SharedReads<Result<(Namespaced, Vec<Gap>), ReadError>>,
 }
 
 impl Reader {
@@ -38,18 +40,10 @@ impl Reader {
             None => cached.insert(read_cluster_wide(client).await?).clone(),
         };
         drop(cached);
-        if namespace.is_some() {
-            let (claims, quotas, limit_ranges) = tokio::try_join!(
-                all(client, namespace),
-                all(client, namespace),
-                all(client, namespace),
-            )?;
-            let gaps = &mut inventory.gaps;
-            let objects = Namespaced {
-                claims: or_gap(claims, gaps),
-                quotas: or_gap(quotas, gaps),
-                limit_ranges: or_gap(limit_ranges, gaps),
-            };
+        if let Some(namespace) = namespace {
+            let read = read_namespace(client, namespace);
+            let (objects, gaps) = self.namespaces.read(namespace, read).await?;
+            inventory.gaps.extend(gaps);
             objects.add_to(&mut inventory).map_err(ReadError::Other)?;
         }
         Ok(inventory)
@@ -59,6 +53,24 @@ impl Reader {
     pub async fn refresh(&self) {
         *self.cluster_wide.lock().await = None;
     }
+}
+
+async fn read_namespace(
+    client: &kube::Client,
+    namespace: &str,
+) -> Result<(Namespaced, Vec<Gap>), ReadError> {
+    let (claims, quotas, limit_ranges) = tokio::try_join!(
+        all(client, Some(namespace)),
+        all(client, Some(namespace)),
+        all(client, Some(namespace)),
+    )?;
+    let mut gaps = Vec::new();
+    let objects = Namespaced {
+        claims: or_gap(claims, &mut gaps),
+        quotas: or_gap(quotas, &mut gaps),
+        limit_ranges: or_gap(limit_ranges, &mut gaps),
+    };
+    Ok((objects, gaps))
 }
 
 async fn read_cluster_wide(client: &kube::Client) -> Result<Inventory, ReadError> {

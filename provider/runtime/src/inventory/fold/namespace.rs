@@ -8,7 +8,7 @@ use rediskube_model::scheduling::{Operator, Requirement};
 use super::{Fault, millis, namespace_or_default, quantity, requirements, units, within};
 use crate::inventory::wire;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Namespaced {
     pub claims: Vec<wire::Claim>,
     pub quotas: Vec<wire::ResourceQuota>,
