@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::io::IsTerminal;
 use std::process::ExitCode;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rediskube_engine::Fault;
 use rediskube_model::layout::{Member, MemberId};
@@ -19,6 +19,8 @@ use crate::resources::cluster::live::{Live, Lookup, load_catalog};
 use crate::resources::cluster::outputs::Status;
 
 const WATCH_PAUSE: Duration = Duration::from_secs(1);
+/// Listing every node and pod is too much to do at each look.
+const LISTING_LASTS: Duration = Duration::from_secs(15);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
 #[derive(clap::Args)]
@@ -41,8 +43,12 @@ pub struct Args {
 pub async fn run(args: Args) -> ExitCode {
     let connection = args.kubernetes.connect(args.catalog_namespace);
     let (deployment, reader) = (args.cluster.deployment(&connection), Reader::default());
-    let mut shown = String::new();
+    let (mut shown, mut listed) = (String::new(), Instant::now());
     loop {
+        if listed.elapsed() > LISTING_LASTS {
+            reader.refresh().await;
+            listed = Instant::now();
+        }
         let report = report(&connection, &deployment, &reader, &args.cluster).await;
         if !args.watch {
             return match report {

@@ -1,6 +1,6 @@
 //! What `plan` sees, and what it must not take for drift.
 
-use rediskube_acceptance::{Cache, Cli, Testbed, scenario, wait_until};
+use rediskube_acceptance::{Cache, Cli, Testbed, scenario, spawn, wait_until};
 use serde_json::{Value, json};
 
 use crate::{with_sentinels, zone_safe};
@@ -166,6 +166,13 @@ fn drift_of_the_layout(cli: Cli) {
         );
         assert_eq!(cache.state()["survives"], "zone");
 
+        let mut watch =
+            spawn(
+                bed.provider_command()
+                    .args(["status", "default/sessions", "--watch"]),
+            );
+        watch.wait_for_output("sessions-0-0");
+
         // The third zone gives way to a fourth.
         add_node(bed, "cache-7", &json!("eastus-4"));
         bed.kubectl(&[
@@ -176,6 +183,8 @@ fn drift_of_the_layout(cli: Cli) {
             "leaving=yes:NoSchedule",
         ])
         .succeeds();
+        watch.wait_for_output("could not be scheduled again");
+        drop(watch);
         is_found(&cache, "could not be scheduled again if it restarted");
         assert!(
             cache.state()["members"]
