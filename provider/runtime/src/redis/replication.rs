@@ -47,6 +47,8 @@ pub async fn take_over(heir: &Link, sentinels: &[Sentinel]) -> Result<(), Fault>
     for sentinel in sentinels {
         sentinel.unwatch().await?;
     }
+    // A primary that lost its heir while handing over refuses REPLICAOF. Any other refuses this.
+    heir.batch([command(["FAILOVER", "ABORT"])]).await?;
     heir.run_all(vec![
         command(["REPLICAOF", "NO", "ONE"]),
         priority("100"),
@@ -96,14 +98,15 @@ pub(super) async fn fail_over_to(primary: &Link, heir: &Member) -> Result<(), Fa
         || async { Ok(replication(primary).await?.get("master_failover_state") == "no-failover") },
     )
     .await;
-    if replication(&heir.link).await?.get("role") == "master" {
+    let heir_now = replication(&heir.link).await;
+    if matches!(&heir_now, Ok(info) if info.get("role") == "master") {
         return Ok(());
     }
     // It would hold its clients' writes for as long as it cannot connect.
     if ended.is_err() {
         primary.run(command(["FAILOVER", "ABORT"])).await?;
     }
-    ended.and(Err(Fault::Passing(
+    ended.and(heir_now).and(Err(Fault::Passing(
         "the heir did not catch up in time".into(),
     )))
 }
