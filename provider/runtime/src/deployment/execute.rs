@@ -11,14 +11,11 @@ use serde_json::{Value, json};
 
 use super::drift::drift;
 use super::logins::client_secret;
-use super::{Deployment, PAUSE, is_ours};
+use super::{CONTROLLER_PATIENCE, Deployment, PAUSE, is_ours};
 use crate::api::{Kind, is_deleting, text};
 use crate::connection::retried;
 use crate::redis::{self, Peer};
 use crate::render::{self, Object};
-
-/// How many pauses the StatefulSet controller gets to take note of a new template.
-const CONTROLLER_PATIENCE: u32 = 40;
 
 impl Deployment {
     pub(super) async fn take_step(

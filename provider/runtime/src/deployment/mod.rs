@@ -41,6 +41,8 @@ pub use records::{Remains, list};
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 const PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// How many pauses one of Kubernetes' controllers gets to act on a write.
+const CONTROLLER_PATIENCE: u32 = 40;
 
 pub struct Deployment {
     api: Api,
@@ -88,6 +90,14 @@ impl Deployment {
 
     fn memory(&self) -> MutexGuard<'_, Memory> {
         self.memory.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// What the loop last reported.
+    pub fn activity(&self) -> String {
+        self.activity
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone()
     }
 
     fn selector(&self) -> String {

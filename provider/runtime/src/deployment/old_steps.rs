@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::execute::no_logins;
 use super::old_state::listener;
-use super::{Deployment, LONGEST_PAUSE, PAUSE};
+use super::{CONTROLLER_PATIENCE, Deployment, LONGEST_PAUSE, PAUSE};
 use crate::api::{Kind, decode, name_of, text, unless_missing};
 use crate::connection::Error;
 use crate::foreign::pods::claim_names;
@@ -198,6 +198,21 @@ impl Deployment {
         .await
     }
 
+    async fn await_deletion(&self, kind: Kind, name: &str) -> Result<(), Fault> {
+        let mut finalizers = Value::Null;
+        for _ in 0..CONTROLLER_PATIENCE {
+            match self.api.get(kind, name).await? {
+                Some(object) => finalizers = object["metadata"]["finalizers"].clone(),
+                None => return Ok(()),
+            }
+            tokio::time::sleep(PAUSE).await;
+        }
+        Err(Fault::Passing(format!(
+            "{} {name} has been deleted, and its finalizers keep it: {finalizers}",
+            kind.name
+        )))
+    }
+
     /// Its claims and the other pods of its controller stay.
     pub(super) async fn remove_old(&self, old: &OldMember) -> Result<(), Fault> {
         let pod = self.api.get(Kind::POD, &old.pod).await?;
@@ -212,9 +227,7 @@ impl Deployment {
                 ControllerKind::Deployment => self.api.delete(kind, &controller.name, None).await?,
                 _ => self.api.delete_alone(kind, &controller.name).await?,
             }
-            while self.api.get(kind, &controller.name).await?.is_some() {
-                tokio::time::sleep(PAUSE).await;
-            }
+            self.await_deletion(kind, &controller.name).await?;
         }
         if let Some(pod) = pod {
             self.api

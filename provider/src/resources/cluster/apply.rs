@@ -3,7 +3,7 @@
 use std::pin::Pin;
 use std::time::Duration;
 
-use rediskube_engine::{Fault, Limits, converge};
+use rediskube_engine::{Fault, Limits, Stopped, converge};
 use rediskube_model::cluster::{Auth, ClusterSpec, parse_duration};
 use rediskube_model::step::Disruption;
 use rediskube_model::takeover::Takeover;
@@ -18,6 +18,8 @@ use super::{Cluster, takeover};
 use crate::typed::{Context, Diagnostic, OrFail, Resource, Result, State};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
+/// The loop stops between steps. One that runs this long past the timeout is cut off.
+const LAST_STEP_GRACE: Duration = Duration::from_secs(30);
 
 struct Job<'a> {
     cx: &'a Context,
@@ -91,7 +93,17 @@ impl<'a> Job<'a> {
             timeout: parse_duration(timeout).or_fail(&self.cannot)?,
         };
         let mut record = proposal.record.clone();
-        match converge(&self.deployment, &mut record, limits).await {
+        let outcome = tokio::time::timeout(
+            limits.timeout.saturating_add(LAST_STEP_GRACE),
+            converge(&self.deployment, &mut record, limits),
+        );
+        let cut_off = |_| {
+            Err(Stopped::TimedOut {
+                timeout: limits.timeout,
+                activity: self.deployment.activity(),
+            })
+        };
+        match outcome.await.unwrap_or_else(cut_off) {
             Ok(observed) => Ok(Live {
                 record,
                 observed,
