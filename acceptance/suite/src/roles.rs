@@ -10,8 +10,6 @@ use crate::{Testbed, wait_until};
 
 /// Holds the service accounts.
 const NAMESPACE: &str = "rediskube";
-/// The roles of the account `apply` that the manifests bind in `default` alone.
-const NAMESPACED: [&str; 2] = ["rediskube-apply", "rediskube-takeover"];
 
 fn manifest(role: &str) -> String {
     let file = paths::workspace().join(format!("examples/rbac/{role}.yaml"));
@@ -36,25 +34,30 @@ impl Testbed {
         self.scratch().join("provider.kubeconfig")
     }
 
-    pub(crate) fn grant_provider_roles(&self) {
-        let documents = [
-            ["apply", "takeover"].map(manifest),
-            NAMESPACED.map(in_every_namespace),
-        ];
-        self.apply(&documents.concat().join("\n---\n"));
-        self.await_right("apply", "delete replicasets --all-namespaces", true);
+    pub(crate) fn grant_apply_role(&self) {
+        self.grant_everywhere("apply", "delete statefulsets");
         fs::rename(self.kubeconfig_of("apply"), self.provider_kubeconfig())
             .expect("a writable folder");
     }
 
-    /// Leaves the provider with `apply.yaml` alone, as it stands.
     #[track_caller]
-    pub fn keep_only_the_apply_role(&self) {
-        self.kubectl(&[&["delete", "clusterrolebinding"][..], &NAMESPACED].concat())
+    pub fn grant_takeover_role(&self) {
+        self.grant_everywhere("takeover", "delete replicasets");
+    }
+
+    #[track_caller]
+    fn grant_everywhere(&self, role: &str, telling_right: &str) {
+        let binding = in_every_namespace(&format!("rediskube-{role}"));
+        self.apply(&format!("{}\n---\n{binding}", manifest(role)));
+        self.await_right("apply", &format!("{telling_right} --all-namespaces"), true);
+    }
+
+    /// Leaves the provider with `apply.yaml` as it stands.
+    #[track_caller]
+    pub fn keep_the_apply_role_to_default(&self) {
+        self.kubectl(&["delete", "clusterrolebinding", "rediskube-apply"])
             .succeeds();
-        self.kubectl(&["delete", "-f", &self.file(&manifest("takeover"))])
-            .succeeds();
-        self.await_right("apply", "list deployments --all-namespaces", false);
+        self.await_right("apply", "delete statefulsets --all-namespaces", false);
     }
 
     /// Applies `drift.yaml`, and returns a kubeconfig of its account.

@@ -148,7 +148,7 @@ fn run_body(scenario: Option<&Path>, body: impl FnOnce(&Testbed)) -> ! {
         if let Some((loan, scenario)) = loan.as_ref().zip(scenario) {
             loan.arrange(&bed, scenario);
         }
-        bed.grant_provider_roles();
+        bed.grant_apply_role();
         body(&bed);
     }));
     let code = match outcome.map_err(|payload| payload.downcast::<Lacks>()) {

@@ -18,7 +18,7 @@ Usage: cargo xtask [--release] COMMAND
   dist [BUILD]    Package a release in target/dist: of this machine, or of each OS_ARCH=BINARY
   k3s [FILTER]    Run the tests with k3s in a container as their Kubernetes
   picture         Draw docs/plan.svg from a real plan
-  test [FILTER]   Run every check and test, or only the tests whose name holds FILTER
+  test [FILTER]   Run the checks and tests, or the tests named by FILTER; --ignored: the long set
   testbed ...     Run a testbed by hand: up, exec, down and more (see testbed --help)
   tools           Install the pinned programs";
 

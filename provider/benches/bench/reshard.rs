@@ -35,13 +35,13 @@ pub fn run() {
     let names_one = ENGINES.iter().any(|(_, version, _)| is_named(version));
     for (engine, version, target) in ENGINES {
         if !names_one || is_named(version) {
-            println!("{engine} {version}");
             scenario("three-zones").run(|bed| compare(bed, engine, version, target));
         }
     }
 }
 
 fn compare(bed: &Testbed, engine: &str, version: &str, target: f64) {
+    println!("{engine} {version}");
     let mut cache = bed.cache(Cli::Terraform, "bench");
     cache
         .set("engine", format!("{engine:?}"))

@@ -9,7 +9,7 @@ use crate::kubectl;
 #[test]
 fn dev_is_applied_by_one_role_and_checked_by_the_other() {
     scenario("one-node").run(|bed| {
-        bed.keep_only_the_apply_role();
+        bed.keep_the_apply_role_to_default();
         let drift = bed.grant_drift_role();
         let root = bed.example(Cli::Terraform, "dev");
         let watcher = root.with_env("KUBECONFIG", &drift);

@@ -15,6 +15,7 @@ fn helm(bed: &Testbed, args: &[&str]) -> rediskube_acceptance::Outcome {
 #[test]
 fn a_helm_release_with_a_shard_in_one_zone_ends_up_surviving_a_zone() {
     scenario("three-zones").run(|bed| {
+        bed.grant_takeover_role();
         const NAME: &str = "shop-redis-cluster";
         let chart = paths::workspace().join("acceptance/suite/tests/takeover/chart");
         helm(bed, &["install", "shop", chart.to_str().unwrap(), "--set-string", &format!("password={PASSWORD}")]).succeeds();
@@ -65,6 +66,7 @@ fn a_helm_release_with_a_shard_in_one_zone_ends_up_surviving_a_zone() {
 #[ignore = "in the long set: cargo xtask test --ignored"]
 fn pods_with_a_sentinel_each_are_taken_over_though_one_cannot_pull_its_image() {
     scenario("three-zones").run(|bed| {
+        bed.grant_takeover_role();
         let selector = json!({"app.kubernetes.io/name": "redis", "app.kubernetes.io/instance": "shop"});
         let labels = with(&with(&selector, "helm.sh/chart", "redis-1.0.0"), "app.kubernetes.io/component", "node");
         let own_name = format!("$(hostname).{}", host("shop-redis-headless"));

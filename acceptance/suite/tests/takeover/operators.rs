@@ -18,6 +18,7 @@ fn opstree_labels(app: &str, setup: &str, role: &str) -> Value {
 #[ignore = "in the long set: cargo xtask test --ignored"]
 fn leaders_and_followers_with_tls_are_turned_back_and_then_taken_over() {
     scenario("three-zones").run(|bed| {
+        bed.grant_takeover_role();
         let owner = custom_resource(bed, OPSTREE, "RedisCluster", "ot");
         let old = Authority::named("old").issue(bed, "ot-tls", &["*.ot-leader-headless", "*.ot-follower-headless", "ot-leader"].map(host));
         create(bed, None, [secret("ot-login", json!({"password": PASSWORD}))]);
@@ -70,6 +71,7 @@ fn a_replication_and_its_sentinels_keep_both_kinds_of_client() {
         return;
     }
     scenario("three-zones").run(|bed| {
+        bed.grant_takeover_role();
         let (labels, watchers) = (
             opstree_labels("ot", "replication", "replication"),
             opstree_labels("ot-sentinel", "sentinel", "sentinel"),
@@ -159,6 +161,7 @@ fn a_failover_set_is_taken_over_by_an_apply_that_is_killed_and_resumed() {
         return;
     }
     scenario("three-zones").run(|bed| {
+        bed.grant_takeover_role();
         let owner = custom_resource(bed, "databases.spotahome.com/v1", "RedisFailover", "spot");
         let labels = |component| json!({"app.kubernetes.io/name": "spot", "app.kubernetes.io/component": component, "app.kubernetes.io/part-of": "redis-failover"});
         let mut data = with_password(mounting(server("redis", ("redis", 6379), "include /redis/redis.conf"), "redis-config", "/redis"), "REDIS_PASSWORD", "spot-login", "password");
@@ -209,6 +212,7 @@ fn a_failover_set_is_taken_over_by_an_apply_that_is_killed_and_resumed() {
 #[ignore = "in the long set: cargo xtask test --ignored"]
 fn bare_pods_are_taken_over_shard_by_shard_where_room_is_short() {
     scenario("three-zones").run(|bed| {
+        bed.grant_takeover_role();
         let hash = |password: &str| Sha256::digest(password).iter().map(|byte| format!("{byte:02x}")).collect::<String>();
         let users = format!(
             "user default off nopass -@all\nuser admin on #{} ~* &* +@all\nuser app on #{} ~key:* +@all -@admin +cluster|slots\nuser replicator on #{} -@all +psync +replconf +ping\n",

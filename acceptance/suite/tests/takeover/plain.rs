@@ -13,6 +13,7 @@ fn plain_replication_gets_sentinels() {
         return;
     }
     scenario("three-zones").run(|bed| {
+        bed.grant_takeover_role();
         let member = |name: &str, extra: &[&str]| {
             let args = [&["--requirepass", PASSWORD, "--masterauth", PASSWORD, "--repl-diskless-sync-delay", "0"], extra].concat();
             let container = json!({"name": "db", "image": IMAGE, "args": args, "ports": [{"name": "db", "containerPort": 6379}], "volumeMounts": []});
@@ -31,8 +32,47 @@ fn plain_replication_gets_sentinels() {
 }
 
 #[test]
+#[ignore = "in the long set: cargo xtask test --ignored"]
+fn a_finalizer_that_nobody_removes_is_named() {
+    scenario("one-node").run(|bed| {
+        bed.grant_takeover_role();
+        let labels = json!({"app": "solo"});
+        let mut old = with_claims(
+            workload(
+                "StatefulSet",
+                "solo",
+                1,
+                &labels,
+                &[server("redis", ("db", 6379), "")],
+            ),
+            "data",
+        );
+        old["metadata"]["finalizers"] = json!(["example.com/keep"]);
+        create(bed, None, [old, service("solo", &labels, &[("db", 6379)])]);
+        bed.wait_ready("solo-0");
+        tell(&Endpoint::new(host("solo")), &["SET", "before", "kept"]);
+
+        let imported = Imported::new(bed, Cli::Terraform, "solo", &["plain manifests"]);
+        imported
+            .go("complete")
+            .fails()
+            .says("its finalizers keep it")
+            .says("example.com/keep");
+        let free = r#"{"metadata": {"finalizers": null}}"#;
+        bed.kubectl(&["patch", "statefulset", "solo", "--type=merge", "-p", free])
+            .succeeds();
+        imported.complete("nothing").succeeds();
+        assert_eq!(
+            ask(&Endpoint::new(host("solo")), &["GET", "before"]),
+            "kept"
+        );
+    });
+}
+
+#[test]
 fn one_server_is_taken_over_and_what_is_not_redis_is_refused() {
     scenario("one-node").run(|bed| {
+        bed.grant_takeover_role();
         let labels = json!({"app": "solo"});
         let web = json!({"name": "web", "image": "busybox", "command": ["sleep", "3600"], "ports": [{"containerPort": 8080}]});
         create(bed, None, [

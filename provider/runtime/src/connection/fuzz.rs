@@ -1,10 +1,10 @@
-//! Mutated kubeconfigs. They are only read: no file that they name is opened, and no server called.
+//! Mutated kubeconfigs and refusals. They are only read: no file is opened, and no server called.
 
 use rediskube_fuzz::{Fuzz, fuzz_tests};
 
-use super::{Settings, kubeconfig};
+use super::{Error, Settings, kubeconfig};
 
-fuzz_tests!(kubeconfigs: 1000);
+fuzz_tests!(kubeconfigs: 1000, refusals: 1000);
 
 const YAML: &str = "\
 apiVersion: v1
@@ -42,5 +42,22 @@ fn kubeconfigs(fuzz: Fuzz) {
         let plain = chosen(marked.as_bytes());
         assert_eq!(chosen(&utf16), plain);
         plain.is_some()
+    });
+}
+
+fn refusals(fuzz: Fuzz) {
+    let samples = [
+        r#"pods "a" is forbidden: User "ci" cannot get resource "pods" in API group "" in the namespace "shop""#,
+        r#"csinodes is forbidden: User "ci" cannot list resource "csinodes" in API group "storage.k8s.io" at the cluster scope"#,
+    ];
+    fuzz.text(&samples, |message| {
+        let error = Error::from_status(403, message);
+        assert_eq!(error.code(), Some(403));
+        assert!(error.to_string().contains(message));
+        let Error::Forbidden { rule, .. } = error else {
+            return false;
+        };
+        assert_eq!(rule.lines().count(), 3, "{rule}");
+        true
     });
 }
