@@ -105,7 +105,8 @@ EOF
   if [ "$stands_aside" = yes ] && is_ok CONFIG SET cluster-replica-no-failover no; then stands_aside=no; fi
   if has "$role" slave; then
     start_feeding_replicas
-    mind_primary
+    find_primary_line
+    follow_successor || mind_primary
   else
     in_sync_for=0
     if owns_slots "$role"; then start_feeding_replicas; else join_shard; fi
@@ -183,8 +184,21 @@ follow() {
   within 1 is_ok CLUSTER REPLICATE "$1" && log "following $1"
 }
 
-primary_line() {
-  printf '%s\n' "$table" | grep "^$(column 2 "$role") "
+# Sets primary_id and primary_line.
+find_primary_line() {
+  primary_id=${role#* }
+  primary_id=${primary_id%% *}
+  primary_line=$NL$table
+  primary_line=${primary_line#*"$NL$primary_id "}
+  primary_line="$primary_id ${primary_line%%"$NL"*}"
+}
+
+# A replica that first hears of a failover from the old primary can go on following that one.
+follow_successor() {
+  has "$primary_line" ' slave' || return 1
+  successor=$(column 4 "$primary_line")
+  owns_slots "$(healthy_lines | grep "^$successor ")" || return 1
+  is_ok CLUSTER REPLICATE "$successor" && log "following $successor, which has succeeded our primary"
 }
 
 mind_primary() {
@@ -197,7 +211,7 @@ mind_primary() {
   follow_moved_primary
   behind=$(seconds_out_of_sync "$reply")
   # Redis never fails over a primary whose address has gone to another server.
-  if [ "${behind:-0}" -ge 10 ] && has "$(primary_line)" noaddr; then
+  if [ "${behind:-0}" -ge 10 ] && has "$primary_line" noaddr; then
     log "another server has the primary's address"
     cli CLUSTER FAILOVER FORCE >/dev/null
   fi
@@ -205,10 +219,10 @@ mind_primary() {
 
 # Redis goes on calling its primary's old address when it has heard the new one from a third member.
 follow_moved_primary() {
-  healthy_primary=$(healthy_lines | grep "^$(column 2 "$role") ") || return 0
+  healthy_primary=$(healthy_lines | grep "^$primary_id ") || return 0
   has "$healthy_primary" " $(field master_host "$reply"):" && return
   log "following the primary to its new address"
-  cli CLUSTER REPLICATE "$(column 2 "$role")" >/dev/null
+  cli CLUSTER REPLICATE "$primary_id" >/dev/null
 }
 
 go_home() {
@@ -241,11 +255,17 @@ hand_over() {
   within 10 is_at_rest
   for _ in 1 2 3; do
     owns_slots "$(cli CLUSTER NODES | own_line)" || return 0
-    heir=$(cli INFO replication | sed -n 's/^slave[0-9]*:ip=\([^,]*\),.*state=online.*/\1/p' | head -n 1)
+    heir=$(liveliest_replica)
     [ -n "$heir" ] || return 0
     at "$heir" CLUSTER FAILOVER >/dev/null
     within 6 is_relieved
   done
+}
+
+# A replica whose node has lost power stays "online" for a minute.
+liveliest_replica() {
+  cli INFO replication | sed -n 's/^slave[0-9]*:ip=\([^,]*\),.*state=online.*lag=\([0-9]*\).*/\2 \1/p' |
+    sort -n | sed -n '1s/.* //p'
 }
 
 is_at_rest() {

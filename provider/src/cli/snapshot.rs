@@ -3,8 +3,9 @@
 use std::io::BufWriter;
 use std::process::ExitCode;
 
-use rediskube_runtime::connection::{Connection, Settings};
 use rediskube_runtime::inventory::snapshot;
+
+use super::Kubernetes;
 
 #[derive(clap::Args)]
 #[command(
@@ -12,20 +13,12 @@ use rediskube_runtime::inventory::snapshot;
     environment values, commands, images or Secrets."
 )]
 pub struct Args {
-    /// The kubeconfig to use, in place of KUBECONFIG or ~/.kube/config.
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<String>,
-    /// The kubeconfig's context to use, in place of the current one.
-    #[arg(long, value_name = "NAME")]
-    context: Option<String>,
+    #[command(flatten)]
+    kubernetes: Kubernetes,
 }
 
 pub async fn run(args: Args) -> ExitCode {
-    let connection = Connection::like_kubectl(Settings {
-        config_path: args.kubeconfig,
-        config_context: args.context,
-        ..Settings::default()
-    });
+    let connection = args.kubernetes.connect(None);
     let written = snapshot::take(&connection.client())
         .await
         .map(|(snapshot, gaps)| {
@@ -37,5 +30,5 @@ pub async fn run(args: Args) -> ExitCode {
         Ok(Err(error)) => eprintln!("error: cannot write the snapshot: {error}"),
         Err(error) => eprintln!("error: {error}"),
     }
-    ExitCode::FAILURE
+    ExitCode::from(2)
 }

@@ -174,7 +174,7 @@ fn missing_rights_are_named_and_recorded_in_the_snapshot() {
         let config = file("kubeconfig", &config.to_string());
         let take = || bed.provider(&["snapshot", "--kubeconfig", &config]);
         take()
-            .fails()
+            .exits(2)
             .says(r#"resources: ["nodes"], verbs: ["list"]} in a ClusterRole"#);
 
         kubectl("create clusterrole nodes --verb=list --resource=nodes");

@@ -75,6 +75,32 @@ fn a_replica_follows_a_primary_whose_new_address_it_hears_from_others() {
 }
 
 #[test]
+#[ignore = "in the long set: cargo xtask test --ignored"]
+fn a_replica_of_a_replica_turns_to_the_primary() {
+    scenario("three-zones").run(|bed| {
+        let mut cache = zone_safe(bed, Cli::Terraform);
+        cache.set("replicas_per_shard", 2).converge();
+        let writer = cache.writer();
+        // Only a primary can be followed. This one's script soon makes it a replica again.
+        let middle = cache.run("0-1", &["CLUSTER", "MYID"]);
+        wait_until("0-2 to follow 0-1", || {
+            cache.run("0-1", &["CLUSTER", "RESET", "SOFT"]);
+            cache
+                .member("0-2")
+                .cli(&["CLUSTER", "REPLICATE", &middle])
+                .mentions("OK")
+        });
+        cache.heals();
+        let primary = bed.pod_address("sessions-0-0-0").to_string();
+        assert_eq!(cache.info("0-2", "master_host"), Some(primary));
+        bed.kubectl(&["logs", "sessions-0-2-0"])
+            .succeeds()
+            .says("which has succeeded our primary");
+        writer.stop().is_all_there();
+    });
+}
+
+#[test]
 fn a_drain_goes_through_the_pool_and_the_primaries_go_home() {
     scenario("three-zones").run(|bed| {
         let cache = running(bed);

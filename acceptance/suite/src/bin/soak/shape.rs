@@ -69,8 +69,13 @@ impl Shape {
     }
 
     pub fn configure(&self, cache: &mut Cache) {
-        let mut config =
-            json!({"appendfsync": "always", "slowlog-max-len": self.setting.to_string()});
+        let mut config = json!({
+            "appendfsync": "always",
+            "slowlog-max-len": self.setting.to_string(),
+            // No write is confirmed while a primary still counts a replica that has lost power.
+            "repl-timeout": "10",
+            "repl-ping-replica-period": "2",
+        });
         if self.mode == Mode::Cluster {
             config["cluster-node-timeout"] = FAILURE_TIMEOUT_MS.to_string().into();
         } else {
