@@ -58,9 +58,22 @@ fn has_objects(state: &MemberState) -> bool {
         || state.pod.as_ref().is_some_and(|pod| !pod.deleting)
 }
 
+/// Whether a retiring member has neither a process nor a volume to come back with.
+pub(crate) fn is_removed(view: &View, member: MemberId) -> bool {
+    let state = view.state(member);
+    view.record.is_retiring(member)
+        && !member.is_old()
+        && state.workload.is_none()
+        && state.pod.is_none()
+        && state.claim.as_ref().is_none_or(|claim| claim.deleting)
+}
+
 fn is_spent(view: &View, member: MemberId) -> bool {
     let Some(shard) = member.shard().filter(|_| view.is_sharded()) else {
-        return !view.leads(member) && can_do_without(view, member);
+        // After a power cut the others would wait for it, and so never be healthy.
+        let is_waited_for_in_vain =
+            is_removed(view, member) && view.data_servers().any(|(_, server)| server.keys > 0);
+        return is_waited_for_in_vain || (!view.leads(member) && can_do_without(view, member));
     };
     if !cluster::slots_are_at_rest(view) {
         // A create that failed before any slot was given out has left nothing to keep.

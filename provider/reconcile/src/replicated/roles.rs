@@ -8,6 +8,7 @@ use rediskube_model::step::{Action, Promotion, Step};
 use super::sentinels::watches;
 use crate::next::{Obstacle, Verdict, amend, steps, wait};
 use crate::provision::has_lost_its_data;
+use crate::retire::is_removed;
 use crate::view::View;
 
 const SHARD: u32 = 0;
@@ -39,7 +40,7 @@ pub(crate) fn leader(view: &View, _shard: u32) -> Option<MemberId> {
     }
     // A named member that we cannot reach may be serving its clients.
     let may_lead_unseen = view.shard(SHARD).any(|(member, state)| {
-        state.server().is_none() && named_by(&member) > 0 && !is_down(state)
+        state.server().is_none() && named_by(&member) > 0 && !is_down(view, member)
     });
     match primaries.as_slice() {
         [only] if !may_lead_unseen => Some(*only),
@@ -47,8 +48,9 @@ pub(crate) fn leader(view: &View, _shard: u32) -> Option<MemberId> {
     }
 }
 
-fn is_down(state: &MemberState) -> bool {
-    state.presence == Presence::Absent && state.trouble.is_some()
+fn is_down(view: &View, member: MemberId) -> bool {
+    let state = view.state(member);
+    state.presence == Presence::Absent && (state.trouble.is_some() || is_removed(view, member))
 }
 
 /// The record then says that there is data to lose.
@@ -81,12 +83,11 @@ pub(crate) fn promote_orphan(view: &View) -> Verdict {
             "several members are primary, and no sentinel says which is right".into(),
         )]);
     }
-    let missing: Vec<&MemberState> = view
+    let missing: Vec<(MemberId, &MemberState)> = view
         .shard(SHARD)
-        .map(|(_, state)| state)
-        .filter(|state| state.server().is_none())
+        .filter(|(_, state)| state.server().is_none())
         .collect();
-    let is_settled = missing.iter().all(|state| is_down(state))
+    let is_settled = missing.iter().all(|(member, _)| is_down(view, *member))
         && !watches(view).any(|(_, watch)| watch.is_failing_over);
     // A node that Kubernetes has lost sight of may still be running its primary.
     let is_heard = data_servers(view).any(|(_, server)| {
@@ -133,7 +134,7 @@ pub(crate) fn promote_orphan(view: &View) -> Verdict {
         )
     })?;
     let name = view.name(heir);
-    let may_have_newer = missing.iter().any(|state| !has_lost_its_data(state));
+    let may_have_newer = missing.iter().any(|(_, state)| !has_lost_its_data(state));
     let has_nothing = server.keys == 0 && !missing.is_empty();
     if !has_synced(server)
         && (may_have_newer || has_nothing)

@@ -1,6 +1,6 @@
 //! The states of a takeover in which a step would lose data.
 
-use rediskube_model::cluster::{ClusterSpec, Engine, Mode};
+use rediskube_model::cluster::{ClusterSpec, Mode};
 use rediskube_model::layout::{Layout, MemberId, Role, Seat};
 use rediskube_model::observed::{
     Claim, MemberState, Observed, Pod, Presence, Server, Trouble, TroubleKind, Upstream, Workload,
@@ -9,9 +9,10 @@ use rediskube_model::record::{Arguments, Record, Terms};
 use rediskube_model::slots::Slots;
 use rediskube_model::step::{Action, Disruption, Promotion, Step};
 use rediskube_model::takeover::{FIRST_OLD_INDEX, Predecessor, Progress, Takeover};
-use rediskube_model::version::Version;
 use rediskube_reconcile::takeover::turned_back;
 use rediskube_reconcile::{Next, Revisions, next};
+
+use crate::primary;
 
 const OURS: MemberId = MemberId::Data { shard: 0, index: 0 };
 const OLD: MemberId = MemberId::Data {
@@ -23,29 +24,6 @@ const OLD: MemberId = MemberId::Data {
 struct Case {
     record: Record,
     observed: Observed,
-}
-
-fn primary(keys: u64, offset: u64) -> Server {
-    Server {
-        version: Version {
-            engine: Engine::Redis,
-            major: 7,
-            minor: 2,
-        },
-        full_version: "Redis 7.2.11".into(),
-        upstream: None,
-        offset,
-        keys,
-        data_bytes: 0,
-        files_are_whole: true,
-        feeds_replicas: true,
-        config: Default::default(),
-        users_drift: None,
-        rules: Default::default(),
-        table: Default::default(),
-        watch: None,
-        parked: None,
-    }
 }
 
 impl Case {
