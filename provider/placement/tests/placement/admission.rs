@@ -104,7 +104,8 @@ fn a_limit_range_names_the_sidecar_that_breaks_it() {
         env: Default::default(),
         resources: Default::default(),
     };
-    sidecar.resources.memory = "2Gi".parse().unwrap();
+    sidecar.resources.memory = "1280Mi".parse().unwrap();
+    world.spec.resources.memory = "256Mi".parse().unwrap();
     world.spec.sidecars.insert("backup".into(), sidecar);
     for has_exporter in [false, true] {
         world.spec.exporter.enabled = has_exporter;

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use rediskube_acceptance::{Cli, Testbed, eventually, paths, scenario};
+use rediskube_acceptance::{Cache, Cli, Testbed, eventually, paths, scenario};
 
 /// The files of each cluster's one member.
 type Volumes = BTreeMap<String, BTreeMap<String, String>>;
@@ -42,7 +42,7 @@ fn opens(bed: &Testbed, release: &str) {
     root.plan().is_empty_plan();
     for (cache, before) in caches.iter().zip(before) {
         assert_eq!(cache.incarnations(), before);
-        assert_eq!(cache.run("0-0", &["GET", "stored-by"]), release);
+        assert_eq!(stored_by(cache), release);
     }
 
     // The new scripts must start in the old pod, and refuse a volume of a later release.
@@ -60,7 +60,18 @@ fn opens(bed: &Testbed, release: &str) {
     });
     fs::write(&format, own).unwrap();
     bed.wait_ready(&pod);
-    assert_eq!(cache.run("0-0", &["GET", "stored-by"]), release);
+    assert_eq!(stored_by(cache), release);
+}
+
+/// A primary that has just started is ready two seconds before it serves.
+fn stored_by(cache: &Cache) -> String {
+    eventually("the member to serve", || {
+        let reply = cache.member("0-0").cli(&["GET", "stored-by"]);
+        match reply.code {
+            0 => Ok(reply.stdout.trim().to_owned()),
+            _ => Err(reply),
+        }
+    })
 }
 
 fn restore(bed: &Testbed, objects: &Path, volumes: &Volumes) {
