@@ -235,3 +235,32 @@ fn a_standalone_member_keeps_its_data_through_a_restart_and_a_move() {
         writer.stop().is_all_there();
     });
 }
+
+#[test]
+#[ignore = "in the long set: cargo xtask test --ignored"]
+fn a_primary_whose_heir_died_in_a_handover_leads_again() {
+    scenario("one-node").run(|bed| {
+        let mut cache = bed.cache(Cli::Tofu, "dev");
+        cache.set("mode", r#""standalone""#).converge();
+        cache.run("0-0", &["SET", "before", "kept"]);
+        // A replica that gives an address where nothing listens.
+        let mut heir = cache.member("0-0").connect().unwrap();
+        let mut address = redis::cmd("REPLCONF");
+        address
+            .arg(&["listening-port", "2", "ip-address", "127.0.0.1"])
+            .exec(&mut heir)
+            .unwrap();
+        heir.send_packed_command(b"SYNC\r\n").unwrap();
+        wait_until("a handover to begin", || {
+            let failover = ["FAILOVER", "TO", "127.0.0.1", "2", "TIMEOUT", "1", "FORCE"];
+            cache.member("0-0").cli(&failover).code == 0
+        });
+        wait_until("it to be stuck", || {
+            cache.info("0-0", "master_failover_state").as_deref() == Some("failover-in-progress")
+        });
+        drop(heir);
+
+        cache.converge_saying("has no primary");
+        assert_eq!(cache.run("0-0", &["SET", "before", "new", "GET"]), "kept");
+    });
+}
