@@ -121,6 +121,8 @@ pub struct Server {
     pub version: Version,
     /// Such as `redis 8.8.0`.
     pub full_version: String,
+    /// Up to a second more or less than the truth.
+    pub uptime_seconds: u64,
     /// `None` on a primary.
     pub upstream: Option<Upstream>,
     pub offset: u64,
@@ -174,6 +176,8 @@ pub struct Watch {
     /// Each with whether it is up.
     pub replicas: BTreeMap<String, bool>,
     pub sentinels: BTreeMap<String, bool>,
+    /// For each of both kinds, how many whole seconds ago it last answered.
+    pub silences: BTreeMap<String, u64>,
 }
 
 /// One server's view of the Redis Cluster.

@@ -85,6 +85,7 @@ impl World {
             offset: server.replication.offset,
             keys: server.keys.count(),
             data_bytes: server.keys.count() * BYTES_PER_KEY,
+            uptime_seconds: 0,
             files_are_whole: server.rewrite.is_none(),
             feeds_replicas: server.feeds_replicas,
             config: server.config.clone(),

@@ -43,7 +43,10 @@ pub(crate) fn blind_spot(view: &View, sentinel: MemberId) -> Option<String> {
             view.server(*peer)
                 .is_some_and(|server| server.watch.is_some())
         };
-        is_up && known.get(&view.spec.member_host(*peer)) != Some(&true)
+        let host = view.spec.member_host(*peer);
+        let is_unheard = (watch.silences.get(&host).zip(view.server(*peer)))
+            .is_some_and(|(silence, server)| may_predate(*silence, server.uptime_seconds));
+        is_up && (known.get(&host) != Some(&true) || is_unheard)
     };
     let unseen = view
         .seats()
@@ -51,6 +54,13 @@ pub(crate) fn blind_spot(view: &View, sentinel: MemberId) -> Option<String> {
         .filter(|peer| *peer != sentinel)
         .find(is_unseen)?;
     Some(format!("does not see {}", view.name(unseen)))
+}
+
+/// Whether the last answer may be from before a restart. For some seconds after one, a sentinel
+/// takes the member for up while it calls the old address. It asks every second, so a silence of
+/// one second is normal, and a shorter one must not count for more.
+fn may_predate(silence_seconds: u64, uptime_seconds: u64) -> bool {
+    silence_seconds.max(1).saturating_add(1) >= uptime_seconds
 }
 
 /// All at once, since a sentinel that still had the wrong primary would convince the others again.
@@ -126,4 +136,23 @@ pub(crate) fn findings(view: &View) -> Vec<Finding> {
         .into_iter()
         .map(|text| Finding::new(Disruption::None, text))
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_member_counts_once_it_has_answered_since_its_start() {
+        let doubted = [(3, 3), (4, 5), (0, 2), (1, 2)];
+        let trusted = [(0, 3), (1, 3), (4, 3600)];
+        assert_eq!(
+            doubted.map(|(silence, uptime)| may_predate(silence, uptime)),
+            [true; 4]
+        );
+        assert_eq!(
+            trusted.map(|(silence, uptime)| may_predate(silence, uptime)),
+            [false; 3]
+        );
+    }
 }

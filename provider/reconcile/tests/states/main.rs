@@ -15,6 +15,7 @@ fn primary(keys: u64, offset: u64) -> Server {
             minor: 2,
         },
         full_version: "Redis 7.2.11".into(),
+        uptime_seconds: 3600,
         upstream: None,
         offset,
         keys,

@@ -50,6 +50,7 @@ impl Info {
             version: Version::parse(engine, full_version)
                 .ok_or_else(|| LinkError::Broken("INFO gives no version".into()))?,
             full_version: format!("{engine:?} {full_version}"),
+            uptime_seconds: self.number("uptime_in_seconds"),
             upstream: self.upstream(),
             offset: self.number(if self.get("role") == "slave" {
                 "slave_repl_offset"

@@ -47,12 +47,16 @@ impl Sentinel {
             Err(refusal) if refusal.contains(NO_PRIMARY) => None,
             other => Some(pairs(&other.map_err(LinkError::Refused)?)),
         };
+        let (replicas, sentinels) = (reply().unwrap_or_default(), reply().unwrap_or_default());
         let watch = primary.as_ref().map(|primary| Watch {
             primary: field(primary, "ip").to_owned(),
             primary_is_down: !is_up(primary),
             is_failing_over: field(primary, "flags").contains("failover_in_progress"),
-            replicas: peers(&reply().unwrap_or_default()),
-            sentinels: peers(&reply().unwrap_or_default()),
+            replicas: peers(&replicas, is_up).collect(),
+            sentinels: peers(&sentinels, is_up).collect(),
+            silences: peers(&replicas, silence)
+                .chain(peers(&sentinels, silence))
+                .collect(),
         });
         Ok(Presence::Serving(Box::new(Server {
             config: primary.unwrap_or_default(),
@@ -110,10 +114,15 @@ fn is_up(instance: &BTreeMap<String, String>) -> bool {
         .any(|flag| field(instance, "flags").contains(flag))
 }
 
-fn peers(reply: &Value) -> BTreeMap<String, bool> {
-    list(reply)
-        .iter()
-        .map(pairs)
-        .map(|peer| (field(&peer, "ip").to_owned(), is_up(&peer)))
-        .collect()
+fn silence(instance: &BTreeMap<String, String>) -> u64 {
+    let millis = field(instance, "last-ok-ping-reply").parse::<u64>();
+    millis.unwrap_or(0) / 1000
+}
+
+fn peers<T>(
+    reply: &Value,
+    fact: fn(&BTreeMap<String, String>) -> T,
+) -> impl Iterator<Item = (String, T)> {
+    let peers = list(reply).iter().map(pairs);
+    peers.map(move |peer| (field(&peer, "ip").to_owned(), fact(&peer)))
 }
