@@ -72,8 +72,16 @@ impl Testbed {
     #[track_caller]
     pub fn delete_pod(&self, name: &str) {
         let (namespace, name) = split(name);
-        self.kubectl(&["delete", "pod", "-n", namespace, name])
+        let path = format!("/api/v1/namespaces/{namespace}/pods/{name}");
+        let uid = || {
+            self.read(&path)
+                .map(|mut pod| pod["metadata"]["uid"].take())
+        };
+        let deleted = uid();
+        // Its own wait can go on for ever when a new pod takes the name.
+        self.kubectl(&["delete", "pod", "-n", namespace, name, "--wait=false"])
             .succeeds();
+        crate::wait_until(&format!("pod {name} to go"), || uid() != deleted);
     }
 
     /// Runs a shell script in the pod's first container.

@@ -197,8 +197,15 @@ fn two_sets_that_swap_addresses_stay_apart() {
         let addresses = pods.map(|pod| bed.pod_address(pod));
         bed.reserve_address(pods[0], addresses[1]);
         bed.reserve_address(pods[1], addresses[0]);
-        bed.kubectl(&["delete", "pod", pods[0], pods[1], "--grace-period=1"])
-            .succeeds();
+        bed.kubectl(&[
+            "delete",
+            "pod",
+            pods[0],
+            pods[1],
+            "--grace-period=1",
+            "--wait=false",
+        ])
+        .succeeds();
         wait_until("the swap", || {
             pods.map(|pod| bed.pod_address(pod)) == [addresses[1], addresses[0]]
         });

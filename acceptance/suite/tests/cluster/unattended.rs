@@ -145,8 +145,7 @@ fn a_primary_that_is_told_to_stop_hands_over_first() {
             .succeeds();
         for cache in &caches {
             let writer = cache.writer();
-            bed.kubectl(&["delete", "pod", &cache.pod_name("0-0")])
-                .succeeds();
+            bed.delete_pod(&cache.pod_name("0-0"));
             assert!(cache.leads("0-1"), "{}", cache.name);
             writer.makes_progress();
             writer.stop().is_all_there();
