@@ -162,7 +162,10 @@ impl ClusterSpec {
                 .into(),
             ),
             // The rest of the limit is for the server itself and for what a fork copies.
-            ("maxmemory", ((memory - 16 * MIB) / 4 * 3).to_string()),
+            (
+                "maxmemory",
+                (memory.saturating_sub(16 * MIB) / 4 * 3).to_string(),
+            ),
             (
                 "repl-backlog-size",
                 (memory / 32).clamp(MIB, 256 * MIB).to_string(),
@@ -306,6 +309,13 @@ mod tests {
             config,
             ..ClusterSpec::named("a")
         }
+    }
+
+    #[test]
+    fn the_least_memory_of_all_is_refused() {
+        let mut spec = with(&[("maxmemory", "100mb")]);
+        spec.resources.memory = i64::MIN.to_string().parse().unwrap();
+        assert!(format!("{:?}", spec.validate()).contains("memory"));
     }
 
     #[test]

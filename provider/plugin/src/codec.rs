@@ -7,6 +7,9 @@ use crate::proto::Encoded;
 use crate::schema::{Attributes, Type};
 use crate::value::{Number, Value};
 
+/// Far deeper than any schema. The reader's own limit can overflow the stack.
+const MAX_DEPTH: usize = 64;
+
 /// Names the place but never the value, which may be a secret.
 fn mismatch(place: &str) -> Diagnostic {
     Diagnostic::error(
@@ -18,7 +21,7 @@ fn mismatch(place: &str) -> Diagnostic {
 pub fn decode(attributes: &Attributes, encoded: Option<&Encoded>) -> Result<Value, Diagnostic> {
     match encoded {
         Some(Encoded { msgpack, .. }) if !msgpack.is_empty() => {
-            let pack = rmpv::decode::read_value(&mut msgpack.as_slice())
+            let pack = rmpv::decode::read_value_with_max_depth(&mut msgpack.as_slice(), MAX_DEPTH)
                 .map_err(|_| mismatch("its msgpack"))?;
             unpack(&Type::Object(attributes.clone()), pack, "the block")
         }

@@ -49,3 +49,13 @@ fn msgpack(fuzz: Fuzz) {
         true
     });
 }
+
+#[test]
+fn lists_within_lists_without_end_are_refused() {
+    const LIST_OF_ONE: u8 = 0x91;
+    let sent = Encoded {
+        msgpack: vec![LIST_OF_ONE; 100_000],
+        json: Vec::new(),
+    };
+    assert!(decode(&object([]), Some(&sent)).is_err());
+}

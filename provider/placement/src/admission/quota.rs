@@ -116,8 +116,9 @@ fn claim_usage(site: &Site, member: MemberId) -> Vec<(String, i128)> {
         return Vec::new();
     }
     let present = site.namespace.claims.get(&member.claim_name(&spec.name));
-    let growth =
-        i128::from(spec.storage.size.units() - present.map_or(0, |claim| claim.size)) * ONE;
+    let growth = (i128::from(spec.storage.size.units())
+        - present.map_or(0, |claim| i128::from(claim.size)))
+        * ONE;
     let count = if present.is_some() { 0 } else { ONE };
     let class = match present {
         Some(claim) => claim.class.as_ref(),

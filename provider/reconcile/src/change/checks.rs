@@ -162,10 +162,12 @@ pub fn warnings(existing: Option<Existing>, target: &Record) -> Vec<String> {
     let spec = target.spec();
     let mut warnings = Vec::new();
     // A rewrite needs room for the new files beside the old ones.
-    if spec.is_persistent() && spec.storage.size.units().unsigned_abs() < 2 * spec.max_memory() {
+    if spec.is_persistent()
+        && spec.storage.size.units().unsigned_abs() < spec.max_memory().saturating_mul(2)
+    {
         warnings.push(format!(
             "storage.size ({}) is too small for the memory: a full member needs {} while it rewrites its files",
-            spec.storage.size, mebibytes(2 * spec.max_memory())
+            spec.storage.size, mebibytes(spec.max_memory().saturating_mul(2))
         ));
     }
     if spec.accept_data_loss {
