@@ -16,6 +16,7 @@ PARKED='replicaof 127.0.0.1 1'
 # Outlasts the time that sentinels take to demote a primary, should this script be killed halfway.
 PAUSE_MS=30000
 ticks_without_primary=0
+ticks_replaced=0
 last_upstream=
 led=no
 
@@ -52,7 +53,7 @@ tick() {
     pause=1
     find_role
   elif has "$info" role:master; then
-    if has "$info" connected_slaves:0; then step_down_if_replaced; fi
+    step_down_if_replaced
   elif has "$info" master_link_status:up && ! has "$info" slave_priority:100 && follows_one_of_ours "$info"; then
     # A handover that was cut off may have left this replica preferred over fresher ones.
     if files_are_whole localhost && { has "$info" slave_priority:0 || ! is_held_by_an_apply; }; then
@@ -64,7 +65,7 @@ tick() {
 # Whoever promoted this member may have been cut off before it had the file rewritten.
 note_promotion() {
   if ! has "$info" role:master; then
-    led=no
+    led=no ticks_replaced=0
   elif [ "$led" = no ]; then
     if ! grep -q '^replicaof ' "$CONFIG" || is_ok CONFIG REWRITE; then led=yes; fi
   fi
@@ -82,11 +83,19 @@ follow() {
 
 # A pause also holds up the sentinels' own commands, so they cannot demote a paused primary.
 step_down_if_replaced() {
-  [ -n "${REDISKUBE_MASTER_NAME-}" ] || return 0
-  ask_sentinels
-  if [ "$is_agreed" = yes ] && [ "$named" != "$REDISKUBE_HOST" ] && is_ours "$named" && leads "$named"; then
+  if ! is_replaced; then
+    ticks_replaced=0
+  elif [ $((ticks_replaced += 1)) -ge 2 ]; then
     follow "$named"
   fi
+}
+
+# This is also how a member looks that has just been promoted, until the sentinels have all heard.
+is_replaced() {
+  [ -n "${REDISKUBE_MASTER_NAME-}" ] && has "$info" connected_slaves:0 || return 1
+  ask_sentinels
+  [ "$is_agreed" = yes ] && [ "$named" != "$REDISKUBE_HOST" ] && ! is_failing_over &&
+    is_ours "$named" && leads "$named"
 }
 
 find_role() {

@@ -271,3 +271,38 @@ fn a_primary_whose_heir_died_in_a_handover_leads_again() {
         assert_eq!(cache.run("0-0", &["SET", "before", "new", "GET"]), "kept");
     });
 }
+
+#[test]
+#[ignore = "in the long set: cargo xtask test --ignored"]
+fn a_member_that_is_being_promoted_does_not_step_down() {
+    scenario("three-zones").run(|bed| {
+        let mut cache = bed.cache(Cli::Terraform, "slow");
+        let sentinel = "{ count = 1, down_after_ms = 600000 }";
+        cache
+            .set("mode", r#""sentinel""#)
+            .set("sentinel", sentinel)
+            .converge();
+        // The sentinel's failover stays under way, since its order to the heir has no effect.
+        let tell = |words: &str| {
+            let script =
+                format!(". /rediskube/scripts/common.sh; ask localhost 26379 SENTINEL {words}");
+            bed.sh("slow-sentinel-0-0", &script)
+        };
+        tell("SET slow.default rename-command SLAVEOF ECHO rename-command INFO ECHO").says("OK");
+        tell("FAILOVER slow.default").says("OK");
+        wait_until("the sentinel to wait", || {
+            tell("MASTER slow.default").mentions("wait_promotion")
+        });
+        cache.run("0-1", &["REPLICAOF", "NO", "ONE"]);
+
+        let heartbeat = bed
+            .claim_folder(&cache.claim_name("0-1"))
+            .join(".heartbeat");
+        let last_tick = || heartbeat.metadata().unwrap().modified().unwrap();
+        for _ in 0..4 {
+            let before = last_tick();
+            wait_until("the next tick", || last_tick() > before);
+        }
+        assert!(cache.leads("0-1"));
+    });
+}
