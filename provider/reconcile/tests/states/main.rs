@@ -3,9 +3,53 @@
 mod retire;
 mod takeover;
 
-use rediskube_model::cluster::Engine;
-use rediskube_model::observed::Server;
+use rediskube_model::cluster::{ClusterSpec, Engine, Mode};
+use rediskube_model::layout::{Layout, MemberId, Role, Seat};
+use rediskube_model::observed::{Claim, MemberState, Pod, Server, Workload};
+use rediskube_model::record::{Arguments, Record, Terms};
+use rediskube_model::slots::Slots;
 use rediskube_model::version::Version;
+
+/// A standalone server that has held data, and is moving from one member to another.
+fn moving(from: MemberId, to: MemberId) -> Record {
+    let spec = ClusterSpec {
+        mode: Mode::Standalone,
+        ..ClusterSpec::named("a")
+    };
+    let seat = |member| Seat {
+        member,
+        role: Role::Primary,
+        node: None,
+        zone: None,
+    };
+    let layout = Layout {
+        seats: vec![seat(to)],
+        ..Layout::default()
+    };
+    let arguments = Arguments {
+        image: spec.chosen_image(),
+        spec,
+    };
+    Record {
+        retiring: vec![seat(from)],
+        slots: [(0, Slots::all())].into(),
+        ..Record::new(arguments, Terms::default(), layout)
+    }
+}
+
+/// A member whose objects are all as the record wants them.
+fn up_to_date(record: &Record) -> MemberState {
+    MemberState {
+        workload: Some(Workload::default()),
+        config_revision: Some(record.config_revision()),
+        claim: Some(Claim::default()),
+        pod: Some(Pod {
+            revision: record.pod_revision(Role::Primary),
+            ..Pod::default()
+        }),
+        ..MemberState::default()
+    }
+}
 
 fn primary(keys: u64, offset: u64) -> Server {
     Server {

@@ -1,18 +1,16 @@
 //! The states of a takeover in which a step would lose data.
 
-use rediskube_model::cluster::{ClusterSpec, Mode};
-use rediskube_model::layout::{Layout, MemberId, Role, Seat};
+use rediskube_model::layout::MemberId;
 use rediskube_model::observed::{
-    Claim, MemberState, Observed, Pod, Presence, Server, Trouble, TroubleKind, Upstream, Workload,
+    MemberState, Observed, Presence, Server, Trouble, TroubleKind, Upstream,
 };
-use rediskube_model::record::{Arguments, Record, Terms};
-use rediskube_model::slots::Slots;
+use rediskube_model::record::Record;
 use rediskube_model::step::{Action, Disruption, Promotion, Step};
 use rediskube_model::takeover::{FIRST_OLD_INDEX, Predecessor, Progress, Takeover};
 use rediskube_reconcile::takeover::turned_back;
 use rediskube_reconcile::{Next, Revisions, next};
 
-use crate::primary;
+use crate::{moving, primary, up_to_date};
 
 const OURS: MemberId = MemberId::Data { shard: 0, index: 0 };
 const OLD: MemberId = MemberId::Data {
@@ -28,49 +26,15 @@ struct Case {
 
 impl Case {
     fn new(takeover: Takeover) -> Self {
-        let spec = ClusterSpec {
-            mode: Mode::Standalone,
-            takeover,
-            ..ClusterSpec::named("a")
-        };
-        let seat = |member| Seat {
-            member,
-            role: Role::Primary,
-            node: None,
-            zone: None,
-        };
+        let mut record = moving(OLD, OURS);
+        record.target.spec.takeover = takeover;
+        record.predecessor = Some(Predecessor::default());
         let upstream = Upstream {
-            host: spec.member_host(OLD),
+            host: record.spec().member_host(OLD),
             has_synced: true,
             ..Upstream::default()
         };
-        let layout = Layout {
-            seats: vec![seat(OURS)],
-            ..Layout::default()
-        };
-        let record = Record {
-            retiring: vec![seat(OLD)],
-            slots: [(0, Slots::all())].into(),
-            predecessor: Some(Predecessor::default()),
-            ..Record::new(
-                Arguments {
-                    image: spec.chosen_image(),
-                    spec,
-                },
-                Terms::default(),
-                layout,
-            )
-        };
-        let state = MemberState {
-            workload: Some(Workload::default()),
-            config_revision: Some(record.config_revision()),
-            claim: Some(Claim::default()),
-            pod: Some(Pod {
-                revision: record.pod_revision(Role::Primary),
-                ..Pod::default()
-            }),
-            ..MemberState::default()
-        };
+        let state = up_to_date(&record);
         let observed = Observed {
             members: [(OURS, state.clone()), (OLD, state)].into(),
             ..Observed::default()
