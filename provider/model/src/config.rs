@@ -315,7 +315,11 @@ mod tests {
     fn the_least_memory_of_all_is_refused() {
         let mut spec = with(&[("maxmemory", "100mb")]);
         spec.resources.memory = i64::MIN.to_string().parse().unwrap();
-        assert!(format!("{:?}", spec.validate()).contains("memory"));
+        let problems = format!("{:?}", spec.validate());
+        assert!(
+            problems.contains(r#"["resources", "memory"]"#),
+            "{problems}"
+        );
     }
 
     #[test]
