@@ -64,7 +64,8 @@ fn no_lifecycle_rule_rename_or_lost_record_takes_data() {
             assert_eq!((&claims(&cache), &cache.incarnations()), (&volumes, &pods));
             assert_eq!(cache.run("0-0", &["DBSIZE"]), "200");
         }
-        a_replacement_that_could_not_start_from_its_volumes_is_refused(as_created(&mut cache));
+        as_created(&mut cache).converge();
+        a_replacement_that_could_not_start_from_its_volumes_is_refused(&mut cache);
     });
 }
 

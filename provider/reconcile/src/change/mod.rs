@@ -253,10 +253,12 @@ impl<'a> Existing<'a> {
     /// A change that did not finish may have left shards with more than the settled arguments give.
     fn largest_max_memory(&self) -> u64 {
         let before = self.record.settled.as_ref().unwrap_or(&self.record.target);
+        if self.record.finished {
+            return before.spec.max_memory();
+        }
         let view = self.view();
         let leaders = view.leaders.keys().filter_map(|shard| view.leader(*shard));
         leaders
-            .filter(|_| !self.record.finished)
             .filter_map(|(_, leader)| limit(&leader.config, "maxmemory"))
             .fold(before.spec.max_memory(), u64::max)
     }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use rediskube_engine::Fault;
 use rediskube_model::layout::MemberId;
 use rediskube_model::memory::evicts;
-use rediskube_model::observed::Observed;
+use rediskube_model::observed::{Observed, Server};
 use rediskube_model::record::Record;
 use rediskube_model::sizes::SlotSizes;
 use rediskube_model::slots::Slots;
@@ -85,16 +85,13 @@ impl Deployment {
         atomically: bool,
     ) -> Result<(), Fault> {
         let (source, target) = (self.peer(observed, from)?, self.peer(observed, to)?);
-        let replicas = observed.servers().filter(|(_, server)| {
-            server.table.myself.follows.as_ref() == Some(&target.server.table.myself.id)
-                && server
-                    .upstream
-                    .as_ref()
-                    .is_some_and(|upstream| upstream.link_is_up)
+        let replicas = replicas_of(observed, target.server).filter(|(_, server)| {
+            server
+                .upstream
+                .as_ref()
+                .is_some_and(|upstream| upstream.link_is_up)
         });
-        let source_replicas = observed.servers().filter(|(_, server)| {
-            server.table.myself.follows.as_ref() == Some(&source.server.table.myself.id)
-        });
+        let source_replicas = replicas_of(observed, source.server);
         let link = |(member, _)| self.link(observed, member);
         let vault = self.memory().vault.clone();
         let wanted = vault
@@ -154,4 +151,13 @@ impl Deployment {
             address: address.unwrap_or_default(),
         })
     }
+}
+
+fn replicas_of<'a>(
+    observed: &'a Observed,
+    primary: &'a Server,
+) -> impl Iterator<Item = (MemberId, &'a Server)> {
+    let id = &primary.table.myself.id;
+    let servers = observed.servers();
+    servers.filter(move |(_, server)| server.table.myself.follows.as_ref() == Some(id))
 }

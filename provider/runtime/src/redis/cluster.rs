@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use rediskube_engine::Fault;
 
+use rediskube_model::observed::Table;
 use rediskube_model::slots::Slots;
 use rediskube_model::step::Promotion;
 
@@ -13,6 +14,10 @@ use super::table;
 
 /// A server gives up on a manual failover after five seconds.
 const FAILOVER_TIME: Duration = Duration::from_secs(6);
+
+pub(super) async fn read_table(link: &Link) -> Result<Table, Fault> {
+    table::parse(&text(&link.run(command(["CLUSTER", "NODES"])).await?)).map_err(Fault::Passing)
+}
 
 pub async fn meet(link: &Link, addresses: Vec<(&str, u16)>) -> Result<(), Fault> {
     link.run_all(
@@ -69,8 +74,7 @@ pub async fn follow(link: &Link, primary: &str) -> Result<(), Fault> {
     match link.run(replicate.clone()).await {
         Err(LinkError::Refused(refusal)) if refusal.contains("must be empty") => {
             // It gets the same refusal for having slots, and then its keys are the shard's.
-            let table = table::parse(&text(&link.run(command(["CLUSTER", "NODES"])).await?))
-                .map_err(Fault::Passing)?;
+            let table = read_table(link).await?;
             if !table.myself.slots.is_empty() || !table.open.is_empty() {
                 return Err(Fault::Passing("it has slots of its own".into()));
             }

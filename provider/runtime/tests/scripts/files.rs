@@ -22,6 +22,8 @@ struct Start {
     files: &'static [&'static str],
     starts: bool,
     set_aside: &'static [&'static str],
+    /// The files that are there twice afterwards.
+    copied: &'static [&'static str],
 }
 
 const UNTOUCHED: Start = Start {
@@ -31,6 +33,7 @@ const UNTOUCHED: Start = Start {
     files: &[LOG, DUMP],
     starts: true,
     set_aside: &[],
+    copied: &[],
 };
 
 const STARTS: &[Start] = &[
@@ -110,6 +113,7 @@ const STARTS: &[Start] = &[
         flags: ALL,
         files: &[LOG, DUMP, NOT_APPENDING],
         set_aside: &[LOG],
+        copied: &[DUMP],
         ..UNTOUCHED
     },
     Start {
@@ -135,8 +139,6 @@ fn texts(path: &Path) -> Vec<String> {
     };
     texts.retain(|text| [LOG, DUMP].contains(&text.as_str()));
     texts.sort();
-    // A snapshot may have been copied to start an append-only file.
-    texts.dedup();
     texts
 }
 
@@ -148,7 +150,11 @@ fn a_start_deletes_nothing_and_moves_files_only_on_a_flag() {
     };
     check_all(
         STARTS,
-        |it| (it.name, (it.starts, sorted(it.files), sorted(it.set_aside))),
+        |it| {
+            let mut all = [sorted(it.files), sorted(it.copied)].concat();
+            all.sort();
+            (it.name, (it.starts, all, sorted(it.set_aside)))
+        },
         |start, pod| {
             pod.write("rediskube/config/redis.conf", start.config);
             for flag in start.flags {

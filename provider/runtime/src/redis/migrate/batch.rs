@@ -11,7 +11,7 @@ use rediskube_model::names::REDIS_PORT;
 
 use super::conflict::{self, Conflict};
 use super::script::{self, number};
-use super::{LARGE_KEY_BYTES, Move, NODE_TIMEOUT, ownership, with_settings};
+use super::{LARGE_KEY_BYTES, Move, NODE_TIMEOUT, all_within, ownership, with_settings};
 use crate::redis::inspect::Info;
 use crate::redis::link::{Link, LinkError, bytes, command, list, text};
 
@@ -308,11 +308,6 @@ async fn await_replicas(replicas: &[Link], sent: u64, patience: Duration) -> Res
         }
         Ok(())
     });
-    let behind = |_| {
-        Err(Fault::Passing(
-            "a replica of the receiving shard is behind".into(),
-        ))
-    };
-    let all = tokio::time::timeout(patience, futures::future::try_join_all(caught_up));
-    all.await.unwrap_or_else(behind).map(drop)
+    let behind = "a replica of the receiving shard is behind";
+    all_within(patience, caught_up, behind).await
 }

@@ -10,6 +10,7 @@ mod peer;
 mod script;
 
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use redis::Cmd;
 use rediskube_engine::Fault;
@@ -172,6 +173,18 @@ fn counted(info: &Info) -> u64 {
 
 fn set(key: &str, value: &str) -> Cmd {
     command(["CONFIG", "SET", key, value])
+}
+
+/// `late` is the cause to give if any of the waits takes longer.
+async fn all_within(
+    patience: Duration,
+    waits: impl Iterator<Item = impl Future<Output = Result<(), Fault>>>,
+    late: &str,
+) -> Result<(), Fault> {
+    match tokio::time::timeout(patience, futures::future::try_join_all(waits)).await {
+        Ok(outcome) => outcome.map(drop),
+        Err(_) => Err(Fault::Passing(late.into())),
+    }
 }
 
 /// If we are cut off, the settings are drift, which the next apply takes back.

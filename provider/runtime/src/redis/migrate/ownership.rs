@@ -9,10 +9,10 @@ use std::time::Duration;
 use futures::future::try_join_all;
 use rediskube_engine::Fault;
 
-use super::{Move, NO_FAILOVER, set};
+use super::{Move, NO_FAILOVER, all_within, set};
+use crate::redis::cluster::read_table;
 use crate::redis::inspect::Info;
-use crate::redis::link::{Link, command, text};
-use crate::redis::table;
+use crate::redis::link::{Link, command};
 
 const PATIENCE: Duration = Duration::from_secs(15);
 const POLL: Duration = Duration::from_millis(10);
@@ -30,20 +30,14 @@ pub(super) async fn give_slots(of: &Move<'_>) -> Result<(), Fault> {
     of.target.take_slots(of.slots).await?;
     let owner = ["NODE", of.target.id()];
     of.source.set_slots(of.slots, &owner).await?;
-    let informed = try_join_all(rivals().map(|link| release_once_informed(of, link)));
-    let unaware = |_| {
-        Err(Fault::Passing(
-            "a replica of the source has not heard who owns the slots".into(),
-        ))
-    };
-    let outcome = tokio::time::timeout(PATIENCE, informed).await;
-    outcome.unwrap_or_else(unaware).map(drop)
+    let informed = rivals().map(|link| release_once_informed(of, link));
+    let unaware = "a replica of the source has not heard who owns the slots";
+    all_within(PATIENCE, informed, unaware).await
 }
 
 async fn release_once_informed(of: &Move<'_>, replica: &Link) -> Result<(), Fault> {
     loop {
-        let nodes = text(&replica.run(command(["CLUSTER", "NODES"])).await?);
-        let table = table::parse(&nodes).map_err(Fault::Passing)?;
+        let table = read_table(replica).await?;
         let target = table.entry(of.target.id());
         if target.is_some_and(|target| of.slots.without(&target.slots).is_empty()) {
             replica.run(set(NO_FAILOVER, "no")).await?;
