@@ -2,7 +2,7 @@
 //!
 //! It keeps nothing that matters between rounds, so dropping its future at any point is safe.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -95,6 +95,7 @@ async fn run_rounds(
         is_stored: false,
         clocks: Clocks::default(),
         last_steps: Vec::new(),
+        resorted_for: BTreeSet::new(),
     };
     loop {
         let obstacles = match run.round(record).await? {
@@ -103,10 +104,10 @@ async fn run_rounds(
             Round::Stuck(obstacles) => obstacles,
         };
         let overdue = run.clocks.overdue(&obstacles, cluster.now());
-        if overdue
-            .iter()
-            .any(|obstacle| obstacle.last_resort.is_none())
-        {
+        // A last resort may remove the other obstacles too, so each gets one try.
+        let is_untried =
+            |it: &Obstacle| it.last_resort.is_some() && !run.resorted_for.contains(&it.key);
+        if overdue.iter().any(|it| it.last_resort.is_none()) && !obstacles.iter().any(is_untried) {
             let others = obstacles
                 .iter()
                 .filter(|obstacle| obstacle.patience.is_some() && !overdue.contains(obstacle));
@@ -144,6 +145,8 @@ struct Run<'a, C> {
     is_stored: bool,
     clocks: Clocks,
     last_steps: Vec<Step>,
+    /// The keys of the obstacles whose last resort has been tried.
+    resorted_for: BTreeSet<String>,
 }
 
 impl<C: Cluster> Run<'_, C> {
@@ -164,9 +167,10 @@ impl<C: Cluster> Run<'_, C> {
                 let due = obstacles
                     .iter()
                     .filter(|obstacle| self.clocks.is_overdue(obstacle, self.cluster.now()));
-                let resorts: Vec<Step> = due
-                    .filter_map(|obstacle| obstacle.last_resort.clone())
-                    .collect();
+                let (keys, resorts): (Vec<String>, Vec<Step>) = due
+                    .filter_map(|it| Some((it.key.clone(), it.last_resort.clone()?)))
+                    .unzip();
+                self.resorted_for.extend(keys);
                 if !resorts.is_empty() {
                     return self.execute(record, &observed, resorts).await;
                 }

@@ -259,4 +259,10 @@ impl Table {
     pub fn entry(&self, id: &str) -> Option<&Entry> {
         self.others.iter().find(|entry| entry.id == id)
     }
+
+    /// The primaries that have slots, which are also the voters. The server itself may be one.
+    pub fn owners(&self) -> impl Iterator<Item = &Entry> {
+        let entries = self.others.iter().chain([&self.myself]);
+        entries.filter(|entry| !entry.slots.is_empty())
+    }
 }

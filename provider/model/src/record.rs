@@ -88,7 +88,7 @@ pub enum Staleness {
     Relocated,
     /// It was failing when the apply began, and would otherwise sit out its back-off.
     Failing,
-    /// It was started from a template that someone had edited.
+    /// It was started from a template that someone had edited, or from a config file of another change.
     Edited,
     /// A setting was removed or changed, and only a restart takes that up.
     SettingRemoved,

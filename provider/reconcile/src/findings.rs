@@ -8,7 +8,7 @@ use rediskube_model::step::Disruption;
 use rediskube_model::takeover::Progress;
 use rediskube_model::version::Version;
 
-use crate::change::disruption_between;
+use crate::change::{disruption_between, unreadable};
 use crate::provision::has_lost_its_data;
 use crate::view::View;
 use crate::{cluster, health, replicated, settings};
@@ -147,7 +147,13 @@ fn of_objects(view: &View, seat: &Seat, state: &MemberState) -> Vec<Finding> {
             );
         }
         _ if view.is_outdated(seat) => add(
-            Disruption::Restart,
+            match state.server() {
+                // Its files are then replaced.
+                Some(it) if unreadable(&view.record.target.image, it.version).is_some() => {
+                    Disruption::Move
+                }
+                _ => Disruption::Restart,
+            },
             format!("{name} has yet to restart with its new settings"),
         ),
         _ => {}

@@ -109,9 +109,11 @@ const REPLICATED_REPAIRS: &[Phase] = &[
 /// These start only from a healthy cluster, and each only when those before it are content. So a
 /// change that harms one member goes no further.
 const CLUSTER_CHANGES: &[Phase] = &[
+    settings::note_data_version,
     settings::settle_logins,
     provision::grow_claims,
     |view| cluster::rebalance(view, Rebalance::BeforeRestarts),
+    settings::note_other_starts,
     settings::configure,
     roll::roll,
     |view| cluster::rebalance(view, Rebalance::AfterRestarts),
@@ -123,8 +125,10 @@ const CLUSTER_CHANGES: &[Phase] = &[
 
 const REPLICATED_CHANGES: &[Phase] = &[
     replicated::mark_formed,
+    settings::note_data_version,
     settings::settle_logins,
     provision::grow_claims,
+    settings::note_other_starts,
     settings::configure,
     replicated::configure_sentinels,
     roll::roll,

@@ -76,7 +76,10 @@ pub(crate) fn revive(view: &View) -> Verdict {
             .as_ref()
             .is_some_and(|workload| workload.drift.is_some());
         let is_pinned = state.pod.as_ref().is_some_and(|pod| pod.pinned);
-        if !is_retiring && (view.is_outdated(seat) || (state.pod.is_none() && has_old_template)) {
+        let has_old_start = view.is_outdated(seat)
+            || (state.pod.is_none() && has_old_template)
+            || (trouble == TroubleKind::Crashing && view.has_other_file(seat.member));
+        if !is_retiring && has_old_start {
             actions.push((seat.member, Action::Restart { pinned: true }));
         } else if is_retiring && is_needed_and_outdated(view, seat, state) {
             actions.push((seat.member, Action::Restart { pinned: false }));

@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 
 use rediskube_model::layout::MemberId;
-use rediskube_model::observed::MemberState;
+use rediskube_model::observed::{MemberState, Presence};
 use rediskube_model::step::Action;
 
 use crate::cluster;
 use crate::next::{Obstacle, Verdict, amend, steps, wait};
+use crate::provision::has_failed;
 use crate::view::View;
 
 pub(crate) fn remove_spent(view: &View) -> Verdict {
@@ -68,14 +69,29 @@ pub(crate) fn is_removed(view: &View, member: MemberId) -> bool {
         && state.claim.as_ref().is_none_or(|claim| claim.deleting)
 }
 
+/// Whether the member cannot start and has no volume, as after a change that was turned back. The
+/// others would wait for it before they choose a primary.
+fn is_in_the_way(view: &View, member: MemberId) -> bool {
+    let state = view.state(member);
+    let stays = |shard| view.record.layout.home_primary(shard).is_some();
+    member.shard().is_some_and(stays)
+        && !member.is_old()
+        && state.claim.is_none()
+        && state.presence == Presence::Absent
+        && has_failed(state)
+}
+
 fn is_spent(view: &View, member: MemberId) -> bool {
+    if is_in_the_way(view, member) {
+        return true;
+    }
     let Some(shard) = member.shard().filter(|_| view.is_sharded()) else {
         // After a power cut the others would wait for it, and so never be healthy.
         let is_waited_for_in_vain =
             is_removed(view, member) && view.data_servers().any(|(_, server)| server.keys > 0);
         return is_waited_for_in_vain || (!view.leads(member) && can_do_without(view, member));
     };
-    if !cluster::slots_are_at_rest(view) {
+    if !cluster::slots_are_at_rest(view) || !cluster::owners_are_undisputed(view) {
         // A create that failed before any slot was given out has left nothing to keep.
         return cluster::has_never_formed(view) && cluster::is_blank(view, member);
     }

@@ -4,6 +4,7 @@ use rediskube_model::layout::{MemberId, Role, Seat};
 use rediskube_model::observed::TroubleKind;
 use rediskube_model::step::{Action, Disruption, Promotion};
 
+use crate::change::unreadable;
 use crate::health::{ailment, all_others_ready};
 use crate::next::{Obstacle, Verdict, steps, wait};
 use crate::view::View;
@@ -97,11 +98,17 @@ fn replace_primary(view: &View, primary: &Seat) -> Verdict {
         .claim
         .as_ref()
         .is_some_and(|claim| !claim.deleting);
-    let has_keys = view
-        .server(primary.member)
-        .is_some_and(|server| server.keys > 0);
-    if has_keys && !(view.spec.is_persistent() && keeps_volume) && !view.spec.accept_data_loss {
-        return wait([Obstacle::lasting(0, only_copy(&view.name(primary.member)))]);
+    let holder = view.server(primary.member).filter(|server| server.keys > 0);
+    if let Some(server) = holder.filter(|_| !view.spec.accept_data_loss) {
+        let refusal = if view.spec.is_persistent() && keeps_volume {
+            // The plan has checked this, but a pod may have started from a newer template since.
+            unreadable(&view.record.target.image, server.version)
+        } else {
+            Some(only_copy(&view.name(primary.member)))
+        };
+        if let Some(refusal) = refusal {
+            return wait([Obstacle::lasting(0, refusal)]);
+        }
     }
     all_others_ready(view, primary.member).or_else(|| steps([(primary.member, RESTART)]))
 }

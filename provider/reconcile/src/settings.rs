@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use rediskube_model::config::{Config, Dialect, Effect, is_of_a_module, sets};
 use rediskube_model::layout::Seat;
 use rediskube_model::observed::{Logins, Server};
-use rediskube_model::record::Baseline;
+use rediskube_model::record::{Baseline, Staleness};
 use rediskube_model::step::{Action, Step};
+use rediskube_model::version::Version;
 
 use crate::next::{Next, Verdict, amend, steps};
 use crate::view::View;
@@ -36,6 +37,43 @@ pub(crate) fn users_drift(view: &View, server: &Server) -> Option<String> {
 pub(crate) fn settle_logins(view: &View) -> Verdict {
     matches!(view.observed.logins, Logins::Unsettled(_))
         .then(|| Next::Steps(vec![Step::SettleLogins]))
+}
+
+/// A restart writes the config file and then the template. If it is cut off in between, or a create
+/// is abandoned, a server can start with settings that its pod's revision does not show.
+pub(crate) fn note_other_starts(view: &View) -> Verdict {
+    let suspects = view
+        .data_servers()
+        .filter(|(seat, _)| view.has_other_file(seat.member) && !view.is_outdated(seat));
+    let pods: Vec<String> = suspects
+        .filter(|(seat, server)| has_started_otherwise(view, seat, server))
+        .filter_map(|(seat, _)| Some(view.state(seat.member).pod.as_ref()?.uid.clone()))
+        .collect();
+    if pods.is_empty() {
+        return None;
+    }
+    let marks = pods.into_iter().map(|uid| (uid, Staleness::Edited));
+    amend(view, |record| record.stale_pods.extend(marks))
+}
+
+fn has_started_otherwise(view: &View, seat: &Seat, server: &Server) -> bool {
+    let Some(settled) = &view.record.settled else {
+        // Nothing tells the file's settings from the server's defaults.
+        return true;
+    };
+    let (before, wanted) = (&settled.spec.config, &view.spec.config);
+    let file = view.state(seat.member).config_revision.as_ref();
+    let has_settled_file = (view.record.baseline.as_ref()).map(|it| &it.config_revision) == file;
+    let has_changed = |key: &String| {
+        baseline_for(view, server).is_some_and(|it| it.config.get(key) != server.config.get(key))
+    };
+    let dialect = Dialect::of(view.spec);
+    let keys = (server.config.keys().chain(wanted.keys())).chain(before.keys());
+    keys.filter(|key| dialect.effect(key) == Effect::Restart && !is_of_a_module(key))
+        .any(|key| match before.get(key) == wanted.get(key) {
+            true => !has_settled_file && has_changed(key),
+            false => has_settled_file,
+        })
 }
 
 /// One member at a time and replicas first, so that a bad value stops at a replica. A member that
@@ -130,6 +168,19 @@ fn baseline_for<'a>(view: &View<'a>, server: &Server) -> Option<&'a Baseline> {
         .baseline
         .as_ref()
         .filter(|baseline| baseline.server == server.full_version)
+}
+
+/// An upgrade may not finish, and its primaries may be down when someone turns it back.
+pub(crate) fn note_data_version(view: &View) -> Verdict {
+    let known = view.record.baseline.as_ref()?.data_version;
+    let mut leaders = view.leaders.keys().filter_map(|shard| view.leader(*shard));
+    let is_newer = |version: Version| version.can_read(known) && !known.can_read(version);
+    let (_, newer) = leaders.find(|(_, it)| it.keys > 0 && is_newer(it.version))?;
+    amend(view, |record| {
+        if let Some(baseline) = &mut record.baseline {
+            baseline.data_version = newer.version;
+        }
+    })
 }
 
 /// Comes last, when nothing differs from the old baseline and all that is new has just been set.

@@ -211,6 +211,12 @@ impl<'a> View<'a> {
         self.revisions.of_config(self.record)
     }
 
+    /// Whether the member has a config file, and not the target's.
+    pub fn has_other_file(&self, member: MemberId) -> bool {
+        let file = self.state(member).config_revision.as_ref();
+        file.is_some_and(|file| file != self.config_revision())
+    }
+
     /// Whether the member has a pod that must be replaced.
     pub fn is_outdated(&self, seat: &Seat) -> bool {
         let state = self.state(seat.member);

@@ -76,9 +76,16 @@ before_start() {
     fi
   fi
   # A replica that finds an empty server at its primary's address would copy it.
-  feeds_replicas=on
-  [ -s /data/nodes.conf ] || feeds_replicas=off
+  feeds_replicas=off
+  if has_joined; then feeds_replicas=on; fi
   write_users "$feeds_replicas" >"$RUN/users.acl"
+}
+
+# A table alone does not show it: a new member writes one at its first start.
+has_joined() {
+  [ -s /data/nodes.conf ] || return 1
+  owns_slots "$self" || has "$self" slave || has "$self" '-<-' ||
+    cut -s -d ' ' -f 4 /data/nodes.conf | grep -qxF "$(column 1 "$self")"
 }
 
 tick() {
@@ -166,7 +173,7 @@ join_shard() {
       continue
     fi
     if owns_slots "$their_line"; then
-      follow "$(column 1 "$their_line")"
+      follow "$(column 1 "$their_line")" "$(printf '%s\n' "$their_table" | owners)"
       return
     fi
     tables=$tables$NL$their_table
@@ -185,18 +192,36 @@ join_shard() {
   if [ -n "$orphan" ]; then promote "$orphan" -1; else serve_lost_slots "$blank" "$tables"; fi
 }
 
-meet_everyone() {
-  for address in $(member_addresses); do
-    if ! has "$table" " $address:" && is_ours "$address"; then
-      cli CLUSTER MEET "$address" "$PORT" >/dev/null
-    fi
-  done
+meet() {
+  if ! has "$table" " $1:" && is_ours "$1"; then cli CLUSTER MEET "$1" "$PORT" >/dev/null; fi
 }
 
+meet_everyone() {
+  for address in $(member_addresses); do meet "$address"; done
+}
+
+# The lines of a table that have slots.
+owners() {
+  grep 'connected [0-9]'
+}
+
+# follow ID OWNERS: as that primary's table has them. They are met first: two new members that meet
+# take small epochs, and a replaced primary that ties with one of those outbids its successor.
 follow() {
-  meet_everyone
+  for address in $(member_addresses); do
+    if has "$2" " $address:"; then meet "$address"; fi
+  done
+  within 1 knows_most_of "$2" || return 0
   # The server refuses this while it holds keys or slots.
-  within 1 is_ok CLUSTER REPLICATE "$1" && log "following $1"
+  within 1 is_ok CLUSTER REPLICATE "$1" || return 0
+  log "following $1"
+  table=$(cli CLUSTER NODES)
+  meet_everyone
+}
+
+# A replica counts its votes among the primaries that it knows, which may be a partition's small side.
+knows_most_of() {
+  [ $((2 * $(cli CLUSTER NODES | owners | wc -l))) -gt "$(printf '%s\n' "$1" | wc -l)" ]
 }
 
 # Sets primary_id and primary_line.
@@ -241,6 +266,7 @@ follow_moved_primary() {
 }
 
 go_home() {
+  [ -z "$held_back_since" ] || return 0
   if is_held_by_an_apply || ! slots_are_closed "$(field master_host "$reply")" || ! files_are_whole localhost; then
     return
   fi

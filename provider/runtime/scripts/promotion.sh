@@ -75,7 +75,7 @@ promote() {
   log "promoting $1"
   at "$1" CLUSTER FAILOVER FORCE >/dev/null
   within 5 leads "$1" && return
-  most_shards_answer && has_no_successor "$2" || return 1
+  most_shards_answer && has_no_successor "$2" && claims_no_moved_slot "$1" || return 1
   log "too few primaries voted, so $1 takes over by itself"
   at "$1" CLUSTER FAILOVER TAKEOVER >/dev/null
   within 5 leads "$1"
@@ -86,6 +86,29 @@ has_no_successor() {
   for sibling in $(siblings); do
     look_at "$sibling" && ! leads_after "$1" || return 1
   done
+}
+
+# claims_no_moved_slot HOST: a replica that has not heard of a move would win those slots back.
+claims_no_moved_slot() {
+  look_at "$1" || return 1
+  claim=$(printf '%s\n' "$their_table" | grep "^$(column 4 "$their_line") ") || return 0
+  for shard in $(other_shards); do
+    for witness in $(hosts_of "$shard"); do
+      if ! look_at "$witness" || ! leads_after "$(column 7 "$claim")"; then continue; fi
+      if share_a_slot "$claim" "$their_line"; then return 1; fi
+      break
+    done
+  done
+}
+
+# share_a_slot LINE LINE
+share_a_slot() {
+  printf '%s\n%s\n' "$1" "$2" | awk '
+    { for (at = 9; at <= NF; at++) if ($at ~ /^[0-9]/) {
+        last = split($at, ends, "-")
+        for (slot = ends[1] + 0; slot <= ends[last] + 0; slot++) if (seen[slot]++) shared = 1
+    } }
+    END { exit !shared }'
 }
 
 other_shards() {

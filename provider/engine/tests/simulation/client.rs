@@ -39,6 +39,8 @@ impl Client {
                 "{what}: {name} of slot {slot} reads {found:?}, and should be {due:?}"
             ));
         }
+        // A hidden value that is back under its own name is the client's to overwrite.
+        self.hidden = self.hidden.without(&unexpected);
         self.hidden.add(&missing);
         self.acknowledged = self.acknowledged.without(&missing);
         self.acknowledged.add(&unexpected);
@@ -146,7 +148,9 @@ impl World {
                 && other.process != primary.process
                 && other.is_electable()
                 && !other.is_fed_by(primary.process)
-                && (other.is_beside(primary) || other.follows(primary))
+                && (other.is_beside(primary)
+                    || other.follows(primary)
+                    || self.has_most_sentinels_near(other.member))
         };
         if self.is_replaced(primary) {
             self.is_calm()

@@ -16,7 +16,8 @@ impl World {
                 primary.is_failing && primary.address.is_some() && !primary.slots.is_empty()
             });
             let broke_at = server.replication.broke_at;
-            if !is_orphan || broke_at.is_none_or(|time| self.clock.now > time + VALIDITY) {
+            let is_valid = broke_at.is_some_and(|time| self.clock.now <= time + VALIDITY);
+            if !is_orphan || !is_valid || server.held_back_since.is_some() {
                 continue;
             }
             self.clock.has_reached(self.clock.now + SECOND);

@@ -10,7 +10,6 @@ use rediskube_model::version::Version;
 
 use crate::changes::{is_bad_config, is_bad_image};
 use crate::keys::Keys;
-use crate::known::HALF_RESTARTED;
 use crate::replicated::LastRole;
 use crate::rules::Decision;
 use crate::seater::nodes_in;
@@ -29,8 +28,6 @@ pub struct Objects {
     pub pod: Option<Pod>,
     /// Whether it was serving when it was given a bad template or config file.
     pub was_harmed: bool,
-    /// Whether a restart has written the config file, and not yet the template.
-    pub is_half_restarted: bool,
 }
 
 #[derive(Clone)]
@@ -284,9 +281,6 @@ impl World {
         let is_newer = |(writer, _): &(Version, _)| !version.can_read(*writer);
         if files.is_corrupt || files.data.as_ref().is_some_and(is_newer) {
             return Err(TroubleKind::UnreadableData);
-        }
-        if self.objects[&member].is_half_restarted {
-            self.count(HALF_RESTARTED);
         }
         let due = self.within(2);
         let pod = self.pod(member);

@@ -21,7 +21,6 @@ mod faults;
 mod gossip;
 mod invariants;
 mod keys;
-mod known;
 mod kubernetes;
 mod moves;
 mod network;
@@ -82,12 +81,7 @@ struct Tally {
 impl Tally {
     fn of(seed: u64) -> Self {
         let mut world = World::new(seed);
-        let mut failure = operator::run(&mut world).err();
-        if let Some(fault) = (failure.as_ref()).and_then(|why| known::open_fault(&world, why)) {
-            println!("SIMULATION_SEED={seed}: {fault}");
-            world.count(fault);
-            failure = None;
-        }
+        let failure = operator::run(&mut world).err();
         Self {
             failures: failure.map(|why| (seed, why)).into_iter().collect(),
             events: world.events,

@@ -4,7 +4,7 @@ use rediskube_model::slots::Slots;
 
 use crate::driver::{Halt, refused};
 use crate::keys::{Keys, LIST};
-use crate::server::Id;
+use crate::server::{Id, Server};
 use crate::world::{SECOND, Time, World};
 
 /// It goes on when whoever began it is gone.
@@ -41,12 +41,12 @@ impl World {
         Ok(())
     }
 
-    /// `replicas` are those of the target that were in sync at the last look.
+    /// `replicas` are those of the target that were in sync at the last look, and `rivals` the source's.
     pub fn move_in_batch(
         &mut self,
         source: u32,
         target: u32,
-        replicas: &[u32],
+        [replicas, rivals]: [&[u32]; 2],
         slots: &Slots,
     ) -> Result<(), Halt> {
         let id = |process| Ok::<_, Halt>(self.servers[self.connected(process)?].table.id);
@@ -78,15 +78,20 @@ impl World {
         }
         self.migrate(source, target, |keys| keys.within(slots))?;
 
-        let sent = self.servers[self.connected(target)?].replication.offset;
         for replica in replicas {
-            if self.servers[self.connected(*replica)?].replication.offset < sent {
+            if !self.servers[self.connected(*replica)?].is_fed_by(target) {
                 self.pass(15 * SECOND);
                 return Err(refused("a replica of the receiving shard is behind"));
             }
         }
-        if !self.servers[self.connected(source)?].table.is_ok() {
-            return Err(refused("the source has lost the other primaries"));
+        for end in [source, target] {
+            if !self.servers[self.connected(end)?].table.is_ok() {
+                return Err(refused("one of the two primaries has lost the others"));
+            }
+        }
+        for rival in rivals {
+            let at = self.connected(*rival)?;
+            self.servers[at].held_back_since = Some(self.clock.now);
         }
         let at = self.slot_setter(target, target_id)?;
         self.take_slots(at, slots);
@@ -104,6 +109,17 @@ impl World {
         server.table.close(slots);
         server.table.assign(slots, target_id);
         self.count("batch moved");
+        for rival in rivals {
+            let at = self.connected(*rival)?;
+            let known = self.servers[at].table.peers.get(&target_id);
+            if !known.is_some_and(|target| slots.without(&target.slots).is_empty()) {
+                self.pass(15 * SECOND);
+                return Err(refused(
+                    "a replica of the source has not heard who owns the slots",
+                ));
+            }
+            self.servers[at].held_back_since = None;
+        }
         Ok(())
     }
 
@@ -139,6 +155,15 @@ impl World {
         }
         if !target.version.can_read(source.version) {
             return Err(refused("DUMP payload version or checksum are wrong"));
+        }
+        // What a step sends before it notices that the target's replica is cut off can be lost, as
+        // the guide to resharding says.
+        let is_left_behind =
+            |it: &Server| it.follows(target) && it.is_electable() && !it.is_beside(target);
+        if self.servers.iter().any(is_left_behind) {
+            self.client.acknowledged = self.client.acknowledged.without(&keys);
+            self.client.in_doubt = self.client.in_doubt.union(&keys.slots());
+            self.count("keys sent past a replica");
         }
         self.set_aside(to, &keys);
         self.add_keys(to, &keys);

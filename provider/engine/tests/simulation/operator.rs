@@ -8,7 +8,7 @@ use rediskube_model::step::Disruption;
 use rediskube_reconcile::change::{self, Existing, Wanted};
 use rediskube_reconcile::findings;
 
-use crate::changes::{changed, describe, first_spec, is_bad};
+use crate::changes::{BAD_VALUE, changed, describe, first_spec, is_bad};
 use crate::driver::apply;
 use crate::faults::AFTERMATH;
 use crate::kubernetes::Objects;
@@ -22,7 +22,7 @@ enum Attempt {
     Done,
     Refused,
     Failed,
-    /// It needs to be told that a member which cannot start has nothing of worth.
+    /// It needs to be told that a member has nothing of worth.
     Unsure,
 }
 
@@ -118,6 +118,10 @@ fn pursue(
             Attempt::Refused => true,
             Attempt::Failed | Attempt::Unsure => is_bad(&wanted) || world.chance(0.3),
         };
+        // Where there is no way back, the way on is to mend the mistake.
+        if matches!(attempt, Attempt::Refused) {
+            earlier.config.retain(|_, value| value != BAD_VALUE);
+        }
         let is_leaving_bad = is_bad(&earlier) && matches!(attempt, Attempt::Failed);
         if gives_up && !is_leaving_bad && wanted != earlier {
             world.count("turned back");
@@ -175,6 +179,10 @@ fn attempt(world: &mut World, spec: &ClusterSpec) -> Result<Attempt, String> {
             world.count("bad change stopped");
             Ok(Attempt::Failed)
         }
+        // The plan's own refusal, of a pod that had yet to start when the plan was made.
+        Some(Err(stopped)) if stopped.to_string().contains("cannot read the data, which") => {
+            Ok(Attempt::Refused)
+        }
         Some(Err(stopped @ rediskube_engine::Stopped::TimedOut { .. })) => Err(stopped.to_string()),
         Some(Err(stopped)) if is_unsure_with_reason(world, &stopped.to_string()) => {
             Ok(Attempt::Unsure)
@@ -191,11 +199,14 @@ fn attempt(world: &mut World, spec: &ClusterSpec) -> Result<Attempt, String> {
     }
 }
 
-/// The loop cannot know that a retiring member has never run. Nothing may be lost by telling it so.
+/// The loop cannot know that a retiring member has never run, or that the keys which a lagging replica
+/// has kept are copies of some that have moved. Nothing may be lost by telling it so.
 fn is_unsure_with_reason(world: &World, error: &str) -> bool {
     let mut retiring = world.record.iter().flat_map(|record| &record.retiring);
-    error.contains("a member that is down may have later writes")
+    let has_never_run = error.contains("a member that is down may have later writes")
         && retiring.any(|seat| world.objects.get(&seat.member).is_some_and(Objects::is_bad))
+        && world.is_quiet();
+    has_never_run || error.contains("has no slots and still holds keys")
 }
 
 /// The record and the cap, as the resource's refresh, plan and apply come to them.

@@ -37,7 +37,11 @@ impl World {
         let last_role = data.as_ref().map(|_| files.last_role).unwrap_or_default();
         let standing = (!is_sharded).then(|| Standing::parked(last_role, files.heartbeat));
         let keys = data.map(|(_, keys)| keys).unwrap_or_default();
-        let feeds_replicas = saved.is_some() || !is_sharded;
+        let has_joined = |it: &Table| {
+            let is_followed = it.peers.values().any(|peer| peer.follows == Some(it.id));
+            !it.is_primary() || !it.slots.is_empty() || !it.importing.is_empty() || is_followed
+        };
+        let feeds_replicas = saved.as_ref().is_some_and(has_joined) || !is_sharded;
         let mut table = saved.unwrap_or(Table {
             id: process,
             ..Table::default()
@@ -74,6 +78,7 @@ impl World {
             standing,
             config,
             feeds_replicas,
+            held_back_since: None,
             table,
             keys,
             replication: Replication {

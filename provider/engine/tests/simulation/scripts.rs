@@ -8,7 +8,7 @@ use rediskube_model::step::Promotion;
 
 use crate::kubernetes::Phase;
 use crate::rules::{self, Decision, Facts, Health, Is, Shard, cluster};
-use crate::server::{Link, Peer, Server};
+use crate::server::{Id, Link, Peer, Server, Table};
 use crate::world::{SECOND, Time, World};
 
 const HOME_AFTER: Time = 30 * SECOND;
@@ -111,6 +111,18 @@ impl World {
         (facts, team)
     }
 
+    fn claims_moved_slots(&self, heir: usize) -> bool {
+        let heir = &self.servers[heir];
+        heir.table.primary().is_some_and(|claim| {
+            self.servers.iter().any(|other| {
+                other.member.shard() != heir.member.shard()
+                    && other.is_beside(heir)
+                    && other.table.epoch > claim.epoch
+                    && !other.table.slots.intersection(&claim.slots).is_empty()
+            })
+        })
+    }
+
     /// Holds the election that the rule calls for, and returns what it decides beyond that.
     fn elect(
         &mut self,
@@ -120,6 +132,7 @@ impl World {
         if let Some(Decision::Force(heir)) = rule(&facts).first() {
             note!(self, "  the script of {} promotes {}", team[0], team[*heir]);
             let at = self.server_of(team[*heir]).unwrap();
+            facts.slots_have_moved = self.claims_moved_slots(at);
             facts.voted = self.fail_over(at, Promotion::Forced).is_ok();
             if rule(&facts).contains(&Decision::Takeover(*heir)) {
                 let _ = self.fail_over(at, Promotion::Unilateral);
@@ -175,6 +188,7 @@ impl World {
                 (self.clock.now / SECOND + u64::from(server.process)).is_multiple_of(2);
             let is_stopping = server.is_stopping;
             if !is_stopping {
+                self.stand_again(at);
                 self.mind_primary(at);
             }
             if has_chores {
@@ -198,18 +212,32 @@ impl World {
         }
     }
 
-    fn meet_moved_members(&mut self, at: usize) {
-        self.meet_all(at, true);
+    /// A replica that a move has held back stands again once it has heard from every other primary.
+    fn stand_again(&mut self, at: usize) {
+        let server = &self.servers[at];
+        let Some(since) = server.held_back_since else {
+            return;
+        };
+        let table = &server.table;
+        let mut others = (table.peers.iter())
+            .filter(|(id, peer)| peer.follows.is_none() && Some(**id) != table.follows);
+        if self.clock.has_reached(since + 5 * SECOND) && !others.any(|(_, peer)| is_lost(peer)) {
+            self.servers[at].held_back_since = None;
+            self.clock.stir();
+        }
     }
 
-    fn meet_all(&mut self, at: usize, only_known: bool) {
+    fn meet_moved_members(&mut self, at: usize) {
+        self.meet_all(at, |own, other| own.peers.contains_key(&other));
+    }
+
+    fn meet_all(&mut self, at: usize, is_wanted: impl Fn(&Table, Id) -> bool) {
         let server = &self.servers[at];
         let strangers = self.servers.iter().filter(|other| {
-            let is_known = server.table.peers.contains_key(&other.table.id);
             other.process != server.process
                 && other.is_beside(server)
                 && !server.reaches(other)
-                && (is_known || !only_known)
+                && is_wanted(&server.table, other.table.id)
         });
         let addresses: Vec<u32> = strangers.map(|other| other.address).collect();
         if !addresses.is_empty() {
@@ -243,13 +271,24 @@ impl World {
         if followed.any(|it| !it.slots.is_empty() && !is_lost(it)) {
             facts.old_primary = Health::Healthy;
         }
+        let mut found = team[1..].iter().filter_map(|it| self.reach(member, *it));
+        if let Some(primary) = found.find(|it| !self.servers[*it].table.slots.is_empty()) {
+            let theirs = &self.servers[primary].table;
+            let owners: Vec<Id> = theirs
+                .owners()
+                .map(|(id, _)| *id)
+                .chain([theirs.id])
+                .collect();
+            facts.hears_most_primaries = 2 * self.servers[at].table.owners().count() > owners.len();
+            self.meet_all(at, |_, other| owners.contains(&other));
+        }
         match self.elect((facts, team.clone()), cluster::join).first() {
             Some(Decision::Follow(primary)) => {
                 let id = self.servers[self.server_of(team[*primary]).unwrap()]
                     .table
                     .id;
-                self.meet_all(at, false);
                 if self.servers[at].replicate(id, self.clock.now).is_ok() {
+                    self.meet_all(at, |_, _| true);
                     note!(self, "  a script has {member} follow {}", team[*primary]);
                     self.clock.stir();
                 }
@@ -286,7 +325,7 @@ impl World {
         let epoch = found.iter().map(|it| it.table.current_epoch).max();
         if !lost.is_empty() {
             note!(self, "  the script of {member} serves slots {lost} empty");
-            self.meet_all(at, false);
+            self.meet_all(at, |_, _| true);
             let table = &mut self.servers[at].table;
             table.current_epoch = table.current_epoch.max(epoch.unwrap_or(0));
             table.assign(&lost, table.id);
@@ -363,7 +402,8 @@ impl World {
         let server = &self.servers[at];
         let primary = server.table.follows.and_then(|id| self.server_with_id(id));
         let is_closed = primary.is_some_and(|it| !self.servers[it].table.has_open_slots());
-        if !self.is_applying && is_closed && server.rewrite.is_none() {
+        let is_fit = server.rewrite.is_none() && server.held_back_since.is_none();
+        if !self.is_applying && is_closed && is_fit {
             let _ = self.fail_over(at, Promotion::Coordinated);
         }
         if !self.is_applying {

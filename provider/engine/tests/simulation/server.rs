@@ -29,6 +29,8 @@ pub struct Server {
     pub version: Version,
     pub config: Config,
     pub feeds_replicas: bool,
+    /// Since when a move has kept this replica from elections.
+    pub held_back_since: Option<Time>,
     /// Empty outside cluster mode.
     pub table: Table,
     /// Only outside cluster mode.

@@ -71,10 +71,8 @@ impl World {
             Action::WriteClaim => self.write_claim(record, member),
             Action::Restart { pinned } => {
                 self.write_config(record, member);
-                self.objects_of(member).is_half_restarted = true;
                 self.interlude()?;
                 self.write_template(record, seat, *pinned);
-                self.objects_of(member).is_half_restarted = false;
                 self.interlude()?;
                 self.delete_pod_with_uid(member, pod);
             }
@@ -189,7 +187,12 @@ impl World {
                     };
                     let replicas = observed.servers().filter(is_in_sync).map(|(it, _)| it);
                     let replicas = self.faults.processes_of(&Vec::from_iter(replicas));
-                    self.move_in_batch(source, target, &replicas, slots)
+                    let rivals = observed.servers().filter(|(other, server)| {
+                        other.shard() == member.shard() && server.upstream.is_some()
+                    });
+                    let rivals = Vec::from_iter(rivals.map(|(it, _)| it));
+                    let rivals = self.faults.processes_of(&rivals);
+                    self.move_in_batch(source, target, [&replicas, &rivals], slots)
                 };
                 self.movers.clear();
                 outcome?;
@@ -238,9 +241,7 @@ impl World {
             return;
         }
         let file = (self.revisions.config.clone(), record.spec().server_config());
-        self.edit(member, |objects| {
-            (objects.config, objects.is_half_restarted) = (Some(file), false)
-        });
+        self.edit(member, |objects| objects.config = Some(file));
     }
 
     fn write_template(&mut self, record: &Record, seat: &Seat, pinned: bool) {

@@ -29,6 +29,7 @@ pub use disruption::disruption_between;
 pub use seating::kept_shards_beyond;
 pub use summary::Summary;
 pub(crate) use summary::listed;
+pub(crate) use versions::unreadable;
 
 /// A cluster that exists.
 #[derive(Clone, Copy)]

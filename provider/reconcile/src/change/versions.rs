@@ -56,9 +56,12 @@ fn unknown_writer(existing: Existing, target: &Record) -> Option<String> {
 }
 
 pub(super) fn unreadable_data(existing: Existing, target: &Record) -> Option<String> {
-    let version = Version::of_image(&target.target.image)?;
     let mut writers = data_versions(existing).into_iter();
-    let writer = writers.find(|writer| !version.can_read(*writer))?;
+    writers.find_map(|writer| unreadable(&target.target.image, writer))
+}
+
+pub(crate) fn unreadable(image: &str, writer: Version) -> Option<String> {
+    let version = Version::of_image(image).filter(|version| !version.can_read(writer))?;
     Some(format!(
         "{version} cannot read the data, which {writer} has written. Stay on {writer} or go to a later version"
     ))

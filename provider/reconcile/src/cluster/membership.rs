@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use rediskube_model::layout::MemberId;
-use rediskube_model::observed::Server;
+use rediskube_model::observed::{Server, Table};
 use rediskube_model::step::Action;
 
 use super::has_never_formed;
@@ -47,8 +47,15 @@ pub(crate) fn meet(view: &View) -> Verdict {
     {
         return None;
     }
+    // Two servers that have yet to hear of the cluster's epoch settle their tie with small ones.
+    // A replaced primary that then ties with one of them takes a new epoch, and outbids its successor.
+    let is_new = |server: &Server| server.table.owners().next().is_none();
+    let has_elders = !participants(view).all(|(_, server)| is_new(server));
     steps(participants(view).filter_map(|(member, server)| {
         let mut peers = strangers(view, member, server);
+        if has_elders && is_new(server) {
+            peers.retain(|peer| !view.server(*peer).is_some_and(is_new));
+        }
         let greeted = server
             .table
             .others
@@ -89,6 +96,18 @@ pub(crate) fn agree(view: &View) -> Verdict {
         key: "the tables disagree".into(),
         ..obstacle
     }])
+}
+
+/// Whether every table gives slots only to serving members that claim them. If not, a primary may
+/// have a successor that is down, or a replica may not have heard that its slots have moved.
+pub(crate) fn owners_are_undisputed(view: &View) -> bool {
+    let tables = view.observed.servers().map(|(_, server)| &server.table);
+    tables.flat_map(Table::owners).all(|entry| {
+        let owner = view
+            .member_with_id(&entry.id)
+            .and_then(|it| view.server(it));
+        owner.is_some_and(|owner| entry.slots.without(&owner.table.myself.slots).is_empty())
+    })
 }
 
 /// The ids in the tables that are no member's. Only known while every member is serving.

@@ -112,7 +112,7 @@ fn reunite(view: &View) -> Verdict {
             .is_some_and(|pod| !pod.deleting)
     });
     let slots = giver.1.table.myself.slots.last(BATCH_SLOTS);
-    steps(move_between(giver, taker, &slots, false).filter(|_| are_running))
+    steps(move_between(view, giver, taker, &slots, false).filter(|_| are_running))
 }
 
 pub(super) fn open_slots<'a>(view: &View<'a>) -> impl Iterator<Item = (MemberId, &'a OpenSlot)> {
@@ -170,12 +170,7 @@ pub(crate) fn finish_moves(view: &View) -> Verdict {
         }
         match unblind_target(view, &rest).or_else(|| move_action(view, &rest, false)) {
             Some(action) => actions.push(action),
-            None => {
-                return wait([Obstacle::passing(format!(
-                    "shard {} cannot take its slots yet",
-                    slot_move.to
-                ))]);
-            }
+            None => return wait([not_yet(slot_move)]),
         }
     }
     let moving = unrecorded_move(view, &owned).into_iter().collect();
@@ -186,6 +181,10 @@ pub(crate) fn finish_moves(view: &View) -> Verdict {
             })
         })
         .or_else(|| close_marks(view))
+}
+
+fn not_yet(slot_move: &SlotMove) -> Obstacle {
+    Obstacle::passing(format!("shard {} cannot take its slots yet", slot_move.to))
 }
 
 /// A primary that is stopping hands over with its open slots, which must hold still until its script has ended.
@@ -260,6 +259,7 @@ fn close_marks(view: &View) -> Verdict {
 
 fn move_action(view: &View, slot_move: &SlotMove, atomically: bool) -> Option<(MemberId, Action)> {
     move_between(
+        view,
         view.leader(slot_move.from)?,
         view.leader(slot_move.to)?,
         &slot_move.slots,
@@ -267,7 +267,21 @@ fn move_action(view: &View, slot_move: &SlotMove, atomically: bool) -> Option<(M
     )
 }
 
+/// The target takes its slots in the next epoch that it knows of. A source with a later one would
+/// win them back, and the target would delete their keys. Of two primaries with equal epochs, one
+/// takes a later one at any moment.
+fn could_outbid(view: &View, (from, source): (MemberId, &Server), target: &Server) -> bool {
+    let own = &source.table.myself;
+    let known = target.table.entry(&own.id);
+    let is_tied = |(member, other): (MemberId, &Server)| {
+        let other = &other.table.myself;
+        member != from && other.follows.is_none() && other.epoch == own.epoch
+    };
+    known.is_none_or(|known| known.epoch < own.epoch) || view.observed.servers().any(is_tied)
+}
+
 fn move_between(
+    view: &View,
     (from, source): (MemberId, &Server),
     (to, target): (MemberId, &Server),
     slots: &Slots,
@@ -283,16 +297,25 @@ fn move_between(
         .table
         .entry(&source.table.myself.id)
         .is_some_and(|entry| slots.without(&entry.slots).is_empty());
-    (acquainted && is_agreed && source.table.is_ok && target.table.is_ok).then(|| {
-        (
-            from,
-            Action::Move {
-                to,
-                slots: slots.clone(),
-                atomically,
-            },
-        )
-    })
+    // A replica of the target that is cut off could be elected without the keys.
+    let may_be_elected = |(_, replica): (MemberId, &Server)| {
+        replica.table.myself.follows.as_ref() == Some(&target.table.myself.id)
+            && (replica.upstream.as_ref()).is_some_and(|it| it.has_synced && !it.link_is_up)
+    };
+    let are_well =
+        source.table.is_ok && target.table.is_ok && !view.observed.servers().any(may_be_elected);
+    (acquainted && is_agreed && are_well && !could_outbid(view, (from, source), target)).then(
+        || {
+            (
+                from,
+                Action::Move {
+                    to,
+                    slots: slots.clone(),
+                    atomically,
+                },
+            )
+        },
+    )
 }
 
 pub(crate) fn rebalance(view: &View, turn: Rebalance) -> Verdict {
@@ -346,11 +369,8 @@ pub(crate) fn rebalance(view: &View, turn: Rebalance) -> Verdict {
     let resized = full.iter().find_map(|shard| resize(view, *shard, true));
     resized.or_else(|| wait(obstacles)).or_else(|| {
         if atomically {
-            steps(
-                round
-                    .iter()
-                    .filter_map(|batch| move_action(view, batch, true)),
-            )
+            let actions = round.iter().filter_map(|it| move_action(view, it, true));
+            steps(actions).or_else(|| wait(round.iter().map(not_yet)))
         } else {
             amend(view, |record| record.moving = round)
         }

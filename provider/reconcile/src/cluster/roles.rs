@@ -97,7 +97,13 @@ fn promotion(view: &View, shard: u32) -> Option<Result<(MemberId, Promotion), Ob
     let is_down = |state: &MemberState| {
         is_gone_for_good(state) || (state.presence == Presence::Absent && state.trouble.is_some())
     };
+    // A replica that has not heard of a move would win those slots back, with its old keys.
+    let has_moved = view.observed.servers().any(|(_, other)| {
+        let own = &other.table.myself;
+        own.epoch > lost.epoch && !own.slots.intersection(&lost.slots).is_empty()
+    });
     if !(lost.is_failing || lost.address.is_none())
+        || has_moved
         || !view.shard(shard).all(|(_, state)| is_down(state))
     {
         return None;
@@ -122,13 +128,7 @@ fn promotion(view: &View, shard: u32) -> Option<Result<(MemberId, Promotion), Ob
             ),
         )));
     }
-    let voters = || {
-        server
-            .table
-            .others
-            .iter()
-            .filter(|entry| !entry.slots.is_empty())
-    };
+    let voters = || server.table.owners();
     let present = voters()
         .filter(|entry| view.member_with_id(&entry.id).is_some())
         .count();
@@ -170,7 +170,15 @@ pub(crate) fn follow(view: &View) -> Verdict {
         // Following drops its data, so the member itself must agree that the leader is current.
         let known = server.table.entry(&primary.table.myself.id)?;
         let agrees = known.follows.is_none() && known.slots == primary.table.myself.slots;
-        let is_safe = agrees && primary.feeds_replicas && view.is_led(seat.member.shard()?);
+        // A replica counts its votes among the primaries that it knows, so it must know most.
+        let (known, all) = (
+            server.table.owners().count(),
+            primary.table.owners().count(),
+        );
+        let is_safe = agrees
+            && 2 * known > all
+            && primary.feeds_replicas
+            && view.is_led(seat.member.shard()?);
         (is_stray && is_safe).then_some((seat.member, Action::Follow(leader)))
     });
     steps(starved.map(|(member, _)| (member, Action::FeedReplicas))).or_else(|| steps(strays))

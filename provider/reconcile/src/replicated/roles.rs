@@ -84,8 +84,7 @@ pub(crate) fn promote_orphan(view: &View) -> Verdict {
         .shard(SHARD)
         .filter(|(_, state)| state.server().is_none())
         .collect();
-    let is_settled = missing.iter().all(|(member, _)| is_down(view, *member))
-        && !watches(view).any(|(_, watch)| watch.is_failing_over);
+    let is_settled = missing.iter().all(|(member, _)| is_down(view, *member));
     // A node that Kubernetes has lost sight of may still be running its primary.
     let is_heard = data_servers(view).any(|(_, server)| {
         server
@@ -160,9 +159,13 @@ pub(crate) fn promote_orphan(view: &View) -> Verdict {
     } else {
         Promotion::Unilateral
     };
-    // The sentinels and the pods get the first try.
+    // The sentinels and the pods get the first try. A failover that finds no replica is begun again
+    // and again, so it holds the promotion up without starting the wait anew.
+    let is_failing_over = watches(view).any(|(_, watch)| watch.is_failing_over);
+    let obstacle = Obstacle::lasting(15, "there is no primary".into());
     wait([Obstacle {
         last_resort: Some(Step::On(heir, Action::Promote(how))),
-        ..Obstacle::lasting(15, "there is no primary".into())
+        patience: obstacle.patience.filter(|_| !is_failing_over),
+        ..obstacle
     }])
 }

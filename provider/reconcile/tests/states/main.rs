@@ -1,6 +1,7 @@
 //! What the loop does next in states that are hard to bring about with real servers.
 
 mod checks;
+mod joining;
 mod moves;
 mod retire;
 mod sentinels;

@@ -64,6 +64,7 @@ impl Shrink {
         };
         let entry = |shard: u32| Entry {
             id: shard.to_string(),
+            epoch: u64::from(shard) + 1,
             slots: Slots::even_share(shard, 2),
             ..Entry::default()
         };
@@ -265,4 +266,56 @@ fn a_full_receiver_gets_more_memory_although_slots_move_first() {
     shrink.set_max_memory("100mb", "60mb");
     shrink.record.rebalance = Some(Rebalance::BeforeRestarts);
     assert_eq!(shrink.next(), tune("maxmemory", 60 * MIB));
+}
+
+/// A source that claimed the slots in a later epoch than the receiver's would win them back.
+#[test]
+fn no_slot_moves_while_the_source_could_outbid_the_receiver() {
+    let moves = |edit: fn(&mut Table)| {
+        let mut shrink = Shrink::new("noeviction", MIB).with_open_batch();
+        if let Presence::Serving(receiver) = &mut shrink.state(RECEIVER).presence {
+            edit(&mut receiver.table);
+        }
+        matches!(shrink.next(), Next::Steps(steps) if matches!(steps[..], [Step::On(_, Action::Move { .. })]))
+    };
+    assert!(moves(|_| {}));
+    assert!(
+        !moves(|table| table.others[0].epoch = 1),
+        "it has not heard"
+    );
+    assert!(!moves(|table| table.myself.epoch = 2), "the two collide");
+}
+
+/// As after a power cut, when a primary that had been replaced starts before its successor.
+#[test]
+fn no_member_is_removed_while_a_table_gives_slots_to_another() {
+    let removes = |disputed: &str| {
+        let mut shrink = Shrink::new("noeviction", MIB);
+        shrink.record.slots = [(0, Slots::all())].into();
+        for (member, slots) in [(RECEIVER, Slots::all()), (SOURCE, Slots::default())] {
+            let Presence::Serving(server) = &mut shrink.state(member).presence else {
+                unreachable!();
+            };
+            server.keys = slots.len() as u64;
+            server.table.others[0].slots = slots.complement();
+            server.table.myself.slots = slots;
+            server
+                .table
+                .others
+                .extend(
+                    disputed
+                        .parse()
+                        .ok()
+                        .filter(|_| member == SOURCE)
+                        .map(|slots| Entry {
+                            id: "a successor".into(),
+                            slots,
+                            ..Entry::default()
+                        }),
+                );
+        }
+        matches!(shrink.next(), Next::Steps(steps) if matches!(steps[..], [Step::On(_, Action::Forget(_))]))
+    };
+    assert!(removes("none"));
+    assert!(!removes("0-9"));
 }

@@ -1,7 +1,9 @@
 //! A power cut just after a retiring member's objects were deleted.
 
 use rediskube_model::layout::MemberId;
-use rediskube_model::observed::{Claim, MemberState, Observed, Parked, Presence, Server, Upstream};
+use rediskube_model::observed::{
+    Claim, MemberState, Observed, Parked, Presence, Server, Trouble, TroubleKind, Upstream,
+};
 use rediskube_model::record::Record;
 use rediskube_model::step::{Action, Disruption, Promotion, Step};
 use rediskube_reconcile::{Next, Revisions, next};
@@ -72,5 +74,22 @@ fn an_empty_member_does_not_lead_in_its_place_unasked() {
     assert!(
         matches!(&next, Next::Wait(obstacles) if obstacles.iter().any(|it| asks(&it.reason))),
         "{next:?}"
+    );
+}
+
+#[test]
+fn a_member_that_keeps_exiting_and_has_no_volume_is_not_waited_for() {
+    let record = moving(RETIRING, STAYING);
+    let retiring = MemberState {
+        claim: None,
+        trouble: Some(Trouble {
+            kind: TroubleKind::Crashing,
+            message: "Bad directive".into(),
+        }),
+        ..up_to_date(&record)
+    };
+    assert_eq!(
+        next_in(record, 100, retiring),
+        Next::Steps(vec![Step::On(RETIRING, Action::Remove)])
     );
 }

@@ -2,8 +2,10 @@
 
 use rediskube_model::cluster::Engine;
 use rediskube_model::config::Config;
-use rediskube_model::layout::MemberId;
-use rediskube_model::observed::{MemberState, Observed, Presence, Server};
+use rediskube_model::layout::{MemberId, Role};
+use rediskube_model::observed::{
+    Claim, MemberState, Observed, Presence, Server, Trouble, TroubleKind,
+};
 use rediskube_model::record::{Baseline, Record};
 use rediskube_model::step::{Action, Disruption, Step};
 use rediskube_reconcile::change::{Existing, disruption_between, warnings};
@@ -187,4 +189,81 @@ fn the_plan_warns_of_modules_that_the_first_release_did_not_load() {
     assert!(!warns(&record));
     record.baseline.as_mut().unwrap().config_revision = "of one line".into();
     assert!(warns(&record));
+}
+
+/// Whether the loop marks the member's pod for a restart, when it has the file of `config`.
+fn restarts_with_file(record: &Record, observed: &Observed, config: Pairs) -> bool {
+    let (mut spec, mut observed) = (record.spec().clone(), observed.clone());
+    spec.config = map(config);
+    let member = observed.members.get_mut(&MEMBER).unwrap();
+    member.config_revision = Some(spec.config_revision());
+    member.pod.as_mut().unwrap().revision = record.pod_revision(Role::Primary);
+    let next = next(record, &Revisions::default(), &observed, Disruption::Move);
+    matches!(next, Next::Save(record) if !record.stale_pods.is_empty())
+}
+
+#[test]
+fn a_server_that_started_from_the_file_of_an_abandoned_change_restarts() {
+    let (record, mut observed) = applied(&[], &[("tcp-backlog", "511")], &[]);
+    let abandoned = [("tcp-backlog", "20")];
+    assert!(!restarts_with_file(&record, &observed, &abandoned));
+    server(&mut observed).config.extend(map(&abandoned));
+    assert!(restarts_with_file(&record, &observed, &abandoned));
+}
+
+#[test]
+fn a_server_that_started_from_the_new_template_and_the_old_file_restarts() {
+    let (record, observed) = applied(&[], &[], &[]);
+    let restarts =
+        |config| restarts_with_file(&retarget(&record, &observed, config), &observed, &[]);
+    assert!(restarts(&[("tcp-backlog", "20")]));
+    assert!(!restarts(&[("hz", "20")]));
+}
+
+#[test]
+fn a_setting_of_an_abandoned_create_does_not_pass_for_a_default() {
+    let (mut record, observed) = applied(&[], &[("hz", "50")], &[]);
+    (record.settled, record.baseline) = (None, None);
+    assert!(restarts_with_file(&record, &observed, &[("hz", "50")]));
+}
+
+#[test]
+fn a_member_that_the_file_of_an_abandoned_change_stops_gets_the_new_one() {
+    let (record, mut observed) = applied(&[], &[], &[]);
+    let member = observed.members.get_mut(&MEMBER).unwrap();
+    member.config_revision = Some("another".into());
+    member.presence = Presence::Absent;
+    member.trouble = Some(Trouble {
+        kind: TroubleKind::Crashing,
+        message: "Bad directive".into(),
+    });
+    assert_eq!(
+        next(&record, &Revisions::default(), &observed, Disruption::Move),
+        Next::Steps(vec![Step::On(MEMBER, Action::Restart { pinned: true })])
+    );
+}
+
+#[test]
+fn an_upgrade_that_started_after_the_plan_is_not_turned_back() {
+    let (mut record, mut observed) = applied(&[], &[], &[]);
+    record.target.spec.storage.enabled = true;
+    record.target.image = "redis:6.2.6".into();
+    observed.members.get_mut(&MEMBER).unwrap().claim = Some(Claim::default());
+    let next = next(&record, &Revisions::default(), &observed, Disruption::Move);
+    assert!(
+        matches!(&next, Next::Wait(obstacles) if obstacles[0].reason.contains("Redis 6.2 cannot read")),
+        "{next:?}"
+    );
+}
+
+#[test]
+fn a_newer_primary_is_on_record_before_its_upgrade_finishes() {
+    let (record, mut observed) = applied(&[], &[], &[]);
+    server(&mut observed).version.major = 8;
+    let record = retarget(&record, &observed, &[("hz", "20")]);
+    let Next::Save(noted) = next(&record, &Revisions::default(), &observed, Disruption::None)
+    else {
+        panic!("nothing is stored");
+    };
+    assert_eq!(noted.baseline.unwrap().data_version.major, 8);
 }

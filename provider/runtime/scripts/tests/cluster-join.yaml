@@ -2,6 +2,15 @@
   siblings: [{ is: silent }, { is: primary }]
   does: [follow 2]
 
+- name: it meets another new member only after that
+  siblings: [{ is: empty }, { is: primary }]
+  does: [follow 2]
+
+- name: it does not follow on the small side of a partition
+  siblings: [{ is: primary }]
+  hears_most_primaries: false
+  does: []
+
 - name: it promotes the orphan with the most writes
   siblings: [{ is: replica, in_sync: true, offset: 9 }, { is: replica, in_sync: true, offset: 5 }]
   does: [force 1]
@@ -28,6 +37,12 @@
   other_shards: [orphaned, silent]
   voted: false
   does: [force 1, takeover 1]
+
+- name: an orphan that has not heard of a move does not take over
+  siblings: [{ is: replica }]
+  slots_have_moved: true
+  voted: false
+  does: [force 1]
 
 - name: an orphan on the small side does not take over
   siblings: [{ is: replica, in_sync: true }]

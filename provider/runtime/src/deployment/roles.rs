@@ -10,7 +10,7 @@ use rediskube_model::step::Promotion;
 use super::Deployment;
 use super::execute::{port_of, server};
 use crate::redis::replication::{self, Member};
-use crate::redis::{self, Sentinel};
+use crate::redis::{self, LinkError, Sentinel};
 
 impl Deployment {
     pub(super) fn sentinel(
@@ -85,7 +85,13 @@ impl Deployment {
             .map(|(_, member)| self.sentinel(record, observed, member))
             .collect::<Result<Vec<_>, _>>()?;
         match (how, sentinels.first()) {
-            (Promotion::Forced, Some(sentinel)) => Ok(sentinel.fail_over().await?),
+            (Promotion::Forced, Some(sentinel)) => match sentinel.fail_over().await {
+                // As when the heir has been out of sync for long, or has yet to offer itself.
+                Err(LinkError::Refused(refusal)) if refusal.contains("NOGOODSLAVE") => {
+                    replication::take_over(&member(heir)?.link, &sentinels).await
+                }
+                begun => Ok(begun?),
+            },
             (Promotion::Forced | Promotion::Unilateral, _) => {
                 replication::take_over(&member(heir)?.link, &sentinels).await
             }

@@ -3,8 +3,8 @@
 use rediskube_model::slots::Slots;
 
 use crate::case::{Case, Health, Member, Role, Shard};
-use crate::check_table;
 use crate::pod::{Place, Pod};
+use crate::{check_all, check_table};
 
 const ME: Place = Place {
     group: 0,
@@ -73,6 +73,15 @@ fn build(case: &Case, pod: &Pod, me: Role, former: Place, flags: &str) {
     }
     for (group, shard) in (1..).zip(&case.other_shards) {
         build_other(pod, group, *shard, &slots_of(case, group), &former_line);
+    }
+    if case.slots_have_moved {
+        let receiver = Place {
+            group: 1,
+            number: 0,
+        };
+        let slots = format!("7 {}", slots_of(case, 1));
+        let own = line(receiver, "myself,master", None, EPOCH + 1, &slots);
+        pod.reply(receiver, "CLUSTER NODES", &own);
     }
     if case.cache {
         let shards = 0..=case.other_shards.len();
@@ -160,9 +169,78 @@ fn a_primary_with_no_slots() {
         if case.applying {
             pod.reply(ME, "CLIENT LIST", "id=3 name=rediskube-apply age=1");
         }
+        let primary = case.siblings.iter().position(|it| it.is == Role::Primary);
+        if let Some(primary) = primary {
+            let_primaries_be_met(case, pod, Place::sibling(primary + 1));
+        }
         pod.run(ME, "cluster.sh", "before_start && tick");
-        decisions(pod)
+        let mut decisions = decisions(pod);
+        if let Some((before, _)) = pod.read("commands").split_once("CLUSTER REPLICATE") {
+            let was_met =
+                |number| before.contains(&format!("MEET {} ", Place::sibling(number).address()));
+            let others = (1..=case.siblings.len()).filter(|it| Some(it - 1) != primary);
+            decisions.extend(
+                others
+                    .filter(|it| was_met(*it))
+                    .map(|it| format!("meet {it} too early")),
+            );
+        }
+        decisions
     });
+}
+
+/// Gives the shard's primary a table with every primary, and lets member 0 meet them.
+fn let_primaries_be_met(case: &Case, pod: &Pod, ours: Place) {
+    let own = |flags| line(ours, flags, None, EPOCH + 1, &slots_of(case, 0));
+    pod.learn_by_meeting(ME, ours, &own("master"));
+    let mut table = own("myself,master");
+    for group in 1..=case.other_shards.len() {
+        let place = Place { group, number: 0 };
+        let theirs = line(place, "master", None, 2, &slots_of(case, group));
+        if case.hears_most_primaries {
+            pod.learn_by_meeting(ME, place, &theirs);
+        }
+        table += &theirs;
+    }
+    pod.reply(ours, "CLUSTER NODES", &table);
+}
+
+/// Its table outlasts a crash, and a replica may still call its address for the former primary.
+#[test]
+fn a_member_feeds_replicas_from_its_start_only_if_it_has_joined() {
+    let starts = [
+        (
+            "a primary",
+            line(ME, "myself,master", None, EPOCH, "0-9"),
+            "on",
+        ),
+        (
+            "a replica",
+            line(ME, "myself,slave", Some(GONE), EPOCH, ""),
+            "on",
+        ),
+        (
+            "the primary of a new shard",
+            line(ME, "myself,master", None, 0, "") + &line(GONE, "slave", Some(ME), 0, ""),
+            "on",
+        ),
+        ("a new member", String::new(), "off"),
+        (
+            "one that has crashed",
+            line(ME, "myself,master", None, 0, ""),
+            "off",
+        ),
+    ];
+    check_all(
+        &starts,
+        |(name, _, feeds)| (name, format!("{feeds}\n")),
+        |(_, table, _), pod| {
+            pod.give_files(&Case::default());
+            pod.write("data/nodes.conf", table);
+            pod.run(ME, "cluster.sh", "before_start && echo $feeds_replicas");
+            pod.read("output")
+        },
+    );
 }
 
 #[test]

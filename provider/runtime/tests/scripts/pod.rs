@@ -219,6 +219,15 @@ impl Pod {
         );
     }
 
+    /// Has a `CLUSTER MEET` of `met` add its line to the table of `asked`.
+    pub fn learn_by_meeting(&self, asked: Place, met: Place, line: &str) {
+        let (asked, met) = (asked.address(), met.address());
+        self.append(
+            &format!("servers/{asked}/on CLUSTER MEET {met} 6379"),
+            &format!("printf '{line}' >>'CLUSTER NODES'"),
+        );
+    }
+
     /// Runs `commands` with the functions of `script`, in the pod of the server at `place`.
     pub fn run(&self, place: Place, script: &str, commands: &str) -> bool {
         let scripts = self.path("rediskube/scripts").display().to_string();

@@ -131,6 +131,10 @@ impl World {
         near.filter_map(|(at, it)| Some((at, it.watch.as_ref()?)))
     }
 
+    pub fn has_most_sentinels_near(&self, member: MemberId) -> bool {
+        2 * self.watches_near(member).count() > self.sentinels.len()
+    }
+
     /// A pause holds up a sentinel's hello, and with that all else that it sends.
     fn answering(&self, sentinel: MemberId, member: MemberId) -> Option<usize> {
         let at = self.reach(sentinel, member)?;

@@ -57,11 +57,13 @@ impl World {
             .collect();
         sentinels.sort();
         let sentinels: Vec<MemberId> = sentinels.into_iter().map(|(_, it)| it).collect();
-        match (how, sentinels.first()) {
-            (Promotion::Forced, Some(sentinel)) => {
-                let at = self.sentinel_link(*sentinel)?;
-                self.force_failover(at).map_err(refused)
+        if let (Promotion::Forced, Some(sentinel)) = (how, sentinels.first()) {
+            match self.force_failover(self.sentinel_link(*sentinel)?) {
+                Err("NOGOODSLAVE") => {}
+                begun => return begun.map_err(refused),
             }
+        }
+        match (how, sentinels.first()) {
             (Promotion::Forced | Promotion::Unilateral, _) => {
                 for sentinel in sentinels {
                     self.command_sentinel(sentinel, &Action::Unwatch)?;

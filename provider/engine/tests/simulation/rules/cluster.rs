@@ -41,7 +41,7 @@ pub fn before_start(facts: &Facts) -> Vec<Decision> {
 fn promote(facts: &Facts, heir: usize) -> Vec<Decision> {
     let shards = &facts.other_shards;
     let answering = 1 + shards.iter().filter(|it| **it != Shard::Silent).count();
-    let may_take_over = !facts.voted && 2 * answering > shards.len() + 1;
+    let may_take_over = !facts.voted && !facts.slots_have_moved && 2 * answering > shards.len() + 1;
     [Force(heir)]
         .into_iter()
         .chain(may_take_over.then_some(Takeover(heir)))
@@ -51,7 +51,7 @@ fn promote(facts: &Facts, heir: usize) -> Vec<Decision> {
 /// For a primary with no slots.
 pub fn join(facts: &Facts) -> Vec<Decision> {
     if let Some((primary, _)) = facts.those(Is::Primary).next() {
-        return vec![Follow(primary)];
+        return Vec::from_iter(facts.hears_most_primaries.then_some(Follow(primary)));
     }
     if facts.any(Is::Silent) || facts.any(Is::Loading) || facts.old_primary == Health::Healthy {
         return Vec::new();

@@ -101,6 +101,11 @@ pub(super) async fn run(
         paused => return paused.map(drop),
     }
     // The source deletes what it has in a slot that the target takes, and so would its successor.
+    // And a target that is cut off must take no new epoch, which could outbid its own successor. A
+    // `WAIT` that cannot be met sends the replicas a request, and so shows that they hear it now.
+    if !of.replicas.is_empty() {
+        target.link.run(command(["WAIT", "1000", "1"])).await?;
+    }
     await_replicas(&of.replicas, offset(&target.link).await?, batch.patience).await?;
     ownership::give_slots(of).await
 }

@@ -19,11 +19,13 @@ const POLL: Duration = Duration::from_millis(10);
 
 /// Where this fails, a replica's own script lets it stand again once it has heard from every primary.
 pub(super) async fn give_slots(of: &Move<'_>) -> Result<(), Fault> {
-    let state = Info::parse(&of.source.link.run(command(["CLUSTER", "INFO"])).await?);
-    if state.get("cluster_state") != "ok" {
-        return Err(Fault::Passing(
-            "the source has lost the other primaries".into(),
-        ));
+    for peer in [&of.source, &of.target] {
+        let state = Info::parse(&peer.link.run(command(["CLUSTER", "INFO"])).await?);
+        if state.get("cluster_state") != "ok" {
+            return Err(Fault::Passing(
+                "one of the two primaries has lost the others".into(),
+            ));
+        }
     }
     let rivals = || of.source_replicas.iter();
     try_join_all(rivals().map(|link| link.run(set(NO_FAILOVER, "yes")))).await?;
