@@ -162,6 +162,10 @@ fn of_objects(view: &View, seat: &Seat, state: &MemberState) -> Vec<Finding> {
         None if seat.member.shard().is_some() => {
             add(Disruption::None, format!("ConfigMap {name} is missing"))
         }
+        Some(_) if settings::has_started_otherwise(view, seat) => add(
+            Disruption::Restart,
+            format!("{name} was started from a ConfigMap that differs from the spec"),
+        ),
         Some(revision) if revision != view.config_revision() => add(
             Disruption::None,
             format!("ConfigMap {name} differs from the spec"),

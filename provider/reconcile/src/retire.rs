@@ -91,7 +91,7 @@ fn is_spent(view: &View, member: MemberId) -> bool {
             is_removed(view, member) && view.data_servers().any(|(_, server)| server.keys > 0);
         return is_waited_for_in_vain || (!view.leads(member) && can_do_without(view, member));
     };
-    if !cluster::slots_are_at_rest(view) || !cluster::owners_are_undisputed(view) {
+    if !cluster::slots_are_at_rest(view) || cluster::has_replaced_owner(view) {
         // A create that failed before any slot was given out has left nothing to keep.
         return cluster::has_never_formed(view) && cluster::is_blank(view, member);
     }

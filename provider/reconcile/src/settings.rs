@@ -42,12 +42,10 @@ pub(crate) fn settle_logins(view: &View) -> Verdict {
 /// A restart writes the config file and then the template. If it is cut off in between, or a create
 /// is abandoned, a server can start with settings that its pod's revision does not show.
 pub(crate) fn note_other_starts(view: &View) -> Verdict {
-    let suspects = view
-        .data_servers()
-        .filter(|(seat, _)| view.has_other_file(seat.member) && !view.is_outdated(seat));
-    let pods: Vec<String> = suspects
-        .filter(|(seat, server)| has_started_otherwise(view, seat, server))
-        .filter_map(|(seat, _)| Some(view.state(seat.member).pod.as_ref()?.uid.clone()))
+    let pods: Vec<String> = view
+        .seats()
+        .filter(|(seat, _)| has_started_otherwise(view, seat))
+        .filter_map(|(_, state)| Some(state.pod.as_ref()?.uid.clone()))
         .collect();
     if pods.is_empty() {
         return None;
@@ -56,10 +54,14 @@ pub(crate) fn note_other_starts(view: &View) -> Verdict {
     amend(view, |record| record.stale_pods.extend(marks))
 }
 
-fn has_started_otherwise(view: &View, seat: &Seat, server: &Server) -> bool {
+pub(crate) fn has_started_otherwise(view: &View, seat: &Seat) -> bool {
+    let is_suspect = view.has_other_file(seat.member) && !view.is_outdated(seat);
+    let Some(server) = view.server(seat.member).filter(|_| is_suspect) else {
+        return false;
+    };
     let Some(settled) = &view.record.settled else {
-        // Nothing tells the file's settings from the server's defaults.
-        return true;
+        // Nothing tells the file's settings from the server's defaults. One in use is left running.
+        return server.keys == 0;
     };
     let (before, wanted) = (&settled.spec.config, &view.spec.config);
     let file = view.state(seat.member).config_revision.as_ref();

@@ -375,41 +375,50 @@ fn slots_that_change_hands_behind_a_partition_keep_their_keys() {
         cache.set("config", json!({"cluster-node-timeout": "20000"}));
         cache.set("version", r#""7.2.11""#).set("shards", 5);
         cache.apply().succeeds();
-        let (nodes, source, target) = (1..=3)
+        // Two primaries of one zone, whose replicas are on two nodes.
+        let (zone, source, target) = (1..=3)
             .find_map(|zone| {
                 let nodes = bed.nodes_in_zone(&format!("eastus-{zone}"));
                 let is_here = |shard: &u16| nodes.contains(&cache.node_of(&format!("{shard}-0")));
                 let shards: Vec<u16> = (0..5).filter(is_here).collect();
-                Some((nodes.clone(), *shards.first()?, *shards.get(1)?))
+                let pair = [*shards.first()?, *shards.get(1)?];
+                let [one, other] = pair.map(|shard| cache.node_of(&format!("{shard}-1")));
+                (one != other).then_some((nodes, pair[0], pair[1]))
             })
             .unwrap();
         let [from, to] = [source, target].map(|shard| format!("{shard}-0"));
         let [rival, heir] = [source, target].map(|shard| format!("{shard}-1"));
-        let first = source * 3277 + 100;
-        let lists = old_lists(&cache, &tag_in(&cache, first..=first + 100));
-        open(&cache, (&from, &to), "0", &lists);
-        let had = slots_of(&cache, &to);
+        let move_behind = |nodes: &[String], first: u16, meanwhile: &dyn Fn(&dyn Fn() -> bool)| {
+            let lists = old_lists(&cache, &tag_in(&cache, first..=first + 100));
+            open(&cache, (&from, &to), "0", &lists);
+            let had = slots_of(&cache, &to);
+            bed.partition(nodes);
+            let apply = cache.root.spawn_apply();
+            meanwhile(&|| slots_of(&cache, &to) > had);
+            bed.heal();
+            // It may have given up by now.
+            drop(apply.wait());
+            cache.apply().succeeds();
+            assert!(lists.iter().all(|name| items(&cache, name) == ["old"]));
+        };
 
-        bed.partition(&nodes);
-        let apply = cache.root.spawn_apply();
-        wait_until("the target to take the slot", || {
-            slots_of(&cache, &to) > had
-        });
         let is_held_back = || {
             cache
                 .run(&rival, &["CLUSTER", "NODES"])
                 .contains("myself,slave,nofailover")
         };
-        wait_until("the elections", || {
-            cache.leads(&heir) && (cache.leads(&rival) || is_held_back())
+        let with_heir = [&from, &to, &heir].map(|member| cache.node_of(member));
+        move_behind(&with_heir, source * 3277 + 100, &|has_taken_it| {
+            wait_until("the target to take the slot", has_taken_it);
+            assert!(is_held_back(), "the source's replica could win it back");
         });
-        bed.heal();
-        // It may have given up by now.
-        drop(apply.wait());
-        cache.apply().succeeds();
-        assert!(lists.iter().all(|name| items(&cache, name) == ["old"]));
         wait_until("the replica to stand in elections again", || {
             !is_held_back()
+        });
+
+        move_behind(&zone, source * 3277 + 300, &|has_taken_it| {
+            wait_until("the elections", || cache.leads(&heir));
+            assert!(!has_taken_it(), "the target's epoch could outbid its heir");
         });
     });
 }

@@ -199,14 +199,16 @@ fn attempt(world: &mut World, spec: &ClusterSpec) -> Result<Attempt, String> {
     }
 }
 
-/// The loop cannot know that a retiring member has never run, or that the keys which a lagging replica
-/// has kept are copies of some that have moved. Nothing may be lost by telling it so.
+/// The loop cannot know that a retiring member has never run, that no write came after a replica's
+/// link broke, or that the keys which a lagging replica has kept are copies of some that have moved.
+/// Nothing may be lost by telling it so.
 fn is_unsure_with_reason(world: &World, error: &str) -> bool {
     let mut retiring = world.record.iter().flat_map(|record| &record.retiring);
     let has_never_run = error.contains("a member that is down may have later writes")
         && retiring.any(|seat| world.objects.get(&seat.member).is_some_and(Objects::is_bad))
         && world.is_quiet();
-    has_never_run || error.contains("has no slots and still holds keys")
+    let has_last_write = error.contains("NOGOODSLAVE") && world.is_quiet();
+    has_never_run || has_last_write || error.contains("has no slots and still holds keys")
 }
 
 /// The record and the cap, as the resource's refresh, plan and apply come to them.

@@ -23,6 +23,7 @@ use rediskube_placement::Current;
 
 use crate::findings::where_it_is;
 use crate::provision::has_failed;
+use crate::settings::has_started_otherwise;
 use crate::view::View;
 pub use checks::{refusals, refusals_of_replacement, warnings};
 pub use disruption::disruption_between;
@@ -212,6 +213,7 @@ impl<'a> Existing<'a> {
                 turns_back || ((lacks_a_setting || starts_otherwise) && !has_restarted_for_it);
 
             let why = if known == Some(&Staleness::Edited)
+                || (self.record.finished && has_started_otherwise(&view, seat))
                 || state
                     .workload
                     .as_ref()

@@ -98,15 +98,15 @@ pub(crate) fn agree(view: &View) -> Verdict {
     }])
 }
 
-/// Whether every table gives slots only to serving members that claim them. If not, a primary may
-/// have a successor that is down, or a replica may not have heard that its slots have moved.
-pub(crate) fn owners_are_undisputed(view: &View) -> bool {
-    let tables = view.observed.servers().map(|(_, server)| &server.table);
-    tables.flat_map(Table::owners).all(|entry| {
-        let owner = view
-            .member_with_id(&entry.id)
-            .and_then(|it| view.server(it));
-        owner.is_some_and(|owner| entry.slots.without(&owner.table.myself.slots).is_empty())
+/// Whether a table knows of a later claim to a serving primary's slots, as when its successor is down.
+pub(crate) fn has_replaced_owner(view: &View) -> bool {
+    let tables = || view.observed.servers().map(|(_, server)| &server.table);
+    let claims = tables().flat_map(Table::owners);
+    let mut absent = claims.filter(|it| view.member_with_id(&it.id).is_none());
+    absent.any(|claim| {
+        tables().any(|Table { myself, .. }| {
+            claim.epoch > myself.epoch && !claim.slots.intersection(&myself.slots).is_empty()
+        })
     })
 }
 

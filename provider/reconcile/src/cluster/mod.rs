@@ -10,7 +10,7 @@ mod room;
 
 pub(crate) use coverage::{cover_slots, has_never_formed, is_blank};
 pub(crate) use findings::findings;
-pub(crate) use membership::{agree, forget_members, forget_stale, meet, owners_are_undisputed};
+pub(crate) use membership::{agree, forget_members, forget_stale, has_replaced_owner, meet};
 pub(crate) use moves::{
     Reshard, finish_moves, rebalance, restore_node_timeout, slots_are_at_rest, slots_by_shard,
 };

@@ -164,6 +164,7 @@ pub(crate) fn finish_moves(view: &View) -> Verdict {
             ..*slot_move
         };
         if let Some(first) = await_handover(view, &rest)
+            .or_else(|| await_replicas(view, &rest))
             .or_else(|| make_room(view, &Weights::of(view, &owned), &rest))
         {
             return Some(first);
@@ -198,6 +199,21 @@ fn await_handover(view: &View, slot_move: &SlotMove) -> Verdict {
     wait(
         stopping.map(|(member, _)| Obstacle::passing(format!("{} is stopping", view.name(member)))),
     )
+}
+
+/// A replica of the receiver that has lost its link could be elected, unless it has restarted since.
+fn await_replicas(view: &View, slot_move: &SlotMove) -> Verdict {
+    let behind = view.shard(slot_move.to).filter(|(member, state)| {
+        let upstream = state.server().and_then(|it| it.upstream.as_ref());
+        view.follows_leader(*member) && upstream.is_some_and(|it| it.has_synced && !it.link_is_up)
+    });
+    wait(behind.map(|(member, _)| {
+        Obstacle::passing(format!(
+            "{} is out of sync, and could be elected without the keys that move. If it cannot \
+             catch up, delete its pod",
+            view.name(member)
+        ))
+    }))
 }
 
 /// A server ignores all news of a slot that it imports. So it misses a failover of the source, and
@@ -297,13 +313,7 @@ fn move_between(
         .table
         .entry(&source.table.myself.id)
         .is_some_and(|entry| slots.without(&entry.slots).is_empty());
-    // A replica of the target that is cut off could be elected without the keys.
-    let may_be_elected = |(_, replica): (MemberId, &Server)| {
-        replica.table.myself.follows.as_ref() == Some(&target.table.myself.id)
-            && (replica.upstream.as_ref()).is_some_and(|it| it.has_synced && !it.link_is_up)
-    };
-    let are_well =
-        source.table.is_ok && target.table.is_ok && !view.observed.servers().any(may_be_elected);
+    let are_well = source.table.is_ok && target.table.is_ok;
     (acquainted && is_agreed && are_well && !could_outbid(view, (from, source), target)).then(
         || {
             (

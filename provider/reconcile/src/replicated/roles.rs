@@ -151,7 +151,15 @@ pub(crate) fn promote_orphan(view: &View) -> Verdict {
         return None;
     }
     let host = view.spec.member_host(heir);
+    // The sentinels refuse a replica that has been out of sync for long, which is right only if
+    // another member may have the writes that it missed.
+    let has_led = |(_, other): (MemberId, &Server)| {
+        other.keys > 0 && (other.parked.as_ref()).is_some_and(|it| it.followed.is_none())
+    };
+    let needs_judging =
+        (may_have_newer || data_servers(view).any(has_led)) && !view.spec.accept_data_loss;
     let can_be_chosen = has_synced(server)
+        && needs_judging
         && !view.record.awaits_handover()
         && watches(view).any(|(_, watch)| watch.replicas.get(&host) == Some(&true));
     let how = if can_be_chosen {

@@ -309,6 +309,7 @@ fn no_member_is_removed_while_a_table_gives_slots_to_another() {
                         .filter(|_| member == SOURCE)
                         .map(|slots| Entry {
                             id: "a successor".into(),
+                            epoch: 9,
                             slots,
                             ..Entry::default()
                         }),

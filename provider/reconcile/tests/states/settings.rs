@@ -222,8 +222,10 @@ fn a_server_that_started_from_the_new_template_and_the_old_file_restarts() {
 
 #[test]
 fn a_setting_of_an_abandoned_create_does_not_pass_for_a_default() {
-    let (mut record, observed) = applied(&[], &[("hz", "50")], &[]);
+    let (mut record, mut observed) = applied(&[], &[("hz", "50")], &[]);
     (record.settled, record.baseline) = (None, None);
+    assert!(!restarts_with_file(&record, &observed, &[("hz", "50")]));
+    server(&mut observed).keys = 0;
     assert!(restarts_with_file(&record, &observed, &[("hz", "50")]));
 }
 
@@ -266,4 +268,16 @@ fn a_newer_primary_is_on_record_before_its_upgrade_finishes() {
         panic!("nothing is stored");
     };
     assert_eq!(noted.baseline.unwrap().data_version.major, 8);
+}
+
+#[test]
+fn the_plan_shows_the_restart_of_a_server_that_started_from_an_edited_file() {
+    let (record, mut observed) = applied(&[], &[("databases", "16")], &[]);
+    observed.members.get_mut(&MEMBER).unwrap().config_revision = Some("edited".into());
+    server(&mut observed)
+        .config
+        .extend(map(&[("databases", "32")]));
+    let repairs = findings(&record, &observed).into_iter().map(|it| it.repair);
+    assert_eq!(repairs.max(), Some(Disruption::Restart));
+    assert_eq!(retarget(&record, &observed, &[]).stale_pods.len(), 1);
 }

@@ -86,9 +86,13 @@ impl Deployment {
             .collect::<Result<Vec<_>, _>>()?;
         match (how, sentinels.first()) {
             (Promotion::Forced, Some(sentinel)) => match sentinel.fail_over().await {
-                // As when the heir has been out of sync for long, or has yet to offer itself.
                 Err(LinkError::Refused(refusal)) if refusal.contains("NOGOODSLAVE") => {
-                    replication::take_over(&member(heir)?.link, &sentinels).await
+                    Err(Fault::Final(
+                        "the sentinels find that it may lack the last primary's writes. Bring back \
+                         the members that are down or, to promote it as it is, set \
+                         accept_data_loss = true for one apply"
+                            .into(),
+                    ))
                 }
                 begun => Ok(begun?),
             },

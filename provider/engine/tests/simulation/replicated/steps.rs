@@ -1,5 +1,6 @@
 //! The steps outside cluster mode, in the parts that the runtime makes of them.
 
+use rediskube_engine::Fault;
 use rediskube_model::layout::MemberId;
 use rediskube_model::observed::Observed;
 use rediskube_model::record::Record;
@@ -57,13 +58,14 @@ impl World {
             .collect();
         sentinels.sort();
         let sentinels: Vec<MemberId> = sentinels.into_iter().map(|(_, it)| it).collect();
-        if let (Promotion::Forced, Some(sentinel)) = (how, sentinels.first()) {
-            match self.force_failover(self.sentinel_link(*sentinel)?) {
-                Err("NOGOODSLAVE") => {}
-                begun => return begun.map_err(refused),
-            }
-        }
         match (how, sentinels.first()) {
+            (Promotion::Forced, Some(sentinel)) => {
+                let begun = self.force_failover(self.sentinel_link(*sentinel)?);
+                begun.map_err(|refusal| match refusal {
+                    "NOGOODSLAVE" => Halt::Fault(Fault::Final(refusal.into())),
+                    _ => refused(refusal),
+                })
+            }
             (Promotion::Forced | Promotion::Unilateral, _) => {
                 for sentinel in sentinels {
                     self.command_sentinel(sentinel, &Action::Unwatch)?;
