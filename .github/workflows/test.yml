@@ -31,13 +31,13 @@ jobs:
       - run: .ci/run --ignored
       - run: cargo xtask soak --seed ${{ github.run_number }} --rounds 25
 
-  k3s:
+  real-nodes:
     runs-on: ubuntu-24.04
-    timeout-minutes: 90
+    timeout-minutes: 240
     steps:
       - uses: actions/checkout@v4
       - uses: ./.github/actions/prepare
-      - run: cargo xtask k3s
+      - run: .ci/run --real-nodes
 
   install:
     strategy:

@@ -9,6 +9,8 @@ const REACHES_PODS: &str = "REDISKUBE_REACHES_PODS";
 pub(crate) enum Backend {
     /// A new testbed for each test.
     Testbed,
+    /// The same, with real kubelets.
+    RealNodes,
     /// The cluster that `KUBECONFIG` names, for one test at a time.
     Kubeconfig,
 }
@@ -17,14 +19,18 @@ impl Backend {
     pub fn chosen() -> Self {
         match std::env::var(BACKEND).unwrap_or_default().as_str() {
             "" | "testbed" => Self::Testbed,
+            "real-nodes" => Self::RealNodes,
             "kubeconfig" => Self::Kubeconfig,
-            other => panic!("{BACKEND} is {other:?}, and must be testbed or kubeconfig"),
+            other => {
+                panic!("{BACKEND} is {other:?}, and must be testbed, real-nodes or kubeconfig")
+            }
         }
     }
 
     pub fn variable(self) -> (&'static str, &'static str) {
         match self {
             Self::Testbed => (BACKEND, "testbed"),
+            Self::RealNodes => (BACKEND, "real-nodes"),
             Self::Kubeconfig => (BACKEND, "kubeconfig"),
         }
     }
@@ -37,16 +43,27 @@ pub(crate) fn skip_for_lack_of(what: &str) -> ! {
     std::panic::resume_unwind(Box::new(Lacks(what.into())))
 }
 
-/// Ends the test as skipped on any backend but the testbed.
-pub fn needs_testbed(power: &str) {
+pub fn has_real_nodes() -> bool {
+    Backend::chosen() == Backend::RealNodes
+}
+
+/// Ends the test as skipped where the kubelets are real.
+pub fn needs_stand_in(power: &str) {
     if Backend::chosen() != Backend::Testbed {
+        skip_for_lack_of(&format!("the stand-in kubelet, to {power}"));
+    }
+}
+
+/// Ends the test as skipped on a cluster that is no testbed.
+pub fn needs_testbed(power: &str) {
+    if Backend::chosen() == Backend::Kubeconfig {
         skip_for_lack_of(&format!("the testbed, to {power}"));
     }
 }
 
 pub(crate) fn needs_pod_network() {
     let is_reached = std::env::var(REACHES_PODS).is_ok_and(|value| value == "1");
-    if Backend::chosen() != Backend::Testbed && !is_reached {
+    if Backend::chosen() == Backend::Kubeconfig && !is_reached {
         skip_for_lack_of(&format!("a route to the pods ({REACHES_PODS}=1)"));
     }
 }

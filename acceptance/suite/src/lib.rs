@@ -28,14 +28,14 @@ mod testbed;
 mod wait;
 mod writer;
 
-pub use backend::needs_testbed;
+pub use backend::{has_real_nodes, needs_stand_in, needs_testbed};
 pub use bare::BareServer;
 pub use cache::Cache;
 pub use certificates::{Authority, Certificate};
 pub use clients::Endpoint;
 pub use faulty_api::{ApiFault, FaultyApi};
 pub use nix::sys::signal::Signal;
-pub use pods::is_ready;
+pub use pods::{container_of, is_ready};
 pub use process::{Outcome, Running, run, spawn};
 pub use rediskube_testbed::{API_SERVER, paths, tools};
 pub use relay::Relay;

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use rediskube_testbed::control::Order;
+use rediskube_testbed::control::{Container, Fault};
 use rediskube_testbed::paths;
 use serde_json::Value;
 
@@ -16,6 +16,15 @@ use crate::wait::eventually;
 
 fn split(name: &str) -> (&str, &str) {
     name.split_once('/').unwrap_or(("default", name))
+}
+
+pub fn container_of(pod: &str, name: &str) -> Container {
+    let (namespace, pod) = split(pod);
+    Container {
+        namespace: namespace.into(),
+        pod: pod.into(),
+        name: name.into(),
+    }
 }
 
 fn owned(names: &[impl AsRef<str>]) -> Vec<String> {
@@ -115,40 +124,26 @@ impl Testbed {
     /// SIGKILL; returns once the container is dead. It restarts in the same pod.
     #[track_caller]
     pub fn kill_container(&self, pod: &str, container: &str) {
-        let (namespace, pod) = split(pod);
-        self.order(Order::KillContainer {
-            namespace: namespace.into(),
-            pod: pod.into(),
-            container: container.into(),
-        });
+        self.cause(Fault::Kill(container_of(pod, container)));
     }
 
     /// SIGSTOP for every process of the container; returns once none runs. A later `exec` does run.
     #[track_caller]
     pub fn freeze(&self, pod: &str, container: &str) {
-        let (namespace, pod) = split(pod);
-        self.order(Order::Freeze {
-            namespace: namespace.into(),
-            pod: pod.into(),
-            container: container.into(),
-        });
+        self.cause(Fault::Freeze(container_of(pod, container)));
     }
 
     #[track_caller]
     pub fn thaw(&self, pod: &str, container: &str) {
-        let (namespace, pod) = split(pod);
-        self.order(Order::Thaw {
-            namespace: namespace.into(),
-            pod: pod.into(),
-            container: container.into(),
-        });
+        self.cause(Fault::Thaw(container_of(pod, container)));
     }
 
     /// The next pod of this name to start gets this address, and waits until it is free.
     #[track_caller]
     pub fn reserve_address(&self, pod: &str, address: IpAddr) {
+        crate::needs_stand_in("choose a pod's address");
         let (namespace, pod) = split(pod);
-        self.order(Order::ReserveAddress {
+        self.cause(Fault::ReserveAddress {
             namespace: namespace.into(),
             pod: pod.into(),
             address,
@@ -169,31 +164,31 @@ impl Testbed {
     /// A power cut: on return the nodes' pods are dead and silent, and Kubernetes does not know yet.
     #[track_caller]
     pub fn stop_nodes(&self, names: &[impl AsRef<str>]) {
-        self.order(Order::StopNodes(owned(names)));
+        self.cause(Fault::StopNodes(owned(names)));
     }
 
     /// Their pods start again, with new addresses. On return none still has its old "ready".
     #[track_caller]
     pub fn start_nodes(&self, names: &[impl AsRef<str>]) {
-        self.order(Order::StartNodes(owned(names)));
+        self.cause(Fault::StartNodes(owned(names)));
     }
 
     /// Cuts the nodes' pods, also later ones, off from all other pods. The test, DNS and the API
     /// server still reach both sides.
     #[track_caller]
     pub fn partition(&self, nodes: &[impl AsRef<str>]) {
-        self.order(Order::Partition(owned(nodes)));
+        self.cause(Fault::Partition(owned(nodes)));
     }
 
     /// Ends every partition.
     #[track_caller]
     pub fn heal(&self) {
-        self.order(Order::Heal);
+        self.cause(Fault::Heal);
     }
 
     /// Stops every running node, then starts them.
     #[track_caller]
     pub fn power_cycle(&self) {
-        self.order(Order::PowerCycle);
+        self.cause(Fault::PowerCycle);
     }
 }

@@ -10,9 +10,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use rediskube_testbed::{Options, paths};
+use rediskube_testbed::{Options, lack_for_real_nodes, paths};
 
-use crate::backend::{Backend, Lacks, say_skipped};
+use crate::backend::{Backend, Lacks, has_real_nodes, say_skipped};
 use crate::loan::Loan;
 use crate::testbed::Testbed;
 
@@ -63,7 +63,13 @@ pub struct Setup {
 }
 
 impl Setup {
-    /// On a testbed, whichever backend was chosen.
+    /// On real kubelets, whichever backend was chosen. The test is skipped where they cannot run.
+    pub fn on_real_nodes(mut self) -> Self {
+        self.backend = Backend::RealNodes;
+        self
+    }
+
+    /// On a testbed with the stand-in kubelet, whichever backend was chosen.
     pub fn on_testbed(mut self) -> Self {
         self.backend = Backend::Testbed;
         self
@@ -97,9 +103,27 @@ impl Setup {
             Ok(_) => {}
             Err(_) => match self.backend {
                 Backend::Testbed => self.run_on_testbed(&call),
+                Backend::RealNodes => self.run_on_real_nodes(&call),
                 Backend::Kubeconfig => self.run_on_kubeconfig(&call),
             },
         }
+    }
+
+    #[track_caller]
+    fn run_on_real_nodes(mut self, call: &str) {
+        if self.options.no_agent {
+            // It has no kubelet of either kind.
+            return self.on_testbed().run_on_testbed(call);
+        }
+        if self.options.ipv6 {
+            return say_skipped("the stand-in kubelet, to give pods IPv6 addresses");
+        }
+        // Whoever has asked for real nodes gets an error instead.
+        if let Some(lack) = lack_for_real_nodes().filter(|_| !has_real_nodes()) {
+            return say_skipped(lack);
+        }
+        self.options.real_nodes = true;
+        self.run_on_testbed(call);
     }
 
     #[track_caller]
@@ -122,6 +146,7 @@ impl Setup {
             no_agent,
             cluster_domain,
             ipv6,
+            ..
         } = self.options;
         if no_agent || nodes.is_none() {
             return say_skipped("the testbed, to make up nodes");

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use rediskube_testbed::control::{self, Order};
+use rediskube_testbed::control::{self, Fault, Order};
 use rediskube_testbed::paths;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
@@ -24,7 +24,7 @@ impl Testbed {
         fs::create_dir_all(scratch.join("home")).expect("a writable folder");
         let runtime = Runtime::new().expect("an async runtime");
         let client = match Backend::chosen() {
-            Backend::Testbed => runtime.block_on(rediskube_testbed::connect()),
+            Backend::Testbed | Backend::RealNodes => runtime.block_on(rediskube_testbed::connect()),
             Backend::Kubeconfig => {
                 runtime.block_on(async { Ok(kube::Client::try_default().await?) })
             }
@@ -148,6 +148,11 @@ impl Testbed {
         if let Err(error) = control::send(&order) {
             panic!("{order:?} failed: {error:#}");
         }
+    }
+
+    #[track_caller]
+    pub(crate) fn cause(&self, fault: Fault) {
+        self.order(Order::Cause(fault));
     }
 
     pub(crate) fn file(&self, contents: &str) -> String {

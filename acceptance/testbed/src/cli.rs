@@ -2,13 +2,13 @@
 
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Parser;
 
-use crate::control::{self, Order};
+use crate::control::{self, Container, Fault, Order};
 use crate::daemon::Daemon;
 use crate::options::{Launch, Options};
-use crate::{environment, isolation, supervisor, tools};
+use crate::{environment, isolation, real, supervisor, tools};
 
 /// A real Kubernetes control plane, with pods as local processes
 #[derive(Parser)]
@@ -71,14 +71,6 @@ enum Action {
     },
 }
 
-#[derive(clap::Args)]
-struct Container {
-    pod: String,
-    container: String,
-    #[arg(short, long, default_value = "default")]
-    namespace: String,
-}
-
 pub fn main() -> ! {
     // Otherwise `ps` shows the later stages as "exe".
     let _ = nix::sys::prctl::set_name(c"testbed");
@@ -90,9 +82,17 @@ pub fn main() -> ! {
 
 fn perform(action: Action) -> Result<i32> {
     let daemon = Daemon::from_env();
-    let order = |order| daemon.enter().and_then(|()| control::send(&order));
+    let cause = |fault| {
+        daemon
+            .enter()
+            .and_then(|()| control::send(&Order::Cause(fault)))
+    };
     match action {
         Action::Up(options) => {
+            ensure!(
+                !options.real_nodes,
+                "real nodes last for one command: use `run --real-nodes -- CMD`"
+            );
             tools::install()?;
             eprintln!("Starting the testbed");
             daemon.up(options)?;
@@ -108,31 +108,19 @@ fn perform(action: Action) -> Result<i32> {
         }
         Action::Run { options, command } => {
             tools::install()?;
-            return isolation::host(&Launch { options, command });
+            let launch = Launch { options, command };
+            return match launch.options.real_nodes {
+                true => real::launch(&launch),
+                false => isolation::host(&launch),
+            };
         }
-        Action::StopNode { names } => order(Order::StopNodes(names))?,
-        Action::StartNode { names } => order(Order::StartNodes(names))?,
-        Action::PowerCycle => order(Order::PowerCycle)?,
-        Action::Partition { names } => order(Order::Partition(names))?,
-        Action::Heal => order(Order::Heal)?,
-        Action::Freeze(Container {
-            pod,
-            container,
-            namespace,
-        }) => order(Order::Freeze {
-            namespace,
-            pod,
-            container,
-        })?,
-        Action::Thaw(Container {
-            pod,
-            container,
-            namespace,
-        }) => order(Order::Thaw {
-            namespace,
-            pod,
-            container,
-        })?,
+        Action::StopNode { names } => cause(Fault::StopNodes(names))?,
+        Action::StartNode { names } => cause(Fault::StartNodes(names))?,
+        Action::PowerCycle => cause(Fault::PowerCycle)?,
+        Action::Partition { names } => cause(Fault::Partition(names))?,
+        Action::Heal => cause(Fault::Heal)?,
+        Action::Freeze(container) => cause(Fault::Freeze(container))?,
+        Action::Thaw(container) => cause(Fault::Thaw(container))?,
         Action::Tools => println!("{}", tools::install()?.display()),
         Action::Host { launch } => return isolation::host(&launch),
         Action::Init { host, launch } => return isolation::init(host, &launch),

@@ -16,6 +16,11 @@ use crate::paths;
 pub enum Order {
     /// Creates the objects of a scenario file.
     Load(PathBuf),
+    Cause(Fault),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Fault {
     /// Cuts the power of these nodes at the same moment.
     StopNodes(Vec<String>),
     StartNodes(Vec<String>),
@@ -26,28 +31,36 @@ pub enum Order {
     /// Ends every partition.
     Heal,
     /// Sends SIGSTOP to every process of a container.
-    Freeze {
-        namespace: String,
-        pod: String,
-        container: String,
-    },
-    Thaw {
-        namespace: String,
-        pod: String,
-        container: String,
-    },
+    Freeze(Container),
+    Thaw(Container),
     /// Sends SIGKILL to a container's main process.
-    KillContainer {
-        namespace: String,
-        pod: String,
-        container: String,
-    },
+    Kill(Container),
     /// Keeps an address for the next pod of this name to start, which waits until it is free.
     ReserveAddress {
         namespace: String,
         pod: String,
         address: IpAddr,
     },
+}
+
+#[derive(Debug, clap::Args, Serialize, Deserialize)]
+pub struct Container {
+    pub pod: String,
+    #[arg(value_name = "CONTAINER")]
+    pub name: String,
+    #[arg(short, long, default_value = "default")]
+    pub namespace: String,
+}
+
+impl Container {
+    pub(crate) fn is_not_running(&self) -> String {
+        let Self {
+            namespace,
+            pod,
+            name,
+        } = self;
+        format!("pod {namespace}/{pod} has no running container {name}")
+    }
 }
 
 type Answer = Result<(), String>;

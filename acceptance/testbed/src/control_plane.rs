@@ -1,6 +1,8 @@
 //! etcd, the API server, the scheduler and the controller manager, tuned for quick tests.
 
 use std::fs::{self, File};
+use std::net::IpAddr;
+use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -11,7 +13,9 @@ use serde_json::json;
 use tokio::process::Command;
 use tokio::sync::mpsc::UnboundedSender;
 
+use crate::isolation;
 use crate::network::Subnet;
+use crate::options::Options;
 use crate::paths::{self, pki};
 use crate::tools::{self, Package};
 
@@ -43,7 +47,11 @@ pub(crate) struct ControlPlane {
 }
 
 impl ControlPlane {
-    pub async fn start_api_server(&self, subnet: Subnet) -> Result<Client> {
+    pub async fn start_api_server(&self, options: &Options, address: IpAddr) -> Result<Client> {
+        let subnet = Subnet { ipv6: options.ipv6 };
+        // Nothing of it has to last, and a disk would slow every request.
+        fs::create_dir_all(paths::state("etcd"))?;
+        isolation::mount_tmpfs(&paths::state("etcd"))?;
         self.spawn(
             tools::ETCD,
             "etcd",
@@ -71,9 +79,16 @@ impl ControlPlane {
             "kube-apiserver",
             &[
                 format!("--etcd-servers={ETCD}"),
-                "--bind-address=127.0.0.1".into(),
+                format!(
+                    "--bind-address={}",
+                    if options.real_nodes {
+                        "0.0.0.0"
+                    } else {
+                        "127.0.0.1"
+                    }
+                ),
                 "--secure-port=6443".into(),
-                format!("--advertise-address={}", subnet.gateway()),
+                format!("--advertise-address={address}"),
                 "--endpoint-reconciler-type=none".into(),
                 format!("--service-cluster-ip-range={}", subnet.service_range()),
                 format!("--tls-cert-file={}", pki("server.crt").display()),
@@ -95,8 +110,16 @@ impl ControlPlane {
                 "--disable-admission-plugins=TaintNodesByCondition".into(),
                 "--enable-priority-and-fairness=false".into(),
                 "--kubelet-preferred-address-types=InternalIP".into(),
+                format!(
+                    "--kubelet-client-certificate={}",
+                    pki("admin.crt").display()
+                ),
+                format!("--kubelet-client-key={}", pki("admin.key").display()),
                 // The agent speaks WebSocket, so `kubectl exec` must not be translated to SPDY.
-                "--feature-gates=TranslateStreamCloseWebsocketRequests=false".into(),
+                format!(
+                    "--feature-gates=TranslateStreamCloseWebsocketRequests={}",
+                    options.real_nodes
+                ),
                 "--profiling=false".into(),
             ],
         )?;
@@ -106,7 +129,7 @@ impl ControlPlane {
         Ok(client)
     }
 
-    pub async fn start_controllers(&self, client: &Client, with_agent: bool) -> Result<()> {
+    pub async fn start_controllers(&self, client: &Client, options: &Options) -> Result<()> {
         let config = paths::state("scheduler.json");
         let settings = json!({
             "apiVersion": "kubescheduler.config.k8s.io/v1",
@@ -124,10 +147,12 @@ impl ControlPlane {
                 "--secure-port=0".into(),
             ],
         )?;
-        let controllers = match with_agent {
-            true => format!("{CONTROLLERS},{AGENT_CONTROLLERS}"),
-            false => CONTROLLERS.into(),
+        let controllers = match options.no_agent {
+            false => format!("{CONTROLLERS},{AGENT_CONTROLLERS}"),
+            true => CONTROLLERS.into(),
         };
+        // A real kubelet may have to wait for the processor.
+        let grace = if options.real_nodes { 20 } else { 12 };
         self.spawn(
             tools::KUBERNETES,
             "kube-controller-manager",
@@ -141,7 +166,7 @@ impl ControlPlane {
                 "--kube-api-burst=4000".into(),
                 "--pvclaimbinder-sync-period=2s".into(),
                 "--node-monitor-period=1s".into(),
-                "--node-monitor-grace-period=12s".into(),
+                format!("--node-monitor-grace-period={grace}s"),
                 "--node-eviction-rate=100".into(),
             ],
         )?;
@@ -154,7 +179,7 @@ impl ControlPlane {
         .await
     }
 
-    fn spawn(&self, package: Package, program: &'static str, args: &[String]) -> Result<()> {
+    pub fn spawn(&self, package: Package, program: &'static str, args: &[String]) -> Result<()> {
         fs::create_dir_all(paths::state("logs"))?;
         let log = paths::state(format!("logs/{program}.log"));
         let output = File::create(&log)?;
@@ -171,13 +196,17 @@ impl ControlPlane {
         let failures = self.failures.clone();
         tokio::spawn(async move {
             let _ = child.wait().await;
-            let log = fs::read_to_string(log).unwrap_or_default();
-            let lines: Vec<_> = log.lines().collect();
-            let last = lines[lines.len().saturating_sub(15)..].join("\n");
+            let last = last_lines(&log);
             let _ = failures.send(anyhow!("{program} ended:\n{last}"));
         });
         Ok(())
     }
+}
+
+pub(crate) fn last_lines(log: &Path) -> String {
+    let log = fs::read_to_string(log).unwrap_or_default();
+    let lines: Vec<_> = log.lines().collect();
+    lines[lines.len().saturating_sub(15)..].join("\n")
 }
 
 async fn await_path(client: &Client, path: &str) -> Result<()> {

@@ -16,6 +16,15 @@ pub fn is_inside() -> bool {
     std::env::var_os(INSIDE).is_some()
 }
 
+/// This machine's, as Go calls it.
+pub(crate) fn architecture() -> &'static str {
+    match std::env::consts::ARCH {
+        "x86_64" => "amd64",
+        "aarch64" => "arm64",
+        other => other,
+    }
+}
+
 /// Writes the files that [`with_programs`] refers to.
 pub(crate) fn prepare(folder: &Path) -> Result<()> {
     let provider = paths::built(paths::PROVIDER)?;
@@ -23,11 +32,7 @@ pub(crate) fn prepare(folder: &Path) -> Result<()> {
     symlink(&provider, folder.join("bin").join(paths::PROVIDER))?;
 
     let version = env!("CARGO_PKG_VERSION");
-    let arch = match std::env::consts::ARCH {
-        "x86_64" => "amd64",
-        "aarch64" => "arm64",
-        other => other,
-    };
+    let arch = architecture();
     let mirror = folder.join("mirror");
     let package = mirror.join(format!(
         "terraform.local/rediskube/rediskube/{version}/linux_{arch}"

@@ -13,6 +13,9 @@ pub struct Options {
     /// Start only the control plane: pods are scheduled but never run
     #[arg(long)]
     pub no_agent: bool,
+    /// Run each node as a container with a real kubelet, which needs a Docker engine
+    #[arg(long, conflicts_with_all = ["no_agent", "ipv6"])]
+    pub real_nodes: bool,
     /// The DNS suffix of Services
     #[arg(long, value_name = "DOMAIN", default_value = DEFAULT_DOMAIN)]
     pub cluster_domain: String,
@@ -26,6 +29,7 @@ impl Default for Options {
         Self {
             nodes: None,
             no_agent: false,
+            real_nodes: false,
             cluster_domain: DEFAULT_DOMAIN.into(),
             ipv6: false,
         }
@@ -42,6 +46,7 @@ impl Options {
                 .map(|file| format!("--nodes={}", file.display())),
         );
         args.extend(self.no_agent.then(|| "--no-agent".into()));
+        args.extend(self.real_nodes.then(|| "--real-nodes".into()));
         args.extend(self.ipv6.then(|| "--ipv6".into()));
         args
     }

@@ -1,6 +1,8 @@
 //! Certificates, keys and a token, made afresh for each testbed.
 
 use std::fs;
+use std::net::{IpAddr, SocketAddr};
+use std::path::Path;
 
 use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -12,7 +14,8 @@ use serde_json::json;
 use crate::control_plane::API_SERVER;
 use crate::paths::{self, pki};
 
-pub(crate) fn generate() -> Result<()> {
+/// Real nodes reach the API server at `address`.
+pub(crate) fn generate(address: IpAddr) -> Result<()> {
     fs::create_dir_all(pki(""))?;
     let mut authority = subject("testbed-ca", &[])?;
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
@@ -21,7 +24,12 @@ pub(crate) fn generate() -> Result<()> {
 
     let server = subject(
         "server",
-        &["127.0.0.1", "localhost", "kubernetes.default.svc"],
+        &[
+            "127.0.0.1",
+            "localhost",
+            "kubernetes.default.svc",
+            &address.to_string(),
+        ],
     )?;
     let mut admin = subject("admin", &[])?;
     admin
@@ -46,7 +54,9 @@ pub(crate) fn generate() -> Result<()> {
         format!("{token},admin,admin,system:masters\n"),
     )?;
     fs::write(pki("admin.token"), token)?;
-    write_kubeconfig()
+    write_kubeconfig(&paths::kubeconfig(), API_SERVER)?;
+    let from_nodes = format!("https://{}", SocketAddr::new(address, 6443));
+    write_kubeconfig(&paths::state("node.kubeconfig"), &from_nodes)
 }
 
 fn subject(common_name: &str, hosts: &[&str]) -> Result<CertificateParams> {
@@ -59,7 +69,7 @@ fn subject(common_name: &str, hosts: &[&str]) -> Result<CertificateParams> {
     Ok(params)
 }
 
-fn write_kubeconfig() -> Result<()> {
+fn write_kubeconfig(file: &Path, server: &str) -> Result<()> {
     let encoded = |file| fs::read(pki(file)).map(|pem| BASE64_STANDARD.encode(pem));
     let config = json!({
         "apiVersion": "v1",
@@ -67,7 +77,7 @@ fn write_kubeconfig() -> Result<()> {
         "current-context": "testbed",
         "contexts": [{"name": "testbed", "context": {"cluster": "testbed", "user": "admin"}}],
         "clusters": [{"name": "testbed", "cluster": {
-            "server": API_SERVER,
+            "server": server,
             "certificate-authority-data": encoded("ca.crt")?,
         }}],
         "users": [{"name": "admin", "user": {
@@ -75,8 +85,5 @@ fn write_kubeconfig() -> Result<()> {
             "client-key-data": encoded("admin.key")?,
         }}],
     });
-    Ok(fs::write(
-        paths::kubeconfig(),
-        serde_json::to_vec_pretty(&config)?,
-    )?)
+    Ok(fs::write(file, serde_json::to_vec_pretty(&config)?)?)
 }

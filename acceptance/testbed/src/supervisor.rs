@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use kube::Client;
 
 use crate::agent::Agent;
@@ -11,6 +11,7 @@ use crate::control::{self, Order};
 use crate::control_plane::ControlPlane;
 use crate::network::{self, Subnet};
 use crate::options::{Launch, Options};
+use crate::real::{self, RealNodes};
 use crate::{daemon, environment, isolation, paths, pki, scenario, storage, tools};
 
 pub(crate) fn supervise(launch: &Launch) -> Result<i32> {
@@ -52,51 +53,41 @@ async fn start(options: &Options, control_plane: &ControlPlane) -> Result<()> {
         .transpose()?
         .unwrap_or_default();
     let subnet = Subnet { ipv6: options.ipv6 };
+    let address = match options.real_nodes {
+        true => real::own_address()?.into(),
+        false => subnet.gateway(),
+    };
     network::start_loopback()?;
-    pki::generate()?;
+    pki::generate(address)?;
     environment::prepare(paths::STATE.as_ref())?;
 
-    let client = control_plane.start_api_server(subnet).await?;
+    let client = control_plane.start_api_server(options, address).await?;
     scenario::load(&client, objects).await?;
-    storage::start(client.clone()).await?;
-    let agent = match options.no_agent {
-        true => None,
-        false => Some(Agent::start(client.clone(), subnet, &options.cluster_domain).await?),
+    storage::start(client.clone(), options.real_nodes).await?;
+    let domain = &options.cluster_domain;
+    let nodes = if options.no_agent {
+        Nodes::None
+    } else if options.real_nodes {
+        Nodes::Real(RealNodes::start(client.clone(), control_plane, domain).await?)
+    } else {
+        Nodes::StandIn(Agent::start(client.clone(), subnet, domain).await?)
     };
-    control_plane
-        .start_controllers(&client, agent.is_some())
-        .await?;
-    control::serve(move |order| obey(order, client.clone(), agent.clone()))
+    control_plane.start_controllers(&client, options).await?;
+    control::serve(move |order| obey(order, client.clone(), nodes.clone()))
 }
 
-async fn obey(order: Order, client: Client, agent: Option<Arc<Agent>>) -> Result<()> {
-    let agent = || agent.as_ref().context("this testbed has no node agent");
-    match order {
-        Order::Load(file) => scenario::load(&client, scenario::read(&file)?).await,
-        Order::StopNodes(names) => agent()?.stop_nodes(&names).await,
-        Order::StartNodes(names) => agent()?.start_nodes(&names).await,
-        Order::PowerCycle => agent()?.power_cycle().await,
-        Order::Partition(nodes) => agent()?.partition(&nodes).await,
-        Order::Heal => agent()?.heal(),
-        Order::Freeze {
-            namespace,
-            pod,
-            container,
-        } => agent()?.freeze(&namespace, &pod, &container).await,
-        Order::Thaw {
-            namespace,
-            pod,
-            container,
-        } => agent()?.thaw(&namespace, &pod, &container),
-        Order::KillContainer {
-            namespace,
-            pod,
-            container,
-        } => agent()?.kill_container(&namespace, &pod, &container).await,
-        Order::ReserveAddress {
-            namespace,
-            pod,
-            address,
-        } => agent()?.reserve_address(&namespace, &pod, address),
+#[derive(Clone)]
+enum Nodes {
+    None,
+    StandIn(Arc<Agent>),
+    Real(Arc<RealNodes>),
+}
+
+async fn obey(order: Order, client: Client, nodes: Nodes) -> Result<()> {
+    match (order, nodes) {
+        (Order::Load(file), _) => scenario::load(&client, scenario::read(&file)?).await,
+        (_, Nodes::None) => bail!("this testbed has no node agent"),
+        (Order::Cause(fault), Nodes::StandIn(agent)) => agent.cause(fault).await,
+        (Order::Cause(fault), Nodes::Real(nodes)) => nodes.cause(fault).await,
     }
 }

@@ -26,6 +26,8 @@ pub const EXPORTER: &str = "/usr/bin/prometheus-redis-exporter";
 
 pub const ETCD: Package = package("etcd", "3.4.16");
 pub const KUBERNETES: Package = package("kubernetes-server", "1.34.3");
+/// Only real nodes need it.
+pub const COREDNS: Package = package("coredns", "1.8.4");
 pub const KUBECTL: Package = package("kubernetes-client", "1.34.3");
 pub const TERRAFORM: Package = package("terraform", "1.15.5");
 pub const OPENTOFU: Package = package("opentofu", "1.11.5");
@@ -132,13 +134,21 @@ pub fn install() -> Result<PathBuf> {
     if check().is_ok() && ON_PATH.iter().all(is_linked) {
         return Ok(links);
     }
+    let _lock = install_missing(all())?;
+    link_programs(&links)?;
+    Ok(links)
+}
+
+/// Returns the lock that keeps other installations out.
+pub(crate) fn install_missing(packages: impl Iterator<Item = Package>) -> Result<File> {
+    let folder = folder();
     fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
     let lock = File::create(folder.join(".lock"))?;
     if lock.try_lock().is_err() {
         eprintln!("Waiting for another installation into {}", folder.display());
         lock.lock()?;
     }
-    let missing: Vec<_> = all().filter(|package| !package.is_installed()).collect();
+    let missing: Vec<_> = packages.filter(|package| !package.is_installed()).collect();
     for (done, package) in missing.iter().enumerate() {
         let Package { name, version } = package;
         eprintln!(
@@ -148,8 +158,7 @@ pub fn install() -> Result<PathBuf> {
         );
         install_one(*package).with_context(|| format!("cannot install {name} {version}"))?;
     }
-    link_programs(&links)?;
-    Ok(links)
+    Ok(lock)
 }
 
 /// Fills `folder` with links to the everyday programs.

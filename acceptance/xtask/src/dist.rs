@@ -10,7 +10,7 @@ const PROVIDER: &str = "terraform-provider-rediskube";
 
 /// Each of `builds` is `OS_ARCH=BINARY`. With none, this machine's is built.
 pub fn dist(builds: &[&str]) -> Result<()> {
-    let release = Build { release: true };
+    let release = Build::RELEASE;
     let binary = release.binary(PROVIDER)?;
     let folder = binary.ancestors().nth(2).unwrap_or(&binary).join("dist");
     let mut package = cargo();

@@ -16,29 +16,40 @@ Usage: cargo xtask [--release] COMMAND
   demo            Build a Redis Cluster on a testbed, use it, and clean up
   soak [OPTIONS]  Run random changes and faults under a writing client (see soak --help)
   dist [BUILD]    Package a release in target/dist: of this machine, or of each OS_ARCH=BINARY
-  k3s [FILTER]    Run the tests with k3s in a container as their Kubernetes
+  k3s [FILTER]    Another name for test --real-nodes
   picture         Draw docs/plan.svg from a real plan
   settings        Write the table of each engine's settings from the pinned servers
   test [FILTER]   Run the checks and tests, or the tests named by FILTER; --ignored: the long set
   testbed ...     Run a testbed by hand: up, exec, down and more (see testbed --help)
-  tools           Install the pinned programs";
+  tools           Install the pinned programs
+
+With --real-nodes, demo, soak and test run on real kubelets, in containers of a Docker engine.";
+
+const REAL_NODES: &str = "--real-nodes";
 
 fn main() -> ExitCode {
     let args: Vec<String> = std::env::args().skip(1).collect();
     let args: Vec<&str> = args.iter().map(String::as_str).collect();
-    let (build, args) = match args.split_first() {
-        Some((&"--release", rest)) => (Build { release: true }, rest),
-        _ => (Build { release: false }, &args[..]),
+    let release = args.first() == Some(&"--release");
+    let mut args = args[usize::from(release)..].to_vec();
+    let real_nodes = match args.first() {
+        Some(&("demo" | "soak" | "test")) => {
+            args.extract_if(.., |it| *it == REAL_NODES).count() > 0
+        }
+        other => other == Some(&"k3s"),
     };
-    let result = match args {
+    let build = Build {
+        release,
+        real_nodes,
+    };
+    let result = match &args[..] {
         ["bench", name @ ..] => bench(name),
         ["demo"] => build.hand_over("rediskube-demo", &[]),
         ["soak", options @ ..] => build.hand_over("rediskube-soak", options),
         ["dist", builds @ ..] => dist::dist(builds),
-        ["k3s", filter @ ..] => k3s(build, filter),
         ["picture"] => build.hand_over("rediskube-picture", &[]),
         ["settings"] => settings(build),
-        ["test", filter @ ..] => test(build, filter),
+        ["test" | "k3s", filter @ ..] => test(build, filter),
         ["testbed", rest @ ..] => testbed(build, rest),
         ["tools"] => build.hand_over("rediskube-testbed", &["tools"]),
         ["help" | "--help" | "-h"] => {
@@ -60,22 +71,11 @@ fn main() -> ExitCode {
 }
 
 fn bench(name: &[&str]) -> Result<()> {
-    let mut build = Build { release: true }.cargo("build");
+    let mut build = Build::RELEASE.cargo("build");
     step("Build", build.args(["--bins", "--bench", "bench"]))?;
     let mut bench = cargo();
     bench.args(["bench", "--workspace", "--quiet", "--bench", "bench", "--"]);
     Err(bench.args(name).exec().into())
-}
-
-fn k3s(build: Build, filter: &[&str]) -> Result<()> {
-    let mut lender = cargo();
-    lender.args(["run", "--package", "rediskube-k3s", "--all-features", "--"]);
-    lender
-        .arg(std::env::current_exe()?)
-        .args(build.release.then_some("--release"));
-    // With a word for the harness, the checks of the source are left out.
-    lender.args(["test", "--test-threads=1"]).args(filter);
-    step("Tests on k3s", &mut lender)
 }
 
 fn settings(build: Build) -> Result<()> {
@@ -103,7 +103,7 @@ fn testbed(build: Build, args: &[&str]) -> Result<()> {
 }
 
 fn test(build: Build, filter: &[&str]) -> Result<()> {
-    let everything = filter.is_empty();
+    let everything = filter.is_empty() && !build.real_nodes;
     if everything {
         step("Rust formatting", cargo().args(["fmt", "--all", "--check"]))?;
     }
@@ -126,14 +126,20 @@ fn test(build: Build, filter: &[&str]) -> Result<()> {
             "Clippy",
             build
                 .cargo("clippy")
-                .args(["--all-targets", "--all-features", "--", "-D", "warnings"]),
+                .args(["--all-targets", "--", "-D", "warnings"]),
         )?;
     }
     let mut tests = build.cargo("test");
+    tests.envs(build.backend());
     if std::env::var_os("RUST_TEST_THREADS").is_none() {
         // A test may hold a testbed, which keeps about two cores busy while it starts, and then often waits.
         let cores = std::thread::available_parallelism().map_or(2, usize::from);
-        tests.env("RUST_TEST_THREADS", (cores / 2 + 2).min(6).to_string());
+        let threads = if build.real_nodes {
+            cores / 2 + 1
+        } else {
+            cores / 2 + 2
+        };
+        tests.env("RUST_TEST_THREADS", threads.min(6).to_string());
     }
     step("Tests", tests.args(["--no-fail-fast", "--"]).args(filter))
 }
@@ -191,9 +197,20 @@ fn step(name: &str, command: &mut Command) -> Result<()> {
 #[derive(Clone, Copy)]
 struct Build {
     release: bool,
+    real_nodes: bool,
 }
 
 impl Build {
+    const RELEASE: Self = Self {
+        release: true,
+        real_nodes: false,
+    };
+
+    fn backend(self) -> Option<(&'static str, &'static str)> {
+        self.real_nodes
+            .then_some(("REDISKUBE_BACKEND", "real-nodes"))
+    }
+
     /// Always the whole workspace: another selection gives dependencies other features and builds
     /// them again.
     fn cargo(self, subcommand: &str) -> Command {
@@ -225,7 +242,11 @@ impl Build {
             .args(is_routine.then_some("--quiet"))
             .stdin(Stdio::null());
         ensure!(build.status()?.success(), "the build failed");
-        Err(Command::new(binary).args(args).exec().into())
+        Err(Command::new(binary)
+            .args(args)
+            .envs(self.backend())
+            .exec()
+            .into())
     }
 }
 

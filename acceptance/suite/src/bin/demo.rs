@@ -4,14 +4,21 @@ use std::process::Command;
 use std::time::Instant;
 
 use redis::Commands;
-use rediskube_acceptance::{Cli, Endpoint, Root, Testbed, scenario};
+use rediskube_acceptance::{Cli, Endpoint, Root, Testbed, has_real_nodes, scenario};
 
 const KEYS: u32 = 1000;
 
 fn main() {
     let start = Instant::now();
     if !rediskube_testbed::is_inside() {
-        heading("Starting a Kubernetes control plane with seven nodes in three zones");
+        let kind = if has_real_nodes() {
+            "real nodes"
+        } else {
+            "nodes"
+        };
+        heading(&format!(
+            "Starting a Kubernetes control plane with seven {kind} in three zones"
+        ));
     }
     scenario("three-zones").run(tour);
     heading(&format!(
@@ -26,6 +33,9 @@ fn tour(bed: &Testbed) {
         "nodes",
         "--label-columns=topology.kubernetes.io/zone,role",
     ]);
+    if has_real_nodes() {
+        kubectl(&["get", "nodes", "-o", "wide"]);
+    }
     let root = bed.example(Cli::Terraform, "three-zones");
 
     heading("Planning examples/three-zones: the provider checks that every member fits");

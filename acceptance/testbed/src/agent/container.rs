@@ -12,7 +12,8 @@ use super::process::Process;
 use super::state::{Blocked, Phase, now};
 use super::volumes::Volumes;
 use super::worker::Worker;
-use super::{image, probe, sandbox, until};
+use super::{probe, sandbox, until};
+use crate::image;
 
 /// The kubelet's back-off runs from 10 s to 5 min, which tests have no time for.
 const FIRST_BACK_OFF: Duration = Duration::from_secs(2);

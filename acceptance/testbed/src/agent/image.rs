@@ -1,4 +1,4 @@
-//! Images, put together from an installed engine and the host's basic tools.
+//! Images for the stand-in, put together from an installed engine and the host's basic tools.
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -7,24 +7,9 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::sandbox::Args;
+use crate::image::{Base, Image, engines};
 use crate::paths;
-use crate::tools::{self, Package};
-
-const REPOSITORIES: [(&str, &[Package]); 2] =
-    [("redis", &tools::REDIS), ("valkey/valkey", &tools::VALKEY)];
-/// These have the basic tools and nothing else, whatever their tag.
-const TOOLS_ONLY: [&str; 3] = ["busybox", "alpine", "debian"];
-
-/// Images of one program, which comes from the host whatever their tag: the repository, the
-/// program's name in the image, and its file as Debian packages it.
-const FROM_HOST: [(&str, &str, &str); 2] = [
-    ("haproxy", "haproxy", tools::HAPROXY),
-    (
-        "oliver006/redis_exporter",
-        "redis_exporter",
-        tools::EXPORTER,
-    ),
-];
+use crate::tools::Package;
 
 /// What both slim Debian and Alpine have. A script that needs more fails here as it would there.
 const BASIC_TOOLS: &str = "[ awk base64 basename cat chgrp chmod chown cksum cmp comm cp cut date dd \
@@ -38,89 +23,28 @@ const HOST: &str = "/.host";
 const ENGINE: &str = "/.engine";
 const ENTRYPOINT: &str = "docker-entrypoint.sh";
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Image {
-    engine: Option<Package>,
-    has_bash: bool,
-    /// The name of its one program, and the host's file.
-    program: Option<(&'static str, &'static str)>,
-}
-
-pub(super) fn find(reference: &str) -> Option<Image> {
-    let name = reference.split('@').next()?;
-    let name = name
-        .trim_start_matches("docker.io/")
-        .trim_start_matches("library/");
-    let (repository, tag) = name.split_once(':').unwrap_or((name, "latest"));
-    if TOOLS_ONLY.contains(&repository) {
-        return Some(Image {
-            engine: None,
-            has_bash: repository == "debian",
-            program: None,
-        });
-    }
-    if let Some((_, name, file)) = FROM_HOST.iter().find(|(known, ..)| *known == repository) {
-        return Path::new(file).exists().then_some(Image {
-            engine: None,
-            has_bash: false,
-            program: Some((name, file)),
-        });
-    }
-    let (version, variant) = match tag.split_once('-') {
-        Some(parts) => parts,
-        None if tag.starts_with(|c: char| c.is_ascii_digit()) || tag == "latest" => {
-            (tag, "bookworm")
-        }
-        None => ("latest", tag),
-    };
-    let is_alpine = variant.starts_with("alpine");
-    if !is_alpine && !["bullseye", "bookworm", "trixie"].contains(&variant) {
-        return None;
-    }
-    let (_, installed) = REPOSITORIES
-        .iter()
-        .find(|(known, _)| *known == repository)?;
-    let fits = |package: &&Package| {
-        version == "latest" || format!("{}.", package.version).starts_with(&format!("{version}."))
-    };
-    Some(Image {
-        engine: Some(*installed.iter().find(fits)?),
-        has_bash: !is_alpine,
-        program: None,
-    })
-}
-
-pub(super) fn refusal(reference: &str) -> String {
-    let engines = REPOSITORIES.iter().flat_map(|(repository, installed)| {
-        installed
-            .iter()
-            .map(move |package| format!("{repository}:{}", package.version))
-    });
-    let known: Vec<_> = engines.chain(TOOLS_ONLY.map(String::from)).collect();
-    format!(
-        "failed to pull image {reference:?}: not found (the testbed has {})",
-        known.join(", ")
-    )
-}
-
 impl Image {
-    pub fn working_dir(self) -> &'static str {
-        if self.engine.is_some() { "/data" } else { "/" }
-    }
-
     /// `command` replaces the image's entrypoint and its default arguments; `args` only the latter.
-    pub fn command_line(self, mut command: Vec<String>, mut args: Vec<String>) -> Vec<String> {
+    pub(super) fn command_line(
+        self,
+        mut command: Vec<String>,
+        mut args: Vec<String>,
+    ) -> Vec<String> {
         if command.is_empty() {
-            command.extend(self.engine.map(|_| ENTRYPOINT.into()));
-            command.extend(self.program.map(|(name, _)| name.into()));
-            if args.is_empty() && self.program.is_none() {
-                args.push(self.engine.map_or("sh", |engine| engine.name).into());
+            command.extend(self.engine().map(|_| ENTRYPOINT.into()));
+            command.extend(self.program().map(|(name, _)| name.into()));
+            if args.is_empty() && self.program().is_none() {
+                args.push(self.engine().map_or("sh", |engine| engine.name).into());
             }
         }
         [command, args].concat()
     }
 
-    pub fn mount(self, args: &mut Args) {
+    pub(super) fn mount(self, args: &mut Args) {
+        let has_bash = matches!(
+            self,
+            Self::Tools(Base::Debian) | Self::Engine(_, Base::Debian)
+        );
         for libraries in [
             "/lib",
             "/lib64",
@@ -133,7 +57,7 @@ impl Image {
         for programs in ["/usr", "/bin"] {
             args.bind("--ro-bind", programs, format!("{HOST}{programs}"));
         }
-        args.bind("--ro-bind", tools_folder(self.has_bash), "/usr/bin");
+        args.bind("--ro-bind", tools_folder(has_bash), "/usr/bin");
         args.add([
             "--symlink",
             "usr/bin",
@@ -143,10 +67,10 @@ impl Image {
             "--dir",
             self.working_dir(),
         ]);
-        if let Some((name, file)) = self.program {
+        if let Some((name, file)) = self.program() {
             args.bind("--ro-bind", file, format!("/usr/local/bin/{name}"));
         }
-        if let Some(engine) = self.engine {
+        if let Some(engine) = self.engine() {
             args.bind("--ro-bind", engine.prefix(), ENGINE);
             args.bind("--ro-bind", engine_folder(engine), "/usr/local/bin");
         }
@@ -182,8 +106,8 @@ pub(super) fn prepare() -> Result<()> {
             }
         }
     }
-    for engine in REPOSITORIES.iter().flat_map(|(_, installed)| *installed) {
-        let folder = engine_folder(*engine);
+    for engine in engines() {
+        let folder = engine_folder(engine);
         fs::create_dir_all(&folder)?;
         for entry in fs::read_dir(engine.program(""))? {
             let name = entry?.file_name();
@@ -204,31 +128,4 @@ pub(super) fn prepare() -> Result<()> {
         fs::set_permissions(folder.join(ENTRYPOINT), fs::Permissions::from_mode(0o755))?;
     }
     Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_tag_picks_an_installed_version() {
-        for (reference, version) in [
-            ("redis", Some("8.8.0")),
-            ("redis:alpine", Some("8.8.0")),
-            ("docker.io/library/redis:8.8", Some("8.8.0")),
-            ("redis:7.2-alpine3.21", Some("7.2.11")),
-            ("redis:6@sha256:0123", Some("6.2.6")),
-            ("docker.io/valkey/valkey:9.1.0-trixie", Some("9.1.0")),
-            ("redis:7.2.1", None),
-            ("redis:8.8-typo", None),
-            ("redis:typo", None),
-            ("valkey/valkey:8", None),
-            ("example.com/redis:8.8.0", None),
-        ] {
-            let found = find(reference)
-                .and_then(|image| image.engine)
-                .map(|engine| engine.version);
-            assert_eq!(found, version, "{reference}");
-        }
-    }
 }

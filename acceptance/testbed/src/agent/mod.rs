@@ -17,7 +17,6 @@ mod volumes;
 mod worker;
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,11 +26,13 @@ use kube::{Client, ResourceExt};
 use nix::sys::signal::Signal;
 use tokio::sync::watch;
 
+use crate::control::{Container, Fault};
 use crate::network::dns::{self, Dns};
 use crate::network::{Network, Subnet};
 use crate::store::{self, Store};
 use nodes::Power;
 use process::Process;
+pub(crate) use status::is_ready;
 use worker::Worker;
 
 pub(crate) struct Agent {
@@ -76,7 +77,7 @@ impl Agent {
     }
 
     /// Returns once the nodes' addresses are silent and their processes dead.
-    pub async fn stop_nodes(&self, names: &[String]) -> Result<()> {
+    async fn stop_nodes(&self, names: &[String]) -> Result<()> {
         self.power.switch(names, false).await?;
         for worker in self
             .all_workers()
@@ -89,7 +90,7 @@ impl Agent {
     }
 
     /// Returns once no pod's status is from before the power cut, so that "ready" can be believed.
-    pub async fn start_nodes(&self, names: &[String]) -> Result<()> {
+    async fn start_nodes(&self, names: &[String]) -> Result<()> {
         let was_stopped =
             |worker: &Arc<Worker>| names.contains(&worker.node) && !self.power.is_on(&worker.node);
         let stopped: Vec<_> = self.all_workers().into_iter().filter(was_stopped).collect();
@@ -111,38 +112,34 @@ impl Agent {
             .context("the nodes did not report on their pods")
     }
 
-    pub async fn power_cycle(&self) -> Result<()> {
-        let running = self.power.running();
-        self.stop_nodes(&running).await?;
-        self.start_nodes(&running).await
-    }
-
-    pub async fn partition(&self, nodes: &[String]) -> Result<()> {
-        self.power.check_names(nodes).await?;
-        self.network.partition(nodes)
-    }
-
-    pub fn heal(&self) -> Result<()> {
-        self.network.heal()
-    }
-
-    pub async fn freeze(&self, namespace: &str, pod: &str, container: &str) -> Result<()> {
-        self.process(namespace, pod, container)?.freeze().await
-    }
-
-    pub fn thaw(&self, namespace: &str, pod: &str, container: &str) -> Result<()> {
-        self.process(namespace, pod, container)?.thaw()
-    }
-
-    pub async fn kill_container(&self, namespace: &str, pod: &str, container: &str) -> Result<()> {
-        let process = self.process(namespace, pod, container)?;
-        process.signal(Signal::SIGKILL);
-        process.wait().await;
-        Ok(())
-    }
-
-    pub fn reserve_address(&self, namespace: &str, pod: &str, address: IpAddr) -> Result<()> {
-        self.network.reserve(format!("{namespace}/{pod}"), address)
+    pub async fn cause(&self, fault: Fault) -> Result<()> {
+        match fault {
+            Fault::StopNodes(names) => self.stop_nodes(&names).await,
+            Fault::StartNodes(names) => self.start_nodes(&names).await,
+            Fault::PowerCycle => {
+                let running = self.power.running();
+                self.stop_nodes(&running).await?;
+                self.start_nodes(&running).await
+            }
+            Fault::Partition(nodes) => {
+                self.power.check_names(&nodes).await?;
+                self.network.partition(&nodes)
+            }
+            Fault::Heal => self.network.heal(),
+            Fault::Freeze(container) => self.process(&container)?.freeze().await,
+            Fault::Thaw(container) => self.process(&container)?.thaw(),
+            Fault::Kill(container) => {
+                let process = self.process(&container)?;
+                process.signal(Signal::SIGKILL);
+                process.wait().await;
+                Ok(())
+            }
+            Fault::ReserveAddress {
+                namespace,
+                pod,
+                address,
+            } => self.network.reserve(format!("{namespace}/{pod}"), address),
+        }
     }
 
     fn all_workers(&self) -> Vec<Arc<Worker>> {
@@ -156,10 +153,11 @@ impl Agent {
             .with_context(|| format!("no node has the pod {namespace}/{pod}"))
     }
 
-    fn process(&self, namespace: &str, pod: &str, container: &str) -> Result<Arc<Process>> {
-        self.worker(namespace, pod)?
-            .process(container)
-            .with_context(|| format!("pod {namespace}/{pod} has no running container {container}"))
+    fn process(&self, container: &Container) -> Result<Arc<Process>> {
+        let worker = self.worker(&container.namespace, &container.pod)?;
+        worker
+            .process(&container.name)
+            .with_context(|| container.is_not_running())
     }
 
     /// Gives each bound pod a worker, and each worker the news of its pod.

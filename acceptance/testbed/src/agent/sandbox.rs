@@ -10,9 +10,9 @@ use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::{Container, PodSpec};
 
 use super::env::{self, Variables};
-use super::image::Image;
 use super::volumes::Volumes;
 use super::worker::Worker;
+use crate::image::Image;
 use crate::network::{Host, dns};
 
 const POD_FILES: [&str; 6] = [

@@ -114,7 +114,7 @@ pub(super) fn of(pod: &Pod, state: &State, node_address: IpAddr) -> PodStatus {
     status
 }
 
-pub(super) fn is_ready(pod: &Pod) -> bool {
+pub(crate) fn is_ready(pod: &Pod) -> bool {
     let mut conditions = pod
         .status
         .iter()

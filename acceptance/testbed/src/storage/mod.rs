@@ -20,11 +20,12 @@ use crate::{paths, store};
 const WANTED_FROM: &str = "volume.kubernetes.io/storage-provisioner";
 const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 
-pub(crate) async fn start(client: Client) -> Result<()> {
+pub(crate) async fn start(client: Client, is_for_kubelets: bool) -> Result<()> {
     let mut claims = store::follow::<PersistentVolumeClaim>(&client).await?;
     let mut volumes = store::follow::<PersistentVolume>(&client).await?;
     let mut driver = Driver {
         client,
+        is_for_kubelets,
         provisioned: BTreeSet::new(),
     };
     tokio::spawn(async move {
@@ -53,6 +54,8 @@ pub(crate) async fn start(client: Client) -> Result<()> {
 
 struct Driver {
     client: Client,
+    /// A kubelet mounts a local volume by itself, and would need a driver for any other.
+    is_for_kubelets: bool,
     /// Uids of the claims that were given a volume, which their cached copies may not show yet.
     provisioned: BTreeSet<String>,
 }
@@ -95,17 +98,18 @@ impl Driver {
                 "accessModes": spec.access_modes,
                 "capacity": {"storage": requested(claim)},
                 "claimRef": {"namespace": claim.namespace(), "name": claim.name_any(), "uid": uid},
-                "csi": {"driver": provisioner.replace('/', "."), "volumeHandle": name},
+                "csi": (!self.is_for_kubelets).then(|| json!({"driver": provisioner.replace('/', "."), "volumeHandle": name})),
+                "local": self.is_for_kubelets.then(|| json!({"path": paths::volume(&name)})),
                 "nodeAffinity": topology::affinity(&node, &class),
                 "persistentVolumeReclaimPolicy": class.reclaim_policy,
                 "storageClassName": class_name,
                 "volumeMode": spec.volume_mode,
             },
         }))?;
+        std::fs::create_dir_all(paths::volume(&name))?;
         self.volumes()
             .create(&PostParams::default(), &volume)
             .await?;
-        std::fs::create_dir_all(paths::volume(&name))?;
         self.provisioned.insert(uid);
         Ok(())
     }
@@ -183,7 +187,7 @@ fn requested(claim: &PersistentVolumeClaim) -> Option<&Quantity> {
 }
 
 /// Reads a quantity in the API server's own spelling, which has no fraction.
-fn bytes(Quantity(text): &Quantity) -> Option<u128> {
+pub(crate) fn bytes(Quantity(text): &Quantity) -> Option<u128> {
     let (digits, suffix) = text.split_at(
         text.find(|c: char| !c.is_ascii_digit())
             .unwrap_or(text.len()),

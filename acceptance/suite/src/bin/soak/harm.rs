@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use rediskube_acceptance::{Cache, Running, Signal, is_ready, wait_until};
+use rediskube_acceptance::{Cache, Running, Signal, container_of, is_ready, wait_until};
 use rediskube_testbed::control::{self, Order};
 use serde_json::{Value, json};
 
@@ -68,7 +68,6 @@ impl<'a> Harm<'a> {
 
     fn attempt(&mut self, fault: Fault, apply: Option<&mut Running>) -> Result<Option<String>> {
         let (cache, bed) = (self.cache, self.cache.bed);
-        let (namespace, container) = (NAMESPACE.into(), CONTAINER.into());
         match fault {
             Fault::KillApply { signal, .. } => signal_apply(apply, signal)?,
             Fault::StallApply { .. } => signal_apply(apply, Signal::SIGSTOP)?,
@@ -78,14 +77,14 @@ impl<'a> Harm<'a> {
                 request(cache, http::Method::POST, &format!("{pod}/eviction"), &eviction)
             }),
             Fault::Delete(victim) => return self.hit(victim, |pod, _| request(cache, http::Method::DELETE, &pod, &json!({}))),
-            Fault::Crash(victim) => return self.hit(victim, |pod, _| control::send(&Order::KillContainer { namespace, pod, container })),
-            Fault::Freeze { victim, .. } => return self.hit(victim, |pod, _| control::send(&Order::Freeze { namespace, pod, container })),
+            Fault::Crash(victim) => return self.hit(victim, |pod, _| cause(control::Fault::Kill(container_of(&pod, CONTAINER)))),
+            Fault::Freeze { victim, .. } => return self.hit(victim, |pod, _| cause(control::Fault::Freeze(container_of(&pod, CONTAINER)))),
             Fault::Partition { victim, whole_zone, .. } => return self.hit(victim, |_, node| {
                 let nodes = match whole_zone {
                     true => nodes_in(cache, &zone_of(cache, &node)),
                     false => vec![node],
                 };
-                control::send(&Order::Partition(nodes))
+                cause(control::Fault::Partition(nodes))
             }),
             Fault::StopZone { zone, .. } => bed.stop_nodes(&numbered_zone(cache, zone)),
             Fault::PowerCut => bed.power_cycle(),
@@ -142,11 +141,8 @@ impl<'a> Harm<'a> {
                     _ = signal_apply(apply.as_deref_mut(), Signal::SIGCONT)
                 }
                 (Fault::Freeze { .. }, Some(member)) => {
-                    _ = control::send(&Order::Thaw {
-                        namespace: NAMESPACE.into(),
-                        pod: self.cache.pod_name(member),
-                        container: CONTAINER.into(),
-                    });
+                    let frozen = container_of(&self.cache.pod_name(member), CONTAINER);
+                    _ = cause(control::Fault::Thaw(frozen));
                 }
                 (Fault::Partition { .. }, _) => bed.heal(),
                 (Fault::StopZone { zone, long }, _) => {
@@ -229,4 +225,8 @@ pub fn await_nodes(cache: &Cache, names: &[String], ready: bool) {
             .iter()
             .all(|name| is_ready(&node(cache, name)) == ready)
     });
+}
+
+fn cause(fault: control::Fault) -> Result<()> {
+    control::send(&Order::Cause(fault))
 }
