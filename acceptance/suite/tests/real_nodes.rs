@@ -82,3 +82,27 @@ fn a_lost_zone_is_survived(cache: &Cache) {
     writer.makes_progress();
     old.is_all_there();
 }
+
+#[test]
+fn a_kill_for_lack_of_memory_is_named() {
+    scenario("one-node").on_real_nodes().run(|bed| {
+        let mut cache = bed.cache(Cli::Terraform, "store");
+        cache.set("mode", json!("standalone")).converge();
+        // The server allocates a value before it looks at maxmemory.
+        let mut huge = redis::cmd("SETRANGE");
+        huge.arg("huge").arg(500 << 20).arg("x");
+        assert!(
+            huge.exec(&mut cache.member("0-0").connect().unwrap())
+                .is_err()
+        );
+        bed.wait_for_pod(&cache.pod_name("0-0"), "a restart", |pod| {
+            pod["status"]["containerStatuses"][0]["restartCount"] == 1 && is_ready(pod)
+        });
+        let kill = "container redis of store-0-0 was killed for lack of memory";
+        let status = bed.provider(&["status", "default/store"]);
+        status.says(kill).never_says("No findings");
+        cache
+            .set("config", json!({"hz": "20"}))
+            .converge_saying(kill);
+    });
+}

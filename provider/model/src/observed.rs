@@ -46,6 +46,10 @@ pub struct MemberState {
     pub pod: Option<Pod>,
     /// Why it is not running, in Kubernetes' or the container's own words.
     pub trouble: Option<Trouble>,
+    /// The latest event of a pod that is slow to start, or of its claim. It may be harmless.
+    pub latest_event: Option<String>,
+    /// How the pod's containers last ended, of those that have.
+    pub exits: Vec<Exit>,
     pub presence: Presence,
 }
 
@@ -66,6 +70,8 @@ pub struct Workload {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Claim {
     pub requested_bytes: i64,
+    /// Set while its volume is smaller than that.
+    pub growth: Option<Growth>,
     pub class: Option<String>,
     pub bound: bool,
     /// It outlived an earlier cluster of this name.
@@ -73,6 +79,35 @@ pub struct Claim {
     /// Its volume is gone.
     pub lost: bool,
     pub deleting: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Growth {
+    pub present_bytes: i64,
+    /// What the driver or the kubelet has last said of it.
+    pub news: Option<String>,
+    /// The driver has given up.
+    pub is_infeasible: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Exit {
+    pub container: String,
+    pub code: i64,
+    pub was_out_of_memory: bool,
+    pub ran_seconds: i64,
+    pub seconds_ago: i64,
+    /// Since the pod was made.
+    pub restarts: u64,
+}
+
+/// The files that a server has failed to write, when it last tried.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FailedWrite {
+    AppendOnlyFile,
+    Snapshot,
+    /// Of the append-only file, which goes on growing.
+    Rewrite,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -137,6 +172,7 @@ pub struct Server {
     pub data_bytes: u64,
     /// False while its files are being written anew, as after a full sync.
     pub files_are_whole: bool,
+    pub failed_write: Option<FailedWrite>,
     /// Whether its replication user is on. A member that starts empty keeps it off until it has
     /// joined, so that a replica that finds it at a known address is not wiped.
     pub feeds_replicas: bool,

@@ -11,7 +11,7 @@ use rediskube_model::version::Version;
 use crate::change::{disruption_between, unreadable};
 use crate::provision::has_lost_its_data;
 use crate::view::View;
-use crate::{cluster, health, replicated, settings};
+use crate::{cluster, health, replicated, settings, volumes};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Finding {
@@ -187,7 +187,8 @@ fn of_server(view: &View, seat: &Seat, state: &MemberState) -> Vec<Finding> {
         Disruption::Failover
     };
     let ailment = health::ailment(view, seat).map(|obstacle| Finding::new(repair, obstacle.reason));
-    let mut findings: Vec<Finding> = ailment.into_iter().collect();
+    let volume = volumes::fault(view, seat).map(|it| Finding::new(Disruption::None, it.reason));
+    let mut findings: Vec<Finding> = ailment.into_iter().chain(volume).collect();
     let Some(server) = state.server() else {
         return findings;
     };

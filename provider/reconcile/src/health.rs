@@ -59,7 +59,11 @@ pub(crate) fn ailment(view: &View, seat: &Seat) -> Option<Obstacle> {
         {
             return None;
         }
-        Presence::Absent => return Some(Obstacle::passing(format!("{name} is not running"))),
+        Presence::Absent => {
+            let event = state.latest_event.as_ref().map(|it| format!(": {it}"));
+            let reason = format!("{name} is not running{}", event.unwrap_or_default());
+            return Some(Obstacle::passing(reason));
+        }
         Presence::Loading => return Some(Obstacle::passing(format!("{name} is loading its data"))),
         Presence::Unreachable(cause) => {
             let obstacle = Obstacle::lasting(120, format!("{name} cannot be reached: {cause}"));

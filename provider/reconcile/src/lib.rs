@@ -7,6 +7,7 @@ pub mod change;
 mod cluster;
 mod findings;
 mod health;
+mod incidents;
 mod next;
 mod provision;
 mod replicated;
@@ -17,7 +18,10 @@ mod settings;
 mod sync;
 pub mod takeover;
 mod view;
+mod volumes;
 
 pub use findings::{Finding, findings, live_members, live_survives};
+pub use incidents::incidents;
 pub use next::{Next, Obstacle, disruption_of, next, parting_steps};
 pub use revisions::Revisions;
+pub use sync::ATTEMPTS_OF_A_LOOP;

@@ -10,7 +10,9 @@ use rediskube_model::step::{Action, Disruption, Step};
 
 use crate::takeover::phases as takeover;
 use crate::view::View;
-use crate::{Revisions, cluster, health, provision, replicated, retire, roll, settings, sync};
+use crate::{
+    Revisions, cluster, health, provision, replicated, retire, roll, settings, sync, volumes,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Next {
@@ -89,6 +91,7 @@ const CLUSTER_REPAIRS: &[Phase] = &[
     cluster::follow,
     roll::restart_laggard,
     sync::end_looping_syncs,
+    volumes::grow_claims,
     health::all_members,
     cluster::agree,
 ];
@@ -103,6 +106,7 @@ const REPLICATED_REPAIRS: &[Phase] = &[
     retire::remove_spent,
     roll::restart_laggard,
     sync::end_looping_syncs,
+    volumes::grow_claims,
     health::all_members,
 ];
 
@@ -111,7 +115,6 @@ const REPLICATED_REPAIRS: &[Phase] = &[
 const CLUSTER_CHANGES: &[Phase] = &[
     settings::note_data_version,
     settings::settle_logins,
-    provision::grow_claims,
     |view| cluster::rebalance(view, Rebalance::BeforeRestarts),
     settings::note_other_starts,
     settings::configure,
@@ -121,13 +124,13 @@ const CLUSTER_CHANGES: &[Phase] = &[
     retire::await_removal,
     settings::keep_baseline,
     health::all_ready,
+    volumes::all_sound,
 ];
 
 const REPLICATED_CHANGES: &[Phase] = &[
     replicated::mark_formed,
     settings::note_data_version,
     settings::settle_logins,
-    provision::grow_claims,
     settings::note_other_starts,
     settings::configure,
     replicated::configure_sentinels,
@@ -136,6 +139,7 @@ const REPLICATED_CHANGES: &[Phase] = &[
     replicated::forget_stale,
     settings::keep_baseline,
     health::all_ready,
+    volumes::all_sound,
 ];
 
 /// While old members may lead, nothing is done to them but to let ours copy and take over.
@@ -148,6 +152,7 @@ const CLUSTER_TAKEOVER_REPAIRS: &[Phase] = &[
     cluster::meet,
     cluster::follow,
     roll::restart_laggard,
+    volumes::grow_claims,
     takeover::all_are_well,
     cluster::agree,
 ];
@@ -160,12 +165,12 @@ const REPLICATED_TAKEOVER_REPAIRS: &[Phase] = &[
     replicated::follow,
     takeover::remove_own_spent,
     roll::restart_laggard,
+    volumes::grow_claims,
     takeover::all_are_well,
 ];
 
 const TAKEOVER_CHANGES: &[Phase] = &[
     settings::settle_logins,
-    provision::grow_claims,
     settings::configure,
     takeover::restart_follower,
     settings::keep_baseline,

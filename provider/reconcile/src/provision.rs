@@ -193,18 +193,3 @@ fn may_rebuild(view: &View, seat: &Seat) -> Result<(), Obstacle> {
         )
     })
 }
-
-pub(crate) fn grow_claims(view: &View) -> Verdict {
-    let size = view.spec.storage.size.units();
-    let is_small = |state: &MemberState| {
-        state
-            .claim
-            .as_ref()
-            .is_some_and(|claim| claim.bound && claim.requested_bytes < size)
-    };
-    steps(
-        view.seats()
-            .filter(|(_, state)| is_small(state))
-            .map(|(seat, _)| (seat.member, Action::WriteClaim)),
-    )
-}

@@ -8,6 +8,7 @@ use crate::change::unreadable;
 use crate::health::{ailment, all_others_ready};
 use crate::next::{Obstacle, Verdict, steps, wait};
 use crate::view::View;
+use crate::volumes::unfit_to_lead;
 
 const RESTART: Action = Action::Restart { pinned: true };
 
@@ -121,6 +122,9 @@ pub(crate) fn only_copy(name: &str) -> String {
 }
 
 pub(crate) fn hand_over_to(view: &View, heir: MemberId) -> Verdict {
+    if let Some(obstacle) = unfit_to_lead(view, heir) {
+        return wait([obstacle]);
+    }
     if !view.server(heir)?.files_are_whole {
         return wait([Obstacle::passing(format!(
             "{} is writing its data to disk",

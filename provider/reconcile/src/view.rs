@@ -18,6 +18,8 @@ static NOTHING: MemberState = MemberState {
     claim: None,
     pod: None,
     trouble: None,
+    latest_event: None,
+    exits: Vec::new(),
     presence: Presence::Absent,
 };
 

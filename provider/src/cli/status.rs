@@ -5,10 +5,11 @@ use std::io::IsTerminal;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use rediskube_engine::Fault;
+use rediskube_engine::{Cluster as _, Fault};
 use rediskube_model::layout::{Member, MemberId};
 use rediskube_model::observed::{Observed, Presence};
 use rediskube_model::record::Terms;
+use rediskube_reconcile::{ATTEMPTS_OF_A_LOOP, incidents};
 use rediskube_runtime::connection::Connection;
 use rediskube_runtime::deployment::{self, Deployment};
 use rediskube_runtime::inventory::Reader;
@@ -21,6 +22,7 @@ use crate::resources::cluster::outputs::Status;
 const WATCH_PAUSE: Duration = Duration::from_secs(1);
 /// Listing every node and pod is too much to do at each look.
 const LISTING_LASTS: Duration = Duration::from_secs(15);
+const SYNC_WATCH: Duration = Duration::from_secs(5);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
 #[derive(clap::Args)]
@@ -84,7 +86,7 @@ async fn report(
     reader: &Reader,
     id: &Identity,
 ) -> Result<(String, bool), Fault> {
-    let Some(live) = Live::read(
+    let Some(mut live) = Live::read(
         connection,
         deployment,
         Lookup {
@@ -102,6 +104,13 @@ async fn report(
         };
         return Err(Fault::Final(format!("there is no cluster {id}{known}")));
     };
+    // Only a count over time tells a sync that loops from one that is slow.
+    let begun = Instant::now();
+    while may_be_looping(&live.observed) && begun.elapsed() < SYNC_WATCH {
+        tokio::time::sleep(WATCH_PAUSE).await;
+        live.observed = deployment.observe(&live.record).await?;
+    }
+    let incidents = incidents(&live.record, &live.observed);
     let mut status = Status::of(&live, live.findings(connection, reader).await?);
     // A plan leaves this to the pool's or the spread's own resource.
     let spec = live.record.spec();
@@ -129,15 +138,25 @@ async fn report(
         "\n{}",
         table(&[header].into_iter().chain(rows).collect::<Vec<_>>())
     );
-    text += if status.findings.is_empty() {
-        "\nNo findings.\n"
-    } else {
-        "\nFindings:\n"
-    };
-    for finding in &status.findings {
-        let _ = writeln!(text, "  - {finding}");
+    if status.findings.is_empty() && incidents.is_empty() {
+        text += "\nNo findings.\n";
+    }
+    for (heading, lines) in [("Findings", &status.findings), ("Trouble", &incidents)] {
+        if !lines.is_empty() {
+            let _ = writeln!(text, "\n{heading}:\n  - {}", lines.join("\n  - "));
+        }
     }
     Ok((text, !status.findings.is_empty()))
+}
+
+/// Whether a replica is copying its primary, and has yet to be seen to start again.
+fn may_be_looping(observed: &Observed) -> bool {
+    observed.sync_attempts.iter().any(|(replica, attempts)| {
+        let upstream = observed
+            .server(*replica)
+            .and_then(|it| it.upstream.as_ref());
+        *attempts < ATTEMPTS_OF_A_LOOP && upstream.is_some_and(|it| it.is_syncing || *attempts > 0)
+    })
 }
 
 fn row(id: MemberId, member: &Member, observed: &Observed) -> [String; 8] {

@@ -21,6 +21,7 @@ mod security;
 mod sentinel;
 mod settings;
 mod unattended;
+mod volumes;
 
 use rediskube_acceptance::{Cache, Cli, Testbed};
 use serde_json::json;

@@ -352,6 +352,20 @@ fn a_sync_that_overflows_its_buffer_gets_a_larger_one() {
         assert!(cache.info("0-0", "sync_full").unwrap().parse::<u32>().unwrap() > 1, "the sync never overflowed");
         assert_eq!(keys_in(&cache, &["0-1"]), 1501);
         assert!(cache.run("0-0", &["CONFIG", "GET", "client-output-buffer-limit"]).ends_with(limit));
+
+        // With no apply to make room, the next full sync never ends.
+        let pod = cache.pod_name("0-1");
+        bed.kubectl(&["delete", "pod", &pod, "--wait=false"]).succeeds();
+        wait_until("status to name the loop", || {
+            let mut command = bed.provider_command();
+            let mut running = rediskube_acceptance::spawn(command.args(["status", "default/sessions"]));
+            while running.is_running() {
+                let _: () = client.set("hot", "x".repeat(2000)).unwrap();
+                std::thread::sleep(std::time::Duration::from_millis(5));
+            }
+            let said = running.wait().stdout;
+            said.contains("the full sync of sessions-0-1 from sessions-0-0 keeps starting again")
+        });
     });
 }
 

@@ -2,6 +2,7 @@
 //!
 //! The real controller manager and scheduler do the binding.
 
+mod registration;
 mod topology;
 
 use std::collections::BTreeSet;
@@ -18,11 +19,16 @@ use serde_json::json;
 use crate::{paths, store};
 
 const WANTED_FROM: &str = "volume.kubernetes.io/storage-provisioner";
+/// A class's parameter, with `provision` or `expand`.
+const FAILS_TO: &str = "testbed.rediskube/fails-to";
 const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 
 pub(crate) async fn start(client: Client, is_for_kubelets: bool) -> Result<()> {
     let mut claims = store::follow::<PersistentVolumeClaim>(&client).await?;
     let mut volumes = store::follow::<PersistentVolume>(&client).await?;
+    if is_for_kubelets {
+        registration::start(&client).await?;
+    }
     let mut driver = Driver {
         client,
         is_for_kubelets,
@@ -72,9 +78,10 @@ impl Driver {
             return Ok(());
         }
         let class_name = spec.storage_class_name.as_deref().unwrap_or_default();
-        let class = Api::<StorageClass>::all(self.client.clone())
-            .get(class_name)
-            .await?;
+        let class = self.classes().get(class_name).await?;
+        if fails_to(&class, "provision") {
+            return Ok(());
+        }
         let nodes = Api::<Node>::all(self.client.clone());
         let node = match claim.annotations().get(SELECTED_NODE) {
             Some(name) => nodes.get(name).await?,
@@ -128,23 +135,34 @@ impl Driver {
         else {
             return Ok(());
         };
-        if bytes(wanted) > bytes(present) {
-            let (params, capacity) = (
-                PatchParams::default(),
-                json!({"capacity": {"storage": wanted}}),
-            );
-            self.volumes()
-                .patch(volume, &params, &Patch::Merge(json!({"spec": capacity})))
-                .await?;
-            let namespace = claim.namespace().unwrap_or_default();
-            Api::<PersistentVolumeClaim>::namespaced(self.client.clone(), &namespace)
-                .patch_status(
-                    &claim.name_any(),
-                    &params,
-                    &Patch::Merge(json!({"status": capacity})),
-                )
-                .await?;
+        if bytes(wanted) <= bytes(present) {
+            return Ok(());
         }
+        let params = PatchParams::default();
+        let class = claim
+            .spec
+            .as_ref()
+            .and_then(|it| it.storage_class_name.as_deref());
+        let class = self.classes().get(class.unwrap_or_default()).await?;
+        let status = if fails_to(&class, "expand") {
+            json!({
+                "allocatedResourceStatuses": {"storage": "ControllerResizeInfeasible"},
+                "conditions": [{"type": "ControllerResizeError", "status": "True", "message": "the disk is at its largest"}],
+            })
+        } else {
+            let capacity = json!({"capacity": {"storage": wanted}});
+            let patch = Patch::Merge(json!({"spec": capacity}));
+            self.volumes().patch(volume, &params, &patch).await?;
+            capacity
+        };
+        let namespace = claim.namespace().unwrap_or_default();
+        Api::<PersistentVolumeClaim>::namespaced(self.client.clone(), &namespace)
+            .patch_status(
+                &claim.name_any(),
+                &params,
+                &Patch::Merge(json!({"status": status})),
+            )
+            .await?;
         Ok(())
     }
 
@@ -170,9 +188,18 @@ impl Driver {
         }
     }
 
+    fn classes(&self) -> Api<StorageClass> {
+        Api::all(self.client.clone())
+    }
+
     fn volumes(&self) -> Api<PersistentVolume> {
         Api::all(self.client.clone())
     }
+}
+
+fn fails_to(class: &StorageClass, task: &str) -> bool {
+    let parameter = class.parameters.as_ref().and_then(|it| it.get(FAILS_TO));
+    parameter.is_some_and(|it| it == task)
 }
 
 fn requested(claim: &PersistentVolumeClaim) -> Option<&Quantity> {

@@ -78,6 +78,7 @@ impl World {
                 None if is_loading => Presence::Loading,
                 None => Presence::Absent,
             },
+            ..MemberState::default()
         }
     }
 
@@ -165,6 +166,7 @@ fn blank_server(version: Version, uptime_seconds: u64) -> observed::Server {
         keys: 0,
         data_bytes: 0,
         files_are_whole: true,
+        failed_write: None,
         feeds_replicas: false,
         config: Default::default(),
         users_drift: None,

@@ -30,6 +30,8 @@ pub fn csi_driver(provisioner: &str) -> &str {
 pub struct StorageInventory {
     pub classes: BTreeMap<String, StorageClass>,
     pub volumes: BTreeMap<String, Volume>,
+    /// The CSI drivers that run on some node. `None` when no node has told.
+    pub node_drivers: Option<BTreeSet<String>>,
     /// The drivers that publish how much room they have.
     pub capacity_drivers: BTreeSet<String>,
     pub capacities: Vec<StorageCapacity>,

@@ -60,6 +60,7 @@ impl<'a> Supply<'a> {
         if !class.waits_for_pod {
             supply.judge_early_binding(site, class);
         }
+        supply.judge_driver(site, class);
         supply
     }
 
@@ -100,6 +101,28 @@ impl<'a> Supply<'a> {
         if self.shared.keys().all(|hosts| hosts.len() < 2) {
             self.shared.clear();
         }
+    }
+
+    /// Other provisioners make volumes that a kubelet mounts by itself. Nothing marks a class as CSI's,
+    /// so this goes by the name.
+    fn judge_driver(&mut self, site: &Site, class: &StorageClass) {
+        let driver = csi_driver(&class.provisioner);
+        let is_csi = !driver.contains('/') && driver.split(['.', '-']).any(|word| word == "csi");
+        let running = site.inventory.storage.node_drivers.as_ref();
+        if !is_csi || running.is_none_or(|running| running.contains(driver)) {
+            return;
+        }
+        // No refusal, since the same apply may install it, or new nodes may have it.
+        let lack = format!(
+            "Storage class {} needs the CSI driver {driver}, which runs on no node. No member gets \
+             its volume until it does: install it, or set another storage.class.",
+            quoted(&class.name)
+        );
+        self.warning = Some(
+            self.warning
+                .take()
+                .map_or(lack.clone(), |it| format!("{it} {lack}")),
+        );
     }
 
     /// With `Immediate`, a volume's place is chosen without regard to its pod.

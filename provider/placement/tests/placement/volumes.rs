@@ -152,3 +152,24 @@ fn a_driver_that_publishes_its_capacity_is_believed() {
     }
     world.refused(&["c1: no volume of 1Gi", "set storage.size to 1023Mi or less"]);
 }
+
+#[test]
+fn a_class_whose_csi_driver_runs_on_no_node_is_named() {
+    let with = |provisioner: &str, running: &[&str]| {
+        let mut world = World::with_nodes("a1 b1 c1");
+        let storage = &mut world.inventory.storage;
+        storage.node_drivers = Some(running.iter().map(|it| it.to_string()).collect());
+        for class in storage.classes.values_mut() {
+            class.provisioner = provisioner.into();
+        }
+        world
+    };
+    with("kubernetes.io/aws-ebs", &["efs.csi.aws.com"])
+        .warns("the CSI driver ebs.csi.aws.com, which runs on no node");
+    for world in [
+        with("kubernetes.io/aws-ebs", &["ebs.csi.aws.com"]),
+        with("rancher.io/local-path", &[]),
+    ] {
+        assert!(!world.placed().warnings.concat().contains("CSI"));
+    }
+}

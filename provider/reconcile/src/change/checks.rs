@@ -85,13 +85,17 @@ fn check_volumes(existing: Existing, view: &View, problems: &mut Problems) {
 pub fn warnings(existing: Option<Existing>, target: &Record) -> Vec<String> {
     let spec = target.spec();
     let mut warnings = Vec::new();
-    // A rewrite needs room for the new files beside the old ones.
-    if spec.is_persistent()
-        && spec.storage.size.units().unsigned_abs() < spec.max_memory().saturating_mul(2)
-    {
+    // The append-only file doubles before it is rewritten beside itself, and a full sync leaves a snapshot.
+    let copies = if spec.server_config()["appendonly"] == "yes" {
+        4
+    } else {
+        2
+    };
+    let needed = spec.max_memory().saturating_mul(copies);
+    if spec.is_persistent() && spec.storage.size.units().unsigned_abs() < needed {
         warnings.push(format!(
             "storage.size ({}) is too small for the memory: a full member needs {} while it rewrites its files",
-            spec.storage.size, mebibytes(spec.max_memory().saturating_mul(2))
+            spec.storage.size, mebibytes(needed)
         ));
     }
     if spec.accept_data_loss {

@@ -2,6 +2,7 @@
 
 mod checks;
 mod joining;
+mod limits;
 mod moves;
 mod retire;
 mod sentinels;
@@ -71,6 +72,7 @@ fn primary(keys: u64, offset: u64) -> Server {
         keys,
         data_bytes: 0,
         files_are_whole: true,
+        failed_write: None,
         feeds_replicas: true,
         config: Default::default(),
         users_drift: None,

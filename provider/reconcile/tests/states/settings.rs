@@ -13,7 +13,7 @@ use rediskube_reconcile::{Next, Revisions, findings, next};
 
 use crate::{moving, primary, up_to_date};
 
-const MEMBER: MemberId = MemberId::Data { shard: 0, index: 0 };
+pub const MEMBER: MemberId = MemberId::Data { shard: 0, index: 0 };
 const NAME: &str = "min-replicas-to-write";
 const ALIAS: &str = "min-slaves-to-write";
 
@@ -27,7 +27,7 @@ fn map(pairs: Pairs) -> Config {
 }
 
 /// A standalone server after an apply of `config`, when it reported `reported`.
-fn applied(config: Pairs, reported: Pairs, defaults: Pairs) -> (Record, Observed) {
+pub fn applied(config: Pairs, reported: Pairs, defaults: Pairs) -> (Record, Observed) {
     let mut record = moving(MEMBER, MEMBER);
     record.retiring.clear();
     record.target.spec.storage.enabled = false;
@@ -60,7 +60,7 @@ fn applied(config: Pairs, reported: Pairs, defaults: Pairs) -> (Record, Observed
     (record, observed)
 }
 
-fn server(observed: &mut Observed) -> &mut Server {
+pub fn server(observed: &mut Observed) -> &mut Server {
     match &mut observed.members.get_mut(&MEMBER).unwrap().presence {
         Presence::Serving(server) => server,
         other => panic!("{other:?}"),

@@ -3,6 +3,7 @@
 mod admission;
 mod destroy;
 mod drift;
+mod events;
 mod execute;
 mod lease;
 mod logins;

@@ -19,7 +19,7 @@ use serde_json::Value;
 use super::drift::{Drift, drift};
 use super::logins::Vault;
 use super::old_state::{OldObjects, unify_hosts};
-use super::{Deployment, trouble};
+use super::{Deployment, events, trouble};
 use crate::api::{Kind, condition, is_deleting, name_of, text, unless_missing};
 use crate::connection::Error;
 use crate::foreign::pods::is_running;
@@ -145,7 +145,7 @@ impl Deployment {
         ) = (lively?, steady?, old?);
         let objects = Objects(objects.0.into_iter().chain(lively.0).collect());
         let pods: Vec<&Value> = objects.all(Kind::POD).chain(old.pods.values()).collect();
-        let (events, ()) = tokio::try_join!(self.warnings(&objects), self.read_nodes(&pods))?;
+        let (events, ()) = tokio::try_join!(self.events(record, &objects), self.read_nodes(&pods))?;
         let uids: BTreeSet<&str> = pods
             .iter()
             .map(|pod| text(&pod["metadata"]["uid"]))
@@ -191,9 +191,7 @@ impl Deployment {
         if record.rebalance.is_some() || !record.moving.is_empty() {
             observed.slot_sizes = Some(self.slot_sizes(&observed).await);
         }
-        if self.memory().is_applying {
-            observed.sync_attempts = self.sync_attempts(&observed).await;
-        }
+        observed.sync_attempts = self.sync_attempts(&observed).await;
         Ok(observed)
     }
 
@@ -226,16 +224,24 @@ impl Deployment {
         Ok(steady)
     }
 
-    /// Only events say why a pod was not created or has no volume.
-    async fn warnings(&self, objects: &Objects) -> Result<Vec<Value>, Error> {
-        let started = objects
-            .all(Kind::POD)
-            .filter(|pod| pod["status"]["phase"] != "Pending");
-        if started.count() >= objects.all(Kind::STATEFUL_SET).count() {
+    /// Only events say why a pod was not created, or what it or its claim waits for.
+    async fn events(&self, record: &Record, objects: &Objects) -> Result<Vec<Value>, Error> {
+        let (pods, now) = (|| objects.all(Kind::POD), Timestamp::now());
+        let size = record.spec().storage.size.units();
+        let is_growing =
+            |claim| events::growth(claim, &[]).is_some_and(|it| it.present_bytes < size);
+        let started = pods().filter(|pod| pod["status"]["phase"] != "Pending");
+        let selector = if pods().any(|pod| events::is_slow_to_start(pod, now))
+            || objects.all(Kind::CLAIM).any(is_growing)
+        {
+            ""
+        } else if started.count() < objects.all(Kind::STATEFUL_SET).count() {
+            "type=Warning"
+        } else {
             return Ok(Vec::new());
-        }
+        };
         self.api
-            .list_where(Kind::EVENT, "fieldSelector", "type=Warning")
+            .list_where(Kind::EVENT, "fieldSelector", selector)
             .await
     }
 
@@ -314,6 +320,7 @@ impl Deployment {
         if let Some(trouble) = &mut trouble {
             trouble.message = vault.redact(&trouble.message);
         }
+        let now = Timestamp::now();
         let born = objects
             .get(Kind::CONFIG_MAP, &names::record(&self.name))
             .map_or("", created);
@@ -322,7 +329,11 @@ impl Deployment {
             config_revision: objects
                 .get(Kind::CONFIG_MAP, &name)
                 .map(|map| digest::short(text(&map["data"][CONFIG_KEY]))),
-            claim: claim.map(|claim| claim_state(claim, born)),
+            claim: claim.map(|claim| claim_state(claim, born, events)),
+            latest_event: pod
+                .and_then(|pod| events::of_slow_pod(pod, claim, events, now))
+                .map(|event| vault.redact(&event)),
+            exits: pod.map(|pod| trouble::exits(pod, now)).unwrap_or_default(),
             pod: pod.map(|pod| pod_state(pod, zone)),
             trouble,
             presence,
@@ -378,10 +389,11 @@ fn workload_state(record: &Record, seat: &Seat, workload: &Value, pod: Option<&V
     }
 }
 
-fn claim_state(claim: &Value, cluster_created: &str) -> Claim {
+fn claim_state(claim: &Value, cluster_created: &str, events: &[Value]) -> Claim {
     let size = text(&claim["spec"]["resources"]["requests"]["storage"]).parse::<Quantity>();
     Claim {
         requested_bytes: size.map_or(0, |size| size.units()),
+        growth: events::growth(claim, events),
         class: claim["spec"]["storageClassName"]
             .as_str()
             .map(str::to_owned),

@@ -1,9 +1,10 @@
 //! Why a pod is not running, in the words of whoever knows: scheduler, kubelet or container.
 
 use k8s_openapi::jiff::Timestamp;
-use rediskube_model::observed::{Trouble, TroubleKind};
+use rediskube_model::observed::{Exit, Trouble, TroubleKind};
 use serde_json::Value;
 
+use super::events::{latest, seconds_between};
 use crate::api::{condition, items, text};
 use crate::render::SERVER_CONTAINER;
 
@@ -55,18 +56,8 @@ fn latest_warning<'a>(
     objects: &[&Value],
     reasons: &[&str],
 ) -> Option<&'a str> {
-    let is_about = |event: &&Value| {
-        objects
-            .iter()
-            .any(|object| object["metadata"]["uid"] == event["involvedObject"]["uid"])
-    };
-    let matching = events
-        .iter()
-        .filter(is_about)
-        .filter(|event| reasons.contains(&text(&event["reason"])));
-    matching
-        .max_by_key(|event| text(&event["lastTimestamp"]))
-        .map(|event| text(&event["message"]))
+    let is_wanted = |it: &Value| it["type"] == "Warning" && reasons.contains(&text(&it["reason"]));
+    latest(events, objects, is_wanted).map(|event| text(&event["message"]))
 }
 
 pub fn of_missing_pod(workload: &Value, events: &[Value]) -> Option<Trouble> {
@@ -154,24 +145,42 @@ fn of_container(status: &Value, answers: bool) -> Option<Trouble> {
     }
 }
 
+fn last_exit(status: &Value) -> Option<&Value> {
+    let exits = [
+        &status["state"]["terminated"],
+        &status["lastState"]["terminated"],
+    ];
+    exits.into_iter().find(|exit| !exit.is_null())
+}
+
+fn seconds_run(exit: &Value) -> Option<i64> {
+    seconds_between(&exit["startedAt"], text(&exit["finishedAt"]).parse().ok()?)
+}
+
+pub fn exits(pod: &Value, now: Timestamp) -> Vec<Exit> {
+    let of = |status: &Value| {
+        let exit = last_exit(status)?;
+        Some(Exit {
+            container: text(&status["name"]).into(),
+            code: exit["exitCode"].as_i64()?,
+            was_out_of_memory: exit["reason"] == "OOMKilled",
+            ran_seconds: seconds_run(exit)?,
+            seconds_ago: seconds_between(&exit["finishedAt"], now)?,
+            restarts: status["restartCount"].as_u64().unwrap_or(0),
+        })
+    };
+    let statuses = items(&pod["status"]["containerStatuses"]).iter();
+    statuses.filter_map(of).collect()
+}
+
 /// One exit is no trouble: Kubernetes starts the container again at once.
 fn of_exit(status: &Value, answers: bool) -> Option<Trouble> {
     let (state, restarts) = (
         &status["state"],
         status["restartCount"].as_u64().unwrap_or(0),
     );
-    let exit = [&state["terminated"], &status["lastState"]["terminated"]]
-        .into_iter()
-        .find(|exit| !exit.is_null())?;
-    let time = |key: &str| {
-        text(&exit[key])
-            .parse::<Timestamp>()
-            .ok()
-            .map(Timestamp::as_second)
-    };
-    let was_brief = time("startedAt")
-        .zip(time("finishedAt"))
-        .is_some_and(|(start, end)| end - start < 10);
+    let exit = last_exit(status)?;
+    let was_brief = seconds_run(exit).is_some_and(|seconds| seconds < 10);
     let is_looping = state["waiting"]["reason"] == "CrashLoopBackOff"
         || (restarts >= 1
             && was_brief

@@ -6,7 +6,7 @@ use redis::Value;
 use rediskube_model::acl::{self, Users};
 use rediskube_model::cluster::{Engine, Mode};
 use rediskube_model::config;
-use rediskube_model::observed::{Parked, Presence, Server, Table, Upstream};
+use rediskube_model::observed::{FailedWrite, Parked, Presence, Server, Table, Upstream};
 use rediskube_model::version::Version;
 
 use super::link::{Link, LinkError, command, list, pairs, text};
@@ -56,6 +56,7 @@ impl Info {
             keys: self.keys(),
             data_bytes: self.data_bytes(),
             files_are_whole: self.files_are_whole(),
+            failed_write: None,
             feeds_replicas: false,
             config: BTreeMap::new(),
             users_drift: None,
@@ -107,6 +108,27 @@ impl Info {
 
     pub fn files_are_whole(&self) -> bool {
         self.number("aof_rewrite_in_progress") == 0 && self.number("aof_rewrite_scheduled") == 0
+    }
+
+    /// A failure stays on show until the next success, which never comes for files that are turned off.
+    fn failed_write(&self, takes_snapshots: bool) -> Option<FailedWrite> {
+        let appends = self.number("aof_enabled") == 1;
+        let kinds = [
+            (
+                FailedWrite::AppendOnlyFile,
+                "aof_last_write_status",
+                appends,
+            ),
+            (
+                FailedWrite::Snapshot,
+                "rdb_last_bgsave_status",
+                takes_snapshots,
+            ),
+            (FailedWrite::Rewrite, "aof_last_bgrewrite_status", appends),
+        ];
+        let mut failed = kinds.into_iter();
+        let found = failed.find(|(_, field, is_on)| *is_on && self.get(field) == "err");
+        found.map(|(kind, ..)| kind)
     }
 
     fn upstream(&self) -> Option<Upstream> {
@@ -209,6 +231,7 @@ pub async fn inspect(
     });
     Ok(Presence::Serving(Box::new(Server {
         feeds_replicas,
+        failed_write: info.failed_write(settings.get("save").is_some_and(|it| !it.is_empty())),
         config: settings,
         users_drift,
         rules: rules.collect(),

@@ -1,6 +1,6 @@
 //! A member's pod. It passes the `restricted` Pod Security level.
 
-use rediskube_model::layout::{Role, Seat};
+use rediskube_model::layout::{MemberId, Role, Seat};
 use rediskube_model::names::{CLUSTER_LABEL, HOSTNAME_LABEL, MEMBER_LABEL, REVISION_ANNOTATION};
 use rediskube_model::record::Record;
 use rediskube_model::scheduling::Requirement;
@@ -10,8 +10,12 @@ use super::Object;
 use super::containers::{containers, volumes};
 use crate::api::{Kind, items};
 
-/// Time to hand over, and then to write the last of the data.
-const GRACE_SECONDS: u32 = 120;
+/// Time to hand over, and then to write the last of a small dataset.
+const GRACE_SECONDS: i64 = 120;
+/// A last snapshot at 17 MiB a second, which a small network disk can do.
+const SAVE_SECONDS_PER_GIB: i64 = 60;
+/// The cluster autoscaler keeps a node whose pods have other `emptyDir` volumes than these.
+const EVICTABLE_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
 
 /// The pod that the member's StatefulSet would create.
 pub fn pod(record: &Record, seat: &Seat, pinned: bool) -> Object {
@@ -33,6 +37,21 @@ pub(super) fn template(record: &Record, seat: &Seat, pinned: bool) -> Value {
     let spec = record.spec();
     let mut annotations = spec.annotations.clone();
     annotations.insert(REVISION_ANNOTATION.into(), record.pod_revision(seat.role));
+    // A data member with no claim may hold the only copy of its keys.
+    let disposable = match seat.member {
+        MemberId::Sentinel(_) => Some("run,data"),
+        MemberId::Data { .. } => Some("run"),
+        MemberId::Proxy(_) => None,
+    };
+    if let Some(volumes) = disposable {
+        (annotations.entry(EVICTABLE_VOLUMES.into())).or_insert_with(|| volumes.into());
+    }
+    let saves = seat.member.shard().is_some() && spec.is_persistent();
+    let gibibytes = if saves {
+        spec.resources.memory.units() >> 30
+    } else {
+        0
+    };
     let constraints = record
         .terms
         .constraints
@@ -64,7 +83,7 @@ pub(super) fn template(record: &Record, seat: &Seat, pinned: bool) -> Value {
             "imagePullSecrets": pull_secrets,
             "automountServiceAccountToken": false,
             "enableServiceLinks": false,
-            "terminationGracePeriodSeconds": GRACE_SECONDS,
+            "terminationGracePeriodSeconds": GRACE_SECONDS + SAVE_SECONDS_PER_GIB * gibibytes,
             "securityContext": {
                 "runAsNonRoot": true,
                 "runAsUser": ids.map(|ids| ids.run_as_user),

@@ -3,12 +3,14 @@
 use std::pin::Pin;
 use std::time::Duration;
 
-use rediskube_engine::{Fault, Limits, Stopped, converge};
+use rediskube_engine::{Cluster as _, Fault, Limits, Stopped, converge};
 use rediskube_model::cluster::{ClusterSpec, parse_duration};
+use rediskube_model::observed::Observed;
+use rediskube_model::record::Record;
 use rediskube_model::step::Disruption;
 use rediskube_model::takeover::Takeover;
 use rediskube_reconcile::takeover::turned_back;
-use rediskube_reconcile::{Finding, findings};
+use rediskube_reconcile::{Finding, findings, incidents};
 use rediskube_runtime::deployment::Deployment;
 
 use super::live::{Live, Lookup, as_stored};
@@ -21,6 +23,8 @@ use crate::typed::{Context, Diagnostic, OrFail, Resource, Result, State};
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 /// The loop stops between steps. One that runs this long past the timeout is cut off.
 const LAST_STEP_GRACE: Duration = Duration::from_secs(30);
+/// For what may explain why an apply has stopped.
+const LAST_LOOK: Duration = Duration::from_secs(5);
 const RAISED_TIMEOUT: &str = "\n\ncluster-node-timeout was raised for the move of a large key. \
     If the next plan shows it as drift, a failover takes ten minutes until you apply again.";
 
@@ -115,14 +119,33 @@ impl<'a> Job<'a> {
             })
         };
         match outcome.await.unwrap_or_else(cut_off) {
-            Ok(observed) => Ok(Live {
-                record,
-                observed,
-                survey: None,
-            }),
-            Err(stopped) => Err(self
-                .stopped(format!("{stopped}{}", why_unmoved(proposal)))
-                .into()),
+            Ok(observed) => {
+                self.warn_of_incidents(&record, &observed);
+                Ok(Live {
+                    record,
+                    observed,
+                    survey: None,
+                })
+            }
+            Err(stopped) => {
+                let look = tokio::time::timeout(LAST_LOOK, self.deployment.observe(&record));
+                if let Ok(Ok(observed)) = look.await {
+                    self.warn_of_incidents(&record, &observed);
+                }
+                Err(self
+                    .stopped(format!("{stopped}{}", why_unmoved(proposal)))
+                    .into())
+            }
+        }
+    }
+
+    fn warn_of_incidents(&self, record: &Record, observed: &Observed) {
+        let incidents = incidents(record, observed);
+        if !incidents.is_empty() {
+            self.cx.warn(Diagnostic::warning(
+                format!("{} has had trouble", Cluster::identity(self.spec)),
+                format!("  - {}", incidents.join("\n  - ")),
+            ));
         }
     }
 

@@ -29,6 +29,9 @@ pub fn inventory(objects: &ClusterWide) -> Result<StorageInventory, Fault> {
             volume(object).map_err(within("PersistentVolume", name))?,
         );
     }
+    let drivers = objects.csi_nodes.iter().flat_map(|node| &node.spec.drivers);
+    storage.node_drivers =
+        (!objects.csi_nodes.is_empty()).then(|| drivers.map(|it| it.name.clone()).collect());
     let tracking = objects
         .drivers
         .iter()
