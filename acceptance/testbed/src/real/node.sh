@@ -26,9 +26,9 @@ if [ -e /sys/fs/cgroup/cgroup.controllers ]; then
   sed 's/[^ ]*/+&/g' /sys/fs/cgroup/cgroup.controllers >/sys/fs/cgroup/cgroup.subtree_control
 fi
 
-for folder in lib/containerd lib/kubelet lib/cni log; do
-  mkdir -p "$FOLDER/$folder" "/var/$folder"
-  mount --bind "$FOLDER/$folder" "/var/$folder"
+for part in lib/containerd lib/kubelet lib/cni log; do
+  mkdir -p "$FOLDER/$part" "/var/$part"
+  mount --bind "$FOLDER/$part" "/var/$part"
 done
 mount --make-rshared /
 
