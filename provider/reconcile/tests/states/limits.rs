@@ -65,7 +65,8 @@ fn a_member_that_cannot_write_is_a_finding_and_stops_an_apply() {
 
 #[test]
 fn a_volume_grows_while_its_member_is_down_and_the_apply_waits_for_it() {
-    let (mut record, mut observed) = applied(&[], &[], &[]);
+    let (mut record, mut observed) = applied(&[("appendonly", "no"), ("save", "")], &[], &[]);
+    record.target.spec.storage.enabled = true;
     record.target.spec.storage.size = Quantity::from_bytes(2 * GIB);
     let mut claim = Claim {
         bound: true,
