@@ -26,10 +26,7 @@ fn a_quota_must_hold_exactly_the_objects_that_are_rendered() {
     ] {
         let spec: ClusterSpec = serde_json::from_value(spec).unwrap();
         let request = Request::new(&spec, &catalog);
-        let arguments = Arguments {
-            spec: spec.clone(),
-            image: spec.chosen_image(),
-        };
+        let arguments = Arguments::new(spec.clone());
         let layout = attempt(&inventory, &request).unwrap().layout;
         let record = Record::new(arguments, Terms::of(&spec, &catalog).unwrap(), layout);
         for (kind, count) in rendered(&record) {
@@ -48,8 +45,7 @@ fn rendered(record: &Record) -> BTreeMap<Kind, usize> {
     let mut objects = render::shared(record);
     for seat in record.seats() {
         objects.push(render::stateful_set(record, seat, false));
-        objects
-            .extend((seat.member.shard()).map(|_| render::config_map(record.spec(), seat.member)));
+        objects.extend((seat.member.shard()).map(|_| render::config_map(&record, seat.member)));
     }
     for object in objects {
         *counts.entry(object.kind).or_default() += 1;

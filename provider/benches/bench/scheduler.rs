@@ -87,8 +87,8 @@ fn planned_pods(inventory: &Inventory, spec: &ClusterSpec) -> Vec<(Seat, Value)>
         .unwrap()
         .layout;
     let arguments = Arguments {
-        spec: spec.clone(),
         image: "redis:8".into(),
+        ..Arguments::new(spec.clone())
     };
     let record = Record::new(arguments, Terms::of(spec, &catalog).unwrap(), layout);
     let seats = record.layout.seats.iter();

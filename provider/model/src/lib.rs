@@ -4,6 +4,7 @@
 //! The doc comment of a spec's field is that attribute's description in the provider schema.
 
 pub mod acl;
+pub mod budget;
 pub mod catalog;
 pub mod cluster;
 pub mod config;

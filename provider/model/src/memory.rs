@@ -1,8 +1,9 @@
 //! What a running server's settings say about its memory.
 
+use crate::budget::spare_during_fork;
 use crate::config::{Config, parse_bytes};
 use crate::observed::Server;
-use crate::record::Record;
+use crate::record::{Arguments, Record};
 
 pub const OUTPUT_BUFFER_LIMIT: &str = "client-output-buffer-limit";
 
@@ -27,7 +28,7 @@ pub fn limit(config: &Config, key: &str) -> Option<u64> {
 }
 
 /// The hard and the soft limit of a replica's output buffer.
-fn replica_limits(config: &Config) -> Option<(u64, u64)> {
+pub(crate) fn replica_limits(config: &Config) -> Option<(u64, u64)> {
     let words: Vec<&str> = config
         .get(OUTPUT_BUFFER_LIMIT)?
         .split_whitespace()
@@ -39,23 +40,27 @@ fn replica_limits(config: &Config) -> Option<(u64, u64)> {
 }
 
 impl Record {
-    /// What a member may use for a short time without being killed, before or after its restart.
-    pub fn safe_memory(&self) -> u64 {
-        let limits = self
-            .settled_and_target()
-            .map(|arguments| &arguments.spec.resources.memory);
-        let least = limits.map(|memory| memory.units().unsigned_abs()).min();
-        least.unwrap_or(0) / 100 * 85
+    /// A member's memory limit, before or after its restart.
+    fn least_limit(&self) -> u64 {
+        let limits = self.settled_and_target().map(Arguments::memory_limit);
+        limits.min().unwrap_or(0)
     }
 
-    /// The setting that lets a copy from this primary use all the memory that the pod has to spare,
-    /// or as much as the spec allows. `None` if the server allows that already.
+    /// What a member that does not fork may use for a short time without being killed.
+    pub fn safe_memory(&self) -> u64 {
+        self.least_limit() / 100 * 85
+    }
+
+    /// The setting that lets a copy from this primary use the memory that the pod has to spare beside
+    /// the copy's fork, or as much as the spec allows. `None` if the server allows that already.
     pub fn roomy_replica_buffer(&self, primary: &Server) -> Option<(String, String)> {
         let unlimited = |bytes: u64| if bytes == 0 { u64::MAX } else { bytes };
         let (hard, soft) = replica_limits(&primary.config)?;
-        let full = limit(&primary.config, "maxmemory").unwrap_or(primary.data_bytes);
+        let spare = |data_bytes| spare_during_fork(self.least_limit(), data_bytes);
+        let when_full = limit(&primary.config, "maxmemory").map_or(0, spare);
         let asked = replica_limits(&self.spec().config).map_or(0, |(hard, _)| unlimited(hard));
-        let wanted = self.safe_memory().saturating_sub(full).max(asked);
+        // The writes that fill the buffer may add as much to the data.
+        let wanted = (spare(primary.data_bytes) / 2).max(when_full).max(asked);
         let raised =
             |bytes: u64| Some(unlimited(bytes).max(wanted)).filter(|bytes| *bytes != u64::MAX);
         let value = format!(

@@ -1,13 +1,14 @@
 //! What a cluster keeps beside its pods: what it should be, and how far the last change got.
 //!
 //! This is a stored format. Even a new field needs a new version, since an older provider would
-//! drop it or fail on it.
+//! drop it or fail on it. Version 2 adds `memory_rule`. A record of version 1 keeps its version.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::budget::MemoryRule;
 use crate::catalog::{Catalog, ZoneSpreadSpec};
 use crate::cluster::{ClusterSpec, SecurityContext};
 use crate::config::{self, Config};
@@ -19,7 +20,7 @@ use crate::slots::Slots;
 use crate::takeover::Predecessor;
 use crate::version::Version;
 
-pub const RECORD_VERSION: u32 = 1;
+pub const RECORD_VERSION: u32 = 2;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
@@ -79,6 +80,8 @@ pub struct Arguments {
     /// With the defaults of the release that applied them.
     pub spec: ClusterSpec,
     pub image: String,
+    #[serde(default, skip_serializing_if = "MemoryRule::is_implied")]
+    pub memory_rule: MemoryRule,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -198,7 +201,7 @@ impl Record {
 
     /// A digest of a data member's config file.
     pub fn config_revision(&self) -> String {
-        self.spec().config_revision()
+        self.target.config_revision()
     }
 
     /// A digest of all that a pod of this role takes up only by restarting.
@@ -214,6 +217,15 @@ impl Record {
 }
 
 impl Arguments {
+    /// Those of a cluster that is created now.
+    pub fn new(spec: ClusterSpec) -> Self {
+        Self {
+            image: spec.chosen_image(),
+            memory_rule: MemoryRule::Budgeted,
+            spec,
+        }
+    }
+
     /// It is taken from the arguments and not from the rendered pod, so that a release that
     /// renders differently restarts nothing. A new argument must be empty here while it is unset.
     pub fn pod_settings(&self, role: Role) -> Value {

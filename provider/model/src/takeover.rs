@@ -135,10 +135,7 @@ impl KeptService {
 impl Survey {
     /// A record with none of our members, under which the workload can be observed.
     pub fn record(&self) -> Record {
-        let arguments = Arguments {
-            image: self.spec.chosen_image(),
-            spec: self.spec.clone(),
-        };
+        let arguments = Arguments::new(self.spec.clone());
         let layout = Layout {
             topology_key: self.topology_key.clone(),
             ..Layout::default()

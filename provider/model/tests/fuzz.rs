@@ -183,7 +183,10 @@ fn config_sizes(fuzz: Fuzz) {
                 count.checked_mul(unit).filter(|&bytes| bytes > 0)
             });
             let limit = spec.resources.memory.units().unsigned_abs();
-            assert_eq!(spec.max_memory(), bytes.unwrap_or(limit));
+            assert_eq!(
+                rediskube_model::record::Arguments::new(spec).max_memory(),
+                bytes.unwrap_or(limit)
+            );
             bytes.is_some()
         },
     );

@@ -65,10 +65,23 @@ fn the_defaults_that_reach_a_pod_stay() {
 }
 
 #[test]
+fn a_record_of_version_2_keeps_its_memory_budget() {
+    let mut stored: Value = serde_json::from_str(EVERY_FIELD).unwrap();
+    stored["version"] = 2.into();
+    stored["target"]["memory_rule"] = "budgeted".into();
+    let mut record = Record::from_json(&stored.to_string()).unwrap();
+    assert_eq!(json!(record), stored);
+    assert_eq!(record.pod_revision(Role::Primary), "2fa8ee94677a6afe");
+    record.target.spec = serde_json::from_value(json!({"name": "sessions"})).unwrap();
+    record.target.image = "redis:8.2".into();
+    assert_eq!(record.config_revision(), "66dd4f2c34791011");
+}
+
+#[test]
 fn a_record_of_a_later_version_is_refused() {
-    let later = r#"{"version": 2, "anything": "else"}"#;
+    let later = r#"{"version": 3, "anything": "else"}"#;
     assert!(matches!(
         Record::from_json(later),
-        Err(RecordError::TooNew(2))
+        Err(RecordError::TooNew(3))
     ));
 }

@@ -102,7 +102,7 @@ fn settings_to_set(view: &View, seat: &Seat, server: &Server) -> Option<Vec<(Str
     if view.state(seat.member).config_revision.as_deref() == Some(view.config_revision()) {
         return (!settings.is_empty()).then_some(settings);
     }
-    let (wanted, dialect) = (view.spec.server_config(), Dialect::of(view.spec));
+    let (wanted, dialect) = (view.record.target.server_config(), Dialect::of(view.spec));
     let defaults = known_defaults(baseline_for(view, server));
     // A step that was cut off before it wrote the file has left new values, which only look like drift.
     settings.retain(|(key, _)| !sets(&wanted, key) && !defaults.contains_key(key));
@@ -194,7 +194,7 @@ pub(crate) fn keep_baseline(view: &View) -> Verdict {
             .filter(|server| server.full_version == first.full_version)
     };
     let config = most_common(peers().map(|server| &server.config))?.clone();
-    let wanted = view.spec.server_config();
+    let wanted = view.record.target.server_config();
     let mut defaults: Config = config
         .clone()
         .into_iter()

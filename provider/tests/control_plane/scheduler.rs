@@ -45,8 +45,8 @@ fn read(bed: &Testbed) -> Inventory {
 
 fn record(case: &Case, spec: &ClusterSpec, layout: Layout) -> Record {
     let arguments = Arguments {
-        spec: spec.clone(),
         image: "redis:8".into(),
+        ..Arguments::new(spec.clone())
     };
     Record::new(arguments, Terms::of(spec, &case.catalog).unwrap(), layout)
 }
@@ -61,7 +61,7 @@ fn objects(record: &Record, inventory: &Inventory) -> Vec<Value> {
     let claims = seats
         .clone()
         .filter(lacks_claim)
-        .map(|seat| render::claim(spec, seat.member));
+        .map(|seat| render::claim(record, seat.member));
     (claims
         .chain(seats.map(|seat| render::pod(record, seat, true)))
         .map(|object| object.body))

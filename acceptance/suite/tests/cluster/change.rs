@@ -156,11 +156,11 @@ fn members_move_to_an_empty_pool_and_to_another_class(cache: &mut Cache) {
 fn what_the_data_does_not_allow_is_refused_at_plan() {
     scenario("one-node").run(|bed| {
         let mut cache = bed.cache(Cli::Terraform, "tiny");
-        cache.set("shards", 2).set("replicas_per_shard", 0).set("resources", r#"{ memory = "64Mi" }"#).converge();
+        cache.set("shards", 2).set("replicas_per_shard", 0).set("resources", r#"{ memory = "128Mi" }"#).converge();
         fill(&cache, 500, 100_000);
         cache.set("shards", 1).plan().fails().says("the data needs");
-        cache.set("shards", 2).set("resources", r#"{ memory = "32Mi" }"#).plan().fails().says("maxmemory of 12Mi");
-        cache.set("resources", r#"{ memory = "64Mi" }"#);
+        cache.set("shards", 2).set("resources", r#"{ memory = "32Mi" }"#).plan().fails().says("maxmemory of 8Mi");
+        cache.set("resources", r#"{ memory = "128Mi" }"#);
         cache.set("version", r#""7.2.11""#).plan().fails().says("Redis 7.2 cannot read the data, which Redis 8.8 has written");
         cache.unset("version").set("labels", r#"{ a = "b" }"#).plan().has_changes().says("there will be downtime");
         cache.set("config", r#"{ appendonly = "no", save = "" }"#).plan().fails().says("would drop the only copy");
@@ -170,7 +170,7 @@ fn what_the_data_does_not_allow_is_refused_at_plan() {
         let cpu = bed.list("nodes")[0]["status"]["allocatable"]["cpu"].as_str().unwrap().to_owned();
         let millis = cpu.strip_suffix('m').map_or_else(|| cpu.parse::<u32>().unwrap() * 1000, |millis| millis.parse().unwrap());
         bed.apply("{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: fast}, provisioner: pd.csi.storage.gke.io, volumeBindingMode: WaitForFirstConsumer}");
-        cache.set("resources", format!(r#"{{ memory = "64Mi", cpu = "{}m" }}"#, millis / 2)).set("storage", r#"{ class = "fast" }"#);
+        cache.set("resources", format!(r#"{{ memory = "128Mi", cpu = "{}m" }}"#, millis / 2)).set("storage", r#"{ class = "fast" }"#);
         cache.plan().fails().says("intermediate steps");
     });
 }

@@ -138,7 +138,7 @@ fn checks_work_with_the_record_gone(cache: &mut Cache) {
         as_created(cache).set("version", r#""7.2.11""#);
         cache.apply().fails().says("cannot read the data");
         as_created(cache).set("resources", r#"{ memory = "32Mi" }"#);
-        cache.apply().fails().says("maxmemory of 12Mi");
+        cache.apply().fails().says("maxmemory of 8Mi");
     };
     refuses(cache);
     refuses(&mut stateless);

@@ -119,7 +119,7 @@ impl World {
                 .eq(seats.iter().map(|seat| &seat.member)),
             "objects are left over",
         )?;
-        let mut config = spec.server_config();
+        let mut config = record.target.server_config();
         config.entry("hz".into()).or_insert(DEFAULT_HZ.into());
         let is_sharded = self.mode == Mode::Cluster;
         let mut served = Slots::default();

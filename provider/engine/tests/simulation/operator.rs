@@ -216,8 +216,8 @@ fn plan(world: &mut World, spec: &ClusterSpec) -> Result<(Record, Disruption), S
     let stored = world.record.clone();
     let wanted = Wanted {
         arguments: Arguments {
-            spec: spec.clone(),
             image: change::image_for(spec, stored.as_ref()),
+            ..Arguments::new(spec.clone())
         },
         terms: Terms::of(spec, &Catalog::default()).unwrap(),
     };

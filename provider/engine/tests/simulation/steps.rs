@@ -240,7 +240,7 @@ impl World {
         if member.shard().is_none() {
             return;
         }
-        let file = (self.revisions.config.clone(), record.spec().server_config());
+        let file = (self.revisions.config.clone(), record.target.server_config());
         self.edit(member, |objects| objects.config = Some(file));
     }
 

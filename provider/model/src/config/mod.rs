@@ -11,8 +11,10 @@ mod value;
 use std::collections::BTreeMap;
 
 use crate::cluster::{ClusterSpec, Mode};
+use crate::memory;
 use crate::names::quoted;
 use crate::problem::Problems;
+use crate::record::Arguments;
 pub use file::{quote, to_file};
 pub use live::{Dialect, on_one_line, sets};
 pub use review::Review;
@@ -152,15 +154,15 @@ pub fn is_of_a_module(key: &str) -> bool {
     key.contains('.') || BUNDLED_PREFIXES.iter().any(|start| key.starts_with(start))
 }
 
-impl ClusterSpec {
+impl Arguments {
     pub fn server_config(&self) -> Config {
-        const MIB: i64 = 1 << 20;
-        let memory = self.resources.memory.units();
-        let snapshots = self.storage.enabled && !self.appends();
+        const MIB: u64 = 1 << 20;
+        let (spec, memory) = (&self.spec, self.memory_limit());
+        let snapshots = spec.storage.enabled && !spec.appends();
         let mut config: Config = [
             (
                 "appendonly",
-                if self.appends() { "yes" } else { "no" }.into(),
+                if spec.appends() { "yes" } else { "no" }.into(),
             ),
             (
                 "save",
@@ -171,11 +173,7 @@ impl ClusterSpec {
                 }
                 .into(),
             ),
-            // The rest of the limit is for the server itself and for what a fork copies.
-            (
-                "maxmemory",
-                (memory.saturating_sub(16 * MIB) / 4 * 3).to_string(),
-            ),
+            ("maxmemory", self.memory_rule.max_memory(memory).to_string()),
             (
                 "repl-backlog-size",
                 (memory / 32).clamp(MIB, 256 * MIB).to_string(),
@@ -186,13 +184,14 @@ impl ClusterSpec {
         .into_iter()
         .map(|(key, value): (&str, String)| (key.to_owned(), value))
         .collect();
-        if self.mode == Mode::Cluster {
+        if spec.mode == Mode::Cluster {
             config.insert(
                 "cluster-node-timeout".into(),
                 DEFAULT_NODE_TIMEOUT_MS.to_string(),
             );
         }
-        config.extend(self.config.clone());
+        config.extend(spec.config.clone());
+        self.limit_buffers(&mut config);
         config
     }
 
@@ -201,12 +200,23 @@ impl ClusterSpec {
         crate::digest::short(to_file(&self.server_config()))
     }
 
+    /// The bytes of data that one shard can hold.
+    pub fn max_memory(&self) -> u64 {
+        let limit = self.memory_limit();
+        match self.spec.config.contains_key("maxmemory") {
+            true => memory::limit(&self.spec.config, "maxmemory").unwrap_or(limit),
+            false => self.memory_rule.max_memory(limit),
+        }
+    }
+}
+
+impl ClusterSpec {
     pub fn module_count(&self) -> usize {
         let value = self.config.get(LOAD_MODULE);
         value.map_or(0, |value| file::modules(value).len())
     }
 
-    fn appends(&self) -> bool {
+    pub fn appends(&self) -> bool {
         self.config
             .get("appendonly")
             .map_or(self.storage.enabled, |value| value == "yes")
@@ -222,24 +232,12 @@ impl ClusterSpec {
                     .is_none_or(|save| !file::words(save).is_empty()))
     }
 
-    /// The bytes of data that one shard can hold.
-    pub fn max_memory(&self) -> u64 {
-        let limit = self.resources.memory.units().unsigned_abs();
-        let set = self
-            .server_config()
-            .get("maxmemory")
-            .and_then(|text| parse_bytes(text));
-        set.filter(|bytes| *bytes > 0).unwrap_or(limit)
-    }
-
     pub(crate) fn check_config(&self, problems: &mut Problems) {
         for (key, value) in &self.config {
             problems.check(&["config", key], check_setting(key, value));
         }
-        if self.max_memory() > self.resources.memory.units().unsigned_abs()
-            && self.config.contains_key("maxmemory")
-        {
-            let limit = &self.resources.memory;
+        let limit = &self.resources.memory;
+        if memory::limit(&self.config, "maxmemory") > Some(limit.units().unsigned_abs()) {
             problems.add(&["config", "maxmemory"], format!("is more than resources.memory ({limit}), so the kernel would kill the server first"));
         }
     }

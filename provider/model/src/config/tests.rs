@@ -125,7 +125,7 @@ fn what_a_cluster_already_runs_with_is_not_refused() {
 
 #[test]
 fn no_alias_gets_round_what_the_provider_owns_or_sets() {
-    let defaults = with(&[]).server_config();
+    let defaults = Arguments::new(with(&[])).server_config();
     for name in Table::all().iter().flat_map(|table| table.settings.keys()) {
         for alias in names_of(name) {
             assert_eq!(is_owned(alias), is_owned(name), "{alias} and {name}");
@@ -155,10 +155,7 @@ fn each_module_has_a_line() {
 #[test]
 fn a_setting_that_needs_a_restart_asks_for_one_and_keeps_the_pods_revision() {
     let pod = |spec: &ClusterSpec| {
-        let arguments = crate::record::Arguments {
-            spec: spec.clone(),
-            image: spec.chosen_image(),
-        };
+        let arguments = Arguments::new(spec.clone());
         arguments.pod_settings(crate::layout::Role::Primary)
     };
     let plain = on("valkey/valkey:9.1.0", &[]);
@@ -232,13 +229,6 @@ fn owned_and_malformed_settings_are_refused_by_name() {
             [key]
         );
     }
-}
-
-#[test]
-fn maxmemory_follows_the_limit_unless_set() {
-    assert_eq!(with(&[]).max_memory(), 180 << 20);
-    assert_eq!(with(&[("maxmemory", "100MB")]).max_memory(), 100 << 20);
-    assert_eq!(with(&[("maxmemory", "0")]).max_memory(), 256 << 20);
 }
 
 #[test]

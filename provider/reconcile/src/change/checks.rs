@@ -86,18 +86,16 @@ pub fn warnings(existing: Option<Existing>, target: &Record) -> Vec<String> {
     let spec = target.spec();
     let mut warnings = Vec::new();
     // The append-only file doubles before it is rewritten beside itself, and a full sync leaves a snapshot.
-    let copies = if spec.server_config()["appendonly"] == "yes" {
-        4
-    } else {
-        2
-    };
-    let needed = spec.max_memory().saturating_mul(copies);
+    let copies = if spec.appends() { 4 } else { 2 };
+    let needed = target.target.max_memory().saturating_mul(copies);
     if spec.is_persistent() && spec.storage.size.units().unsigned_abs() < needed {
         warnings.push(format!(
             "storage.size ({}) is too small for the memory: a full member needs {} while it rewrites its files",
             spec.storage.size, mebibytes(needed)
         ));
     }
+    warnings.extend(target.target.memory_warning());
+    warnings.extend(target.target.buffer_warning());
     if spec.accept_data_loss {
         warnings.push(
             "accept_data_loss is set, so this apply may discard data: unset it afterwards".into(),
@@ -150,5 +148,5 @@ fn has_unloaded_modules(record: &Record) -> bool {
     };
     record.finished
         && settled.spec.module_count() > 1
-        && baseline.config_revision != settled.spec.config_revision()
+        && baseline.config_revision != settled.config_revision()
 }

@@ -3,6 +3,7 @@
 //! Terraform plans again during apply, and demands the same answer. So this looks at two specs and
 //! at nothing live.
 
+use rediskube_model::budget::MemoryRule;
 use rediskube_model::cluster::ClusterSpec;
 use rediskube_model::layout::Role;
 use rediskube_model::record::Arguments;
@@ -12,19 +13,19 @@ const ROLES: [Role; 4] = [Role::Primary, Role::Replica, Role::Sentinel, Role::Pr
 
 pub fn disruption_between(before: &ClusterSpec, after: &ClusterSpec) -> Disruption {
     let settings = |spec: &ClusterSpec| {
-        let arguments = Arguments {
-            spec: spec.clone(),
-            image: spec.chosen_image(),
-        };
+        let arguments = Arguments::new(spec.clone());
         spec.roles()
             .into_iter()
             .map(|role| arguments.pod_settings(role))
             .collect::<Vec<_>>()
     };
-    let removes_a_setting = before
-        .config
-        .keys()
-        .any(|key| !after.server_config().contains_key(key));
+    // Which rule the cluster has is not in the specs, so this takes the one with fewer defaults.
+    let remaining = Arguments {
+        memory_rule: MemoryRule::ThreeQuarters,
+        ..Arguments::new(after.clone())
+    }
+    .server_config();
+    let removes_a_setting = before.config.keys().any(|key| !remaining.contains_key(key));
     if may_move(before, after) {
         Disruption::Move
     } else if settings(before) != settings(after)

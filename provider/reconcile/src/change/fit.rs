@@ -17,20 +17,17 @@ use crate::view::View;
 const MAX_NAMED_KEYS: usize = 5;
 
 pub(super) fn check_room_for_data(existing: Existing, target: &Record, problems: &mut Problems) {
-    let Some(before) = existing
-        .record
-        .settled
-        .as_ref()
-        .map(|settled| &settled.spec)
-    else {
+    let Some(settled) = &existing.record.settled else {
         return;
     };
+    let (before, room_before) = (&settled.spec, settled.max_memory());
+    let room = target.target.max_memory();
     let (view, after) = (
         View::new(target, existing.observed, Disruption::None),
         target.spec(),
     );
     let has_fewer_shards = after.shard_count() < before.shard_count();
-    let has_less_memory = after.max_memory() < existing.largest_max_memory();
+    let has_less_memory = room < existing.largest_max_memory();
     let path: &[&str] = match (
         has_less_memory && !has_fewer_shards,
         after.config.contains_key("maxmemory"),
@@ -40,7 +37,7 @@ pub(super) fn check_room_for_data(existing: Existing, target: &Record, problems:
         (true, false) => &["resources", "memory"],
     };
     // Any other change may be the one that brings a shard back. The loop checks each batch again.
-    let shrinks = has_fewer_shards || after.max_memory() < before.max_memory();
+    let shrinks = has_fewer_shards || room < room_before;
     if let Some(shard) = unknown_shard(&view, before.shard_count()).filter(|_| shrinks) {
         return problems.add(
             path,
@@ -50,7 +47,7 @@ pub(super) fn check_room_for_data(existing: Existing, target: &Record, problems:
             ),
         );
     }
-    let config = after.server_config();
+    let config = target.target.server_config();
     if after.accept_data_loss && evicts(&config) {
         return;
     }
@@ -59,14 +56,14 @@ pub(super) fn check_room_for_data(existing: Existing, target: &Record, problems:
         return;
     };
     let needed = needed_for(bytes, &config);
-    if needed > after.max_memory() {
+    if needed > room {
         problems.add(path, format!(
             "the data needs {} in shard {shard}, and with {} shards of {} each has a maxmemory of {}. {}",
-            mebibytes(needed), after.shard_count(), after.resources.memory, mebibytes(after.max_memory()), way_out(&config)
+            mebibytes(needed), after.shard_count(), after.resources.memory, mebibytes(room), way_out(&config)
         ));
     }
     let wrong_order = match target.rebalance {
-        Some(Rebalance::BeforeRestarts) => has_fewer_shards && needed > before.max_memory(),
+        Some(Rebalance::BeforeRestarts) => has_fewer_shards && needed > room_before,
         Some(Rebalance::AfterRestarts) => has_less_memory,
         None => false,
     };

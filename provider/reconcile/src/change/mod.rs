@@ -168,7 +168,7 @@ impl<'a> Existing<'a> {
             retiring: left_out
                 .map(|seat| where_it_is(seat, view.state(seat.member)))
                 .collect(),
-            stale_pods: self.stale_pods(&wanted.arguments.spec, &layout),
+            stale_pods: self.stale_pods(&wanted.arguments, &layout),
             rebalance: self.rebalance(&wanted.arguments),
             target: wanted.arguments,
             terms: wanted.terms,
@@ -179,9 +179,9 @@ impl<'a> Existing<'a> {
         }
     }
 
-    fn stale_pods(&self, spec: &ClusterSpec, layout: &Layout) -> BTreeMap<String, Staleness> {
-        let view = self.view();
-        let wanted = spec.server_config();
+    fn stale_pods(&self, target: &Arguments, layout: &Layout) -> BTreeMap<String, Staleness> {
+        let (view, spec) = (self.view(), &target.spec);
+        let wanted = target.server_config();
         let has_default = |key: &String| {
             self.record
                 .baseline
@@ -194,9 +194,10 @@ impl<'a> Existing<'a> {
             .iter()
             .flat_map(|settled| settled.spec.config.keys());
         let lacks_a_setting = earlier.any(|key| !config::sets(&wanted, key) && !has_default(key));
-        let settled = self.record.settled.as_ref().map(|settled| &settled.spec);
-        let starts_otherwise = settled.is_some_and(|settled| spec.differs_at_start_from(settled));
-        let settled_file = settled.map(ClusterSpec::config_revision);
+        let settled = self.record.settled.as_ref();
+        let starts_otherwise =
+            settled.is_some_and(|settled| spec.differs_at_start_from(&settled.spec));
+        let settled_file = settled.map(Arguments::config_revision);
         let target_file = Some(self.record.config_revision());
         let leaves_target = spec.differs_at_start_from(self.record.spec());
         let is_resumed = !self.record.finished && self.record.spec().config == spec.config;
@@ -244,7 +245,7 @@ impl<'a> Existing<'a> {
         let moves_first = if self.changes_version(target) {
             owners > shards as usize
         } else {
-            target.spec.max_memory() < self.largest_max_memory()
+            target.max_memory() < self.largest_max_memory()
         };
         is_needed.then_some(if moves_first {
             Rebalance::BeforeRestarts
@@ -257,13 +258,13 @@ impl<'a> Existing<'a> {
     fn largest_max_memory(&self) -> u64 {
         let before = self.record.settled.as_ref().unwrap_or(&self.record.target);
         if self.record.finished {
-            return before.spec.max_memory();
+            return before.max_memory();
         }
         let view = self.view();
         let leaders = view.leaders.keys().filter_map(|shard| view.leader(*shard));
         leaders
             .filter_map(|(_, leader)| limit(&leader.config, "maxmemory"))
-            .fold(before.spec.max_memory(), u64::max)
+            .fold(before.max_memory(), u64::max)
     }
 
     /// Whether the change may bring another data format.

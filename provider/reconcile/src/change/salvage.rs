@@ -25,7 +25,7 @@ impl Existing<'_> {
         let limits = view
             .data_servers()
             .filter_map(|(_, server)| server.config.get("maxmemory")?.parse::<u64>().ok());
-        if let Some(limit) = limits.max().filter(|it| *it > settled.spec.max_memory()) {
+        if let Some(limit) = limits.max().filter(|it| *it > settled.max_memory()) {
             (settled.spec.config).insert("maxmemory".into(), limit.to_string());
         }
         record

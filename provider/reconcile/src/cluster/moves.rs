@@ -401,7 +401,7 @@ pub(crate) fn restore_node_timeout(view: &View) -> Verdict {
     if raised.is_empty() || states.any(|state| matches!(state.presence, Presence::Unreachable(_))) {
         return None;
     }
-    let usual = view.spec.server_config().remove_entry(KEY)?;
+    let usual = view.record.target.server_config().remove_entry(KEY)?;
     let changed = raised
         .into_iter()
         .filter(|(_, server)| server.config.get(KEY) != Some(&usual.1));

@@ -28,7 +28,7 @@ pub(super) fn lack_of_room(view: &View, weights: &Weights, batch: &SlotMove) -> 
     let bytes = weights.bytes(&batch.slots);
     // A limit that was lifted to finish an open batch is no room for another.
     let specs = view.record.settled_and_target();
-    let asked = specs.map(|arguments| arguments.spec.max_memory()).max()?;
+    let asked = specs.map(|arguments| arguments.max_memory()).max()?;
     let most = limit(&receiver.config, "maxmemory").map_or(asked, |live| live.min(asked));
     let needed = needed_for(receiver.data_bytes.saturating_add(bytes), &receiver.config);
     let may_evict = view.spec.accept_data_loss && evicts(&receiver.config);
@@ -61,7 +61,10 @@ pub(super) fn make_room(view: &View, weights: &Weights, batch: &SlotMove) -> Ver
     // One with no slots cannot hand over the keys that have reached it.
     let may_restart = !receiver.table.myself.slots.is_empty();
     let spare = match evicts(&receiver.config) {
-        true => view.record.safe_memory().min(view.spec.max_memory()),
+        true => view
+            .record
+            .safe_memory()
+            .min(view.record.target.max_memory()),
         false => view.record.safe_memory(),
     };
     resize(view, batch.to, may_restart).or_else(|| raise(member, live, spare))
@@ -70,7 +73,10 @@ pub(super) fn make_room(view: &View, weights: &Weights, batch: &SlotMove) -> Ver
 /// Gives one shard its larger size ahead of the others.
 pub(super) fn resize(view: &View, shard: u32, may_restart: bool) -> Verdict {
     let (member, leader) = view.leader(shard)?;
-    let (live, wanted) = (limit(&leader.config, "maxmemory")?, view.spec.max_memory());
+    let (live, wanted) = (
+        limit(&leader.config, "maxmemory")?,
+        view.record.target.max_memory(),
+    );
     let seat = view.record.layout.seat(member);
     match seat.is_some_and(|seat| view.is_outdated(seat)) {
         true if wanted > live && may_restart => roll_shard(view, shard),

@@ -4,7 +4,8 @@ use rediskube_model::acl::{DEFAULT_USER, Users};
 use rediskube_model::cluster::{ClusterSpec, Mode};
 use rediskube_model::observed::Observed;
 use rediskube_model::problem::{Problem, Problems};
-use rediskube_model::record::Record;
+use rediskube_model::record::{Arguments, Record};
+use rediskube_model::sizes::mebibytes;
 use rediskube_model::step::Disruption;
 use rediskube_model::takeover::Survey;
 
@@ -19,9 +20,10 @@ pub fn has_every_primary(record: &Record, observed: &Observed) -> bool {
 pub fn refusals(
     survey: &Survey,
     observed: &Observed,
-    spec: &ClusterSpec,
+    target: &Arguments,
     users: &Users,
 ) -> Vec<Problem> {
+    let spec = &target.spec;
     let (old, mut problems) = (&survey.spec, Problems::default());
     for obstacle in &survey.obstacles {
         problems.add(&["takeover"], obstacle);
@@ -47,8 +49,8 @@ pub fn refusals(
         .servers()
         .filter(|(member, _)| member.shard().is_some())
         .map(|(_, server)| server.data_bytes);
-    if let Some(needed) = needed.max().filter(|needed| *needed > spec.max_memory()) {
-        let (needed, room) = (needed.div_ceil(1 << 20), spec.max_memory() >> 20);
+    if let Some(needed) = needed.max().filter(|needed| *needed > target.max_memory()) {
+        let (needed, room) = (needed.div_ceil(1 << 20), target.max_memory() >> 20);
         problems.add(
             &["resources", "memory"],
             format!(
@@ -109,7 +111,7 @@ fn check_sentinels(survey: &Survey, spec: &ClusterSpec, problems: &mut Problems)
 }
 
 /// What clients may notice.
-pub fn losses(survey: &Survey, spec: &ClusterSpec, users: &Users) -> Vec<String> {
+pub fn losses(survey: &Survey, target: &Arguments, users: &Users) -> Vec<String> {
     let mut losses = survey.losses.clone();
     for (name, theirs) in survey.users.iter().filter(|(_, user)| user.enabled) {
         let keeps_logins = users.get(name).is_some_and(|ours| {
@@ -122,7 +124,16 @@ pub fn losses(survey: &Survey, spec: &ClusterSpec, users: &Users) -> Vec<String>
             losses.push(format!("not every login of user {name} is kept"));
         }
     }
-    let config = spec.server_config();
+    let config = target.server_config();
+    if [&survey.spec, &target.spec]
+        .iter()
+        .all(|spec| !spec.config.contains_key("maxmemory"))
+    {
+        losses.push(format!(
+            "the old members have no maxmemory, and ours hold {} each",
+            mebibytes(target.max_memory())
+        ));
+    }
     let dropped = survey
         .spec
         .config

@@ -15,13 +15,10 @@ use crate::{moving, primary, up_to_date};
 const MEMBER: MemberId = MemberId::Data { shard: 0, index: 0 };
 
 fn with_image(spec: &ClusterSpec, image: &str) -> Arguments {
-    Arguments {
-        spec: ClusterSpec {
-            image: Some(image.into()),
-            ..spec.clone()
-        },
-        image: image.into(),
-    }
+    Arguments::new(ClusterSpec {
+        image: Some(image.into()),
+        ..spec.clone()
+    })
 }
 
 /// One member that serves every slot.

@@ -49,10 +49,7 @@ fn steps_after_hearing(heard: &[MemberId], is_greeting: bool) -> Vec<Action> {
         seats: everyone().map(seat).collect(),
         ..Layout::default()
     };
-    let arguments = Arguments {
-        image: spec.chosen_image(),
-        spec,
-    };
+    let arguments = Arguments::new(spec);
     let record = Record {
         slots: (0..SHARDS)
             .map(|shard| (shard, Slots::even_share(shard, SHARDS)))

@@ -33,10 +33,7 @@ fn moving(from: MemberId, to: MemberId) -> Record {
         seats: vec![seat(to)],
         ..Layout::default()
     };
-    let arguments = Arguments {
-        image: spec.chosen_image(),
-        spec,
-    };
+    let arguments = Arguments::new(spec);
     Record {
         retiring: vec![seat(from)],
         slots: [(0, Slots::all())].into(),

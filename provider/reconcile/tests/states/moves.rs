@@ -38,10 +38,7 @@ impl Shrink {
                 config: config.map(|(key, value)| (key.into(), value.into())).into(),
                 ..ClusterSpec::named("a")
             };
-            Arguments {
-                image: spec.chosen_image(),
-                spec,
-            }
+            Arguments::new(spec)
         };
         let seat = |member| Seat {
             member,
@@ -71,7 +68,7 @@ impl Shrink {
         let member = |shard: u32, data_bytes| MemberState {
             presence: Presence::Serving(Box::new(Server {
                 data_bytes,
-                config: record.spec().server_config(),
+                config: record.target.server_config(),
                 table: Table {
                     myself: entry(shard),
                     others: vec![entry(1 - shard)],

@@ -36,10 +36,7 @@ fn steps_with(named: [Option<(MemberId, u64)>; 3]) -> Vec<Step> {
         seats: roles.map(seat).collect(),
         ..Layout::default()
     };
-    let arguments = Arguments {
-        image: spec.chosen_image(),
-        spec: spec.clone(),
-    };
+    let arguments = Arguments::new(spec.clone());
     let record = Record {
         slots: [(0, Slots::all())].into(),
         ..Record::new(arguments, Terms::default(), layout)

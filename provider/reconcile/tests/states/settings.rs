@@ -6,7 +6,7 @@ use rediskube_model::layout::{MemberId, Role};
 use rediskube_model::observed::{
     Claim, MemberState, Observed, Presence, Server, Trouble, TroubleKind,
 };
-use rediskube_model::record::{Baseline, Record};
+use rediskube_model::record::{Arguments, Baseline, Record};
 use rediskube_model::step::{Action, Disruption, Step};
 use rediskube_reconcile::change::{Existing, disruption_between, warnings};
 use rediskube_reconcile::{Next, Revisions, findings, next};
@@ -35,7 +35,7 @@ pub fn applied(config: Pairs, reported: Pairs, defaults: Pairs) -> (Record, Obse
     record.settled = Some(record.target.clone());
     record.finished = true;
     let mut server = primary(1, 1);
-    server.config = record.spec().server_config();
+    server.config = record.target.server_config();
     server.config.extend(map(reported));
     record.baseline = Some(Baseline {
         server: server.full_version.clone(),
@@ -196,7 +196,7 @@ fn restarts_with_file(record: &Record, observed: &Observed, config: Pairs) -> bo
     let (mut spec, mut observed) = (record.spec().clone(), observed.clone());
     spec.config = map(config);
     let member = observed.members.get_mut(&MEMBER).unwrap();
-    member.config_revision = Some(spec.config_revision());
+    member.config_revision = Some(Arguments::new(spec).config_revision());
     member.pod.as_mut().unwrap().revision = record.pod_revision(Role::Primary);
     let next = next(record, &Revisions::default(), &observed, Disruption::Move);
     matches!(next, Next::Save(record) if !record.stale_pods.is_empty())

@@ -92,7 +92,7 @@ impl Deployment {
             Action::WriteClaim => self.write_claim(record, member).await,
             Action::Restart { pinned } => {
                 if let Some(server) = observed.server(member).filter(|_| member.shard().is_some()) {
-                    redis::switch_files(&link()?, &server.config, &record.spec().server_config())
+                    redis::switch_files(&link()?, &server.config, &record.target.server_config())
                         .await?;
                 }
                 self.write_config(record, member).await?;
@@ -193,8 +193,7 @@ impl Deployment {
 
     async fn write_config(&self, record: &Record, member: MemberId) -> Result<(), Fault> {
         if member.shard().is_some() {
-            self.write(&render::config_map(record.spec(), member))
-                .await?;
+            self.write(&render::config_map(record, member)).await?;
         }
         Ok(())
     }
@@ -205,11 +204,14 @@ impl Deployment {
         if !spec.has_claim(member) {
             return Ok(());
         }
-        let claim = render::claim(spec, member);
+        let claim = render::claim(record, member);
         let Some(live) = self.api.get(Kind::CLAIM, claim.name()).await? else {
             return Ok(self.api.create(Kind::CLAIM, &claim.body).await.map(drop)?);
         };
         let mut patch = json!({"metadata": {"labels": claim.body["metadata"]["labels"]}});
+        if let Some(annotations) = claim.body["metadata"].get("annotations") {
+            patch["metadata"]["annotations"] = annotations.clone();
+        }
         let size = text(&live["spec"]["resources"]["requests"]["storage"]).parse::<Quantity>();
         let is_labelled = is_ours(&live, &self.name);
         if is_labelled

@@ -1,6 +1,7 @@
 //! The ConfigMap that holds a cluster's record.
 
 use rediskube_engine::Fault;
+use rediskube_model::budget::MemoryRule;
 use rediskube_model::cluster::Mode;
 use rediskube_model::layout::{MemberId, Seat};
 use rediskube_model::names::{self, CLUSTER_LABEL, COMPONENT_LABEL, MANAGED_BY_LABEL, MANAGER};
@@ -8,10 +9,11 @@ use rediskube_model::record::Record;
 use serde_json::{Value, json};
 
 use super::{Deployment, is_ours};
-use crate::api::{Api, Kind, items, name_of, text};
+use crate::api::{Api, Kind, is_deleting, items, name_of, text};
 use crate::connection::{Connection, Error};
 use crate::render::{
-    FORMAT, FORMAT_ANNOTATION, Object, SEAT_ANNOTATION, SERVER_CONTAINER, TOPOLOGY_ANNOTATION,
+    BUDGET_ANNOTATION, FORMAT, FORMAT_ANNOTATION, Object, SEAT_ANNOTATION, SERVER_CONTAINER,
+    TOPOLOGY_ANNOTATION,
 };
 
 const KEY: &str = "record.json";
@@ -24,6 +26,7 @@ pub struct Remains {
     pub image: Option<String>,
     pub mode: Mode,
     pub has_tls: bool,
+    pub memory_rule: MemoryRule,
 }
 
 /// Every managed cluster, as `NAMESPACE/NAME`.
@@ -110,6 +113,14 @@ impl Deployment {
         }
     }
 
+    /// The rule for a cluster that is created now. Volumes that were kept may be full by an older one.
+    pub async fn memory_rule_of_kept_volumes(&self) -> Result<MemoryRule, Fault> {
+        let claims = self.api.list(Kind::CLAIM, &self.selector()).await?;
+        Ok(memory_rule_of(claims.iter().filter(|claim| {
+            !is_deleting(claim) && MemberId::from_claim_name(&self.name, name_of(claim)).is_some()
+        })))
+    }
+
     /// `None` when no member is left.
     pub async fn remains(&self) -> Result<Option<Remains>, Fault> {
         let workloads = self.api.list(Kind::STATEFUL_SET, &self.selector()).await?;
@@ -141,6 +152,7 @@ impl Deployment {
                         _ => Mode::Standalone,
                     },
                     has_tls: variable("REDISKUBE_CLIENT_CERTIFICATES").is_some(),
+                    memory_rule: memory_rule_of([workload]),
                     seats,
                     topology_key: annotation(workload, TOPOLOGY_ANNOTATION).to_owned(),
                     image: server.map(|server| text(&server["image"]).to_owned()),
@@ -151,6 +163,16 @@ impl Deployment {
 
 fn annotation<'a>(workload: &'a Value, key: &str) -> &'a str {
     text(&workload["metadata"]["annotations"][key])
+}
+
+fn memory_rule_of<'a>(objects: impl IntoIterator<Item = &'a Value>) -> MemoryRule {
+    let mut marks = objects
+        .into_iter()
+        .map(|object| annotation(object, BUDGET_ANNOTATION));
+    match marks.any(str::is_empty) {
+        true => MemoryRule::ThreeQuarters,
+        false => MemoryRule::Budgeted,
+    }
 }
 
 /// A member that was left out would be taken for lost, with its slots.

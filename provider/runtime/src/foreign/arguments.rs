@@ -1,6 +1,7 @@
 //! The arguments under which our members would be like the old ones.
 
 use rediskube_model::acl::DEFAULT_USER;
+use rediskube_model::budget::limit_for;
 use rediskube_model::cluster::{ClusterSpec, Mode, Proxy, Resources, Tls};
 use rediskube_model::layout::Role;
 use rediskube_model::names::{ARCH_LABEL, OS_LABEL};
@@ -14,8 +15,6 @@ use super::probe::{Facts, Probe};
 use super::shape::Shape;
 use super::sources::Sources;
 use crate::api::{Kind, items, name_of, text};
-
-const MIB: i64 = 1 << 20;
 
 /// The settings that clients would miss, with the server's own defaults.
 const CARRIED: &[(&str, &str)] = &[
@@ -153,22 +152,20 @@ impl Described<'_> {
             .config
             .get("maxmemory")
             .and_then(|bytes| bytes.parse::<u64>().ok());
-        let with_room = |bytes: u64| {
-            i64::try_from(bytes.div_ceil(MIB as u64) * 3 / 2 + 32)
-                .unwrap_or(i64::MAX)
-                .saturating_mul(MIB)
-        };
+        // The data may grow between the import and the takeover.
+        let data_bytes = allowed.unwrap_or(held.saturating_add(held / 8).saturating_add(12 << 20));
+        let with_room = i64::try_from(limit_for(data_bytes)).unwrap_or(i64::MAX);
         let memory = match (quantity(&limits["memory"]), allowed) {
             (Some(limit), Some(allowed))
                 if limit.units().unsigned_abs() >= allowed.max(32 << 20) =>
             {
                 limit
             }
-            (limit, allowed) => {
+            (limit, _) => {
                 let stated = limit
                     .or_else(|| quantity(&requests["memory"]))
                     .unwrap_or(default.memory);
-                stated.max(Quantity::from_bytes(with_room(allowed.unwrap_or(held))))
+                stated.max(Quantity::from_bytes(with_room))
             }
         };
         let cpu = quantity(&requests["cpu"])

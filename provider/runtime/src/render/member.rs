@@ -1,6 +1,6 @@
 //! The objects of one member.
 
-use rediskube_model::cluster::ClusterSpec;
+use rediskube_model::budget::MemoryRule;
 use rediskube_model::config;
 use rediskube_model::layout::{MemberId, Seat};
 use rediskube_model::names::{self, CLUSTER_LABEL, MEMBER_LABEL};
@@ -18,6 +18,8 @@ pub const FORMAT: &str = "1";
 /// The member's home role and zone, from which a deleted record can be made again.
 pub const SEAT_ANNOTATION: &str = "rediskube.io/seat";
 pub const TOPOLOGY_ANNOTATION: &str = "rediskube.io/topology-key";
+/// On the StatefulSets and claims of a cluster with the budgeted rule. They may outlive the record.
+pub const BUDGET_ANNOTATION: &str = "rediskube.io/memory-budget";
 
 pub fn stateful_set(record: &Record, seat: &Seat, pinned: bool) -> Object {
     let spec = record.spec();
@@ -36,7 +38,7 @@ pub fn stateful_set(record: &Record, seat: &Seat, pinned: bool) -> Object {
         node: None,
         ..seat.clone()
     });
-    let mut object = Object::new(
+    let object = Object::new(
         Kind::STATEFUL_SET,
         spec,
         &name,
@@ -45,8 +47,8 @@ pub fn stateful_set(record: &Record, seat: &Seat, pinned: bool) -> Object {
     )
     .annotated(FORMAT_ANNOTATION, FORMAT)
     .annotated(SEAT_ANNOTATION, home.to_string())
-    .annotated(TOPOLOGY_ANNOTATION, &record.layout.topology_key)
-    .sealed();
+    .annotated(TOPOLOGY_ANNOTATION, &record.layout.topology_key);
+    let mut object = with_memory_rule(object, record).sealed();
     if pinned {
         object.body["spec"]["template"] = without_nulls(template(record, seat, true));
     }
@@ -54,8 +56,9 @@ pub fn stateful_set(record: &Record, seat: &Seat, pinned: bool) -> Object {
 }
 
 /// Each member has its own, so that a bad setting reaches one member and not whichever restarts next.
-pub fn config_map(spec: &ClusterSpec, member: MemberId) -> Object {
-    let fields = json!({"data": {CONFIG_KEY: config::to_file(&spec.server_config())}});
+pub fn config_map(record: &Record, member: MemberId) -> Object {
+    let spec = record.spec();
+    let fields = json!({"data": {CONFIG_KEY: config::to_file(&record.target.server_config())}});
     Object::new(
         Kind::CONFIG_MAP,
         spec,
@@ -66,17 +69,26 @@ pub fn config_map(spec: &ClusterSpec, member: MemberId) -> Object {
 }
 
 /// Not a claim template, which could never be changed.
-pub fn claim(spec: &ClusterSpec, member: MemberId) -> Object {
+pub fn claim(record: &Record, member: MemberId) -> Object {
+    let spec = record.spec();
     let fields = json!({"spec": {
         "accessModes": ["ReadWriteOnce"],
         "storageClassName": spec.storage.class,
         "resources": {"requests": {"storage": spec.storage.size}},
     }});
-    Object::new(
+    let claim = Object::new(
         Kind::CLAIM,
         spec,
         &member.claim_name(&spec.name),
         spec.member_labels(member),
         fields,
-    )
+    );
+    with_memory_rule(claim, record)
+}
+
+fn with_memory_rule(object: Object, record: &Record) -> Object {
+    match record.target.memory_rule {
+        MemoryRule::ThreeQuarters => object,
+        MemoryRule::Budgeted => object.annotated(BUDGET_ANNOTATION, "1"),
+    }
 }

@@ -18,8 +18,8 @@ use serde_json::{Value, json};
 use crate::api::{Kind, name_of};
 pub use containers::SERVER_CONTAINER;
 pub use member::{
-    CONFIG_KEY, FORMAT, FORMAT_ANNOTATION, SEAT_ANNOTATION, TOPOLOGY_ANNOTATION, claim, config_map,
-    stateful_set,
+    BUDGET_ANNOTATION, CONFIG_KEY, FORMAT, FORMAT_ANNOTATION, SEAT_ANNOTATION, TOPOLOGY_ANNOTATION,
+    claim, config_map, stateful_set,
 };
 pub use pod::{is_pinned, pod, uses_claim};
 pub use shared::{shared, shared_kinds};

@@ -8,7 +8,7 @@ use rediskube_model::record::Record;
 pub(super) fn permissions(record: &Record) -> impl Iterator<Item = (&'static str, String)> {
     let spec = record.spec();
     // Until a change has reached every member, some start with the settings from before it.
-    let wanted = spec.server_config();
+    let wanted = record.target.server_config();
     let earlier = record.baseline.iter().map(|baseline| &baseline.config);
     let without_log: Vec<&Config> = earlier
         .chain([&wanted])

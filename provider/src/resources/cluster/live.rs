@@ -203,6 +203,7 @@ async fn salvage(
     let arguments = Arguments {
         spec: spec.running(&image),
         image,
+        memory_rule: remains.memory_rule,
     };
     Ok(Some(Record {
         settled: Some(arguments.clone()),

@@ -13,6 +13,7 @@ mod takeover;
 
 use rediskube_model::cluster::ClusterSpec;
 use rediskube_model::problem::Problem;
+use rediskube_model::record::Arguments;
 use rediskube_model::step::Disruption;
 use rediskube_model::takeover::Takeover;
 use rediskube_reconcile::change::disruption_between;
@@ -142,6 +143,12 @@ impl Resource for Cluster {
                 },
                 false => live.existing().true_spec(),
             };
+            // A plan with no changes has no other occasion to say it.
+            let earlier = (live.record.settled.iter()).filter(|it| it.has_unbudgeted_default());
+            for warning in earlier.filter_map(Arguments::memory_warning) {
+                let summary = format!("{id} keeps the maxmemory of an earlier release");
+                cx.warn(Diagnostic::warning(summary, format!("With it, {warning}.")));
+            }
             let findings = live.findings(connection, &cx.session.inventory).await?;
             Ok::<_, rediskube_engine::Fault>(Some(State {
                 outputs: Outputs::of(&args, &live, findings),

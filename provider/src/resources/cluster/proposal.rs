@@ -49,10 +49,15 @@ impl Proposal {
             _ => Terms::of(spec, &catalog).map_err(invalid)?,
         };
         let image = change::image_for(spec, live.map(|live| &live.record));
+        let memory_rule = match live {
+            Some(live) => live.record.target.memory_rule,
+            None => (deployment.memory_rule_of_kept_volumes().await).or_fail(&cannot)?,
+        };
         let wanted = Wanted {
             arguments: Arguments {
                 spec: spec.clone(),
                 image,
+                memory_rule,
             },
             terms,
         };
@@ -73,7 +78,7 @@ impl Proposal {
             session.inventory.read(&client, Some(&spec.namespace))
         );
         let (admission, inventory) = (admission.or_fail(&cannot)?, inventory.or_fail(&cannot)?);
-        let review = takeover::review(deployment, old, spec, &inventory).await?;
+        let review = takeover::review(deployment, old, &wanted.arguments, &inventory).await?;
         if let Some(record) = old.map_or(Ok(None), |old| takeover::next_turn(old, &wanted))? {
             return Ok(Self {
                 warnings: review.notes,

@@ -4,7 +4,7 @@ use rediskube_engine::Ledger;
 use rediskube_model::cluster::ClusterSpec;
 use rediskube_model::inventory::Inventory;
 use rediskube_model::layout::MemberId;
-use rediskube_model::record::Record;
+use rediskube_model::record::{Arguments, Record};
 use rediskube_model::takeover::{Progress, Silence, Survey, Takeover};
 use rediskube_placement::{Placement, Refusal, Request};
 use rediskube_reconcile::change::Wanted;
@@ -180,9 +180,10 @@ pub struct Review {
 pub async fn review(
     deployment: &Deployment,
     old: Option<&Live>,
-    spec: &ClusterSpec,
+    target: &Arguments,
     inventory: &Inventory,
 ) -> Result<Review> {
+    let spec = &target.spec;
     let Some((live, survey)) = old.and_then(|old| Some((old, old.survey.as_ref()?))) else {
         return Ok(Review::default());
     };
@@ -208,7 +209,7 @@ pub async fn review(
         Ok(users) => (users, None),
         Err(reason) => (&survey.users, Some(reason.clone())),
     };
-    let mut problems = takeover::refusals(survey, &live.observed, spec, users);
+    let mut problems = takeover::refusals(survey, &live.observed, target, users);
     // A member that came back with an earlier cluster's slots would take them from the old primaries.
     let claims = inventory
         .namespaces
@@ -224,7 +225,7 @@ pub async fn review(
     refuse(spec, problems)?;
     Ok(Review {
         holds: survey.holds.iter().cloned().chain(missing).collect(),
-        notes: takeover::losses(survey, spec, users)
+        notes: takeover::losses(survey, target, users)
             .into_iter()
             .map(|loss| format!("not kept as it is: {loss}"))
             .collect(),
