@@ -40,10 +40,11 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, create, update, delete]
-  # create is for the dry run that asks admission about the pods.
+  # create is for the dry run that asks admission about the pods. Without patch, an apply that adds or
+  # moves a member waits a minute or two longer, for the kubelets to refresh the pods' files.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, create, delete]
+    verbs: [get, list, create, patch, delete]
   - apiGroups: [""]
     resources: [pods/portforward]
     verbs: [get, create]

@@ -44,7 +44,7 @@ fn rendered(record: &Record) -> BTreeMap<Kind, usize> {
     let mut counts = BTreeMap::from([(Kind::CONFIG_MAP, 1)]);
     let mut objects = render::shared(record);
     for seat in record.seats() {
-        objects.push(render::stateful_set(record, seat, false));
+        objects.push(render::stateful_set(record, seat, render::Pin::None));
         objects.extend((seat.member.shard()).map(|_| render::config_map(&record, seat.member)));
     }
     for object in objects {

@@ -1,6 +1,7 @@
 //! The benchmarks. Run one with `cargo xtask bench NAME`; docs/benchmarks.md has the figures.
 
 mod apply;
+mod idle;
 mod inventory;
 mod placement;
 mod plan;
@@ -41,6 +42,7 @@ const BENCHMARKS: &[(&str, &str, fn())] = &[
         "An empty plan of 20 clusters, beside that of one",
         plan::run,
     ),
+    ("idle", "An idle member's cpu on real nodes", idle::run),
 ];
 
 fn main() -> ExitCode {

@@ -93,7 +93,12 @@ fn planned_pods(inventory: &Inventory, spec: &ClusterSpec) -> Vec<(Seat, Value)>
     let record = Record::new(arguments, Terms::of(spec, &catalog).unwrap(), layout);
     let seats = record.layout.seats.iter();
     seats
-        .map(|seat| (seat.clone(), render::pod(&record, seat, true).body))
+        .map(|seat| {
+            (
+                seat.clone(),
+                render::pod(&record, seat, render::Pin::Required).body,
+            )
+        })
         .collect()
 }
 

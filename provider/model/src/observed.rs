@@ -18,6 +18,8 @@ pub struct Observed {
     pub logins: Logins,
     /// Names the set of users that every server should have.
     pub users_revision: String,
+    /// Names the list of members that every pod's scripts should have.
+    pub members_revision: String,
     /// Measured only when slots are to move.
     pub slot_sizes: Option<Arc<SlotSizes>>,
     /// For each replica that is out of sync, the full syncs that have begun while we watched it.
@@ -117,6 +119,7 @@ pub struct Pod {
     pub node: Option<String>,
     pub zone: Option<String>,
     pub address: Option<String>,
+    /// Whether it can run only on one node.
     pub pinned: bool,
     pub ready: bool,
     pub deleting: bool,
@@ -180,6 +183,8 @@ pub struct Server {
     pub config: Config,
     /// Why its users or passwords are not the ones that it should have.
     pub users_drift: Option<String>,
+    /// Names the list of members that its pod's scripts have.
+    pub members_revision: String,
     /// Each user's rules, with no passwords.
     pub rules: BTreeMap<String, String>,
     /// Empty outside cluster mode.

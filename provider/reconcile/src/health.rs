@@ -1,7 +1,7 @@
 //! Why a member is not doing its job, and for how long that is worth waiting out.
 
 use rediskube_model::layout::{MemberId, Seat};
-use rediskube_model::observed::{Presence, Trouble, TroubleKind};
+use rediskube_model::observed::{Presence, Server, Trouble, TroubleKind};
 
 use crate::next::{Obstacle, Verdict, wait};
 use crate::provision::has_lost_its_data;
@@ -30,6 +30,22 @@ pub(crate) fn all_ready(view: &View) -> Verdict {
     wait(unready.map(|(seat, state)| match &state.trouble {
         Some(trouble) => troubled(view, seat, trouble),
         None => not_ready(view, seat),
+    }))
+}
+
+/// A script with an old list would not find a new member after a crash, or would take back a role
+/// that has moved.
+pub(crate) fn all_know_the_members(view: &View) -> Verdict {
+    let is_behind = |server: &Server| server.members_revision != view.observed.members_revision;
+    let behind = view
+        .seats()
+        .filter(|(_, state)| state.server().is_some_and(is_behind));
+    wait(behind.map(|(seat, _)| {
+        let name = view.name(seat.member);
+        Obstacle::lasting(
+            300,
+            format!("the kubelet has yet to give {name} the new list of members"),
+        )
     }))
 }
 

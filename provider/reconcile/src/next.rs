@@ -115,6 +115,7 @@ const REPLICATED_REPAIRS: &[Phase] = &[
 const CLUSTER_CHANGES: &[Phase] = &[
     settings::note_data_version,
     settings::settle_logins,
+    health::all_know_the_members,
     |view| cluster::rebalance(view, Rebalance::BeforeRestarts),
     settings::note_other_starts,
     settings::configure,
@@ -131,6 +132,7 @@ const REPLICATED_CHANGES: &[Phase] = &[
     replicated::mark_formed,
     settings::note_data_version,
     settings::settle_logins,
+    health::all_know_the_members,
     settings::note_other_starts,
     settings::configure,
     replicated::configure_sentinels,

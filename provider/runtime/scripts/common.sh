@@ -71,9 +71,16 @@ password_at() {
   echo "${password_digest%% *}"
 }
 
-# A user as ACL SETUSER and the ACL file take it.
+# A user as ACL SETUSER and the ACL file take it. It has no command for keys, so its key pattern is
+# free to show an apply which list of members this pod has.
 peer_user() {
-  echo "$PEER reset resetchannels on >$(password_at "$POD_IP") $PEER_RULES"
+  read_members_revision
+  echo "$PEER reset resetchannels on >$(password_at "$POD_IP") ~$members_revision $PEER_RULES"
+}
+
+read_members_revision() {
+  members_revision=none
+  [ ! -e "$MEMBERS-revision" ] || read -r members_revision <"$MEMBERS-revision"
 }
 
 # at HOST COMMAND...: asks a data member.

@@ -1,5 +1,5 @@
 #!/bin/sh
-# What Kubernetes runs in a member's pod: start, ready, alive or stop.
+# What Kubernetes runs in a member's pod: start, started, ready, alive or stop.
 #
 # The file that REDISKUBE_SCRIPT names adds before_start, tick, is_ready and hand_over.
 set -u
@@ -13,6 +13,10 @@ set -u
 
 # Longer than any pause in a tick.
 WATCHER_STUCK_SECONDS=300
+# Its time is when the container started.
+BEGAN=$RUN/began
+# For so long a new container is probed every second. After that a probe is too costly to be frequent.
+STARTING_SECONDS=60
 
 # A server that started just after a change may have been given the users from before it.
 catch_up_with_users() {
@@ -25,6 +29,12 @@ catch_up_with_users() {
     sed 's/^user /ACL SETUSER /' "$USERS" | cli >/dev/null
   fi
   loaded_users=$users_revision
+}
+
+show_members_revision() {
+  read_members_revision
+  [ "$members_revision" != "${shown_members-}" ] || return 0
+  admit_peers && shown_members=$members_revision
 }
 
 read_users_revision() {
@@ -51,6 +61,7 @@ watch() {
       has_beaten=no
     fi
     catch_up_with_users
+    show_members_revision
     catch_up_with_certificate
     pause=$TICK_SECONDS
     tick
@@ -69,6 +80,7 @@ keep_watching() {
 
 start() {
   trap 'exit 143' TERM INT
+  true >"$BEGAN"
   is_stopping=no
   rm -f "$RUN/started" "$CONFIG.next" "$STOPPING"
   umask 007
@@ -104,7 +116,7 @@ serve() {
 # outdated password once the admin's has changed.
 admit_peers() {
   admitted=$(echo "ACL SETUSER $(peer_user)" | cli)
-  [ "$admitted" != OK ] || true >"$RUN/admits-peers"
+  [ "$admitted" = OK ] && true >"$RUN/admits-peers"
 }
 
 # Any answer will do, also "loading" or "busy": only a server that is stuck is worth killing.
@@ -126,6 +138,7 @@ is_watched() {
 
 case ${1-} in
 start) start ;;
+started) is_ready || { [ -e "$BEGAN" ] && [ "$(seconds_since "$BEGAN")" -ge "$STARTING_SECONDS" ]; } ;;
 ready)
   [ -e "$RUN/admits-peers" ] || admit_peers
   is_ready
@@ -135,5 +148,5 @@ stop)
   true >"$STOPPING"
   hand_over
   ;;
-*) echo "usage: $0 start|ready|alive|stop" >&2 && exit 2 ;;
+*) echo "usage: $0 start|started|ready|alive|stop" >&2 && exit 2 ;;
 esac

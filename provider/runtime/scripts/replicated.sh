@@ -17,6 +17,10 @@ LAST_ROLE=/data/.last-role
 PARKED='replicaof 127.0.0.1 1'
 # Outlasts the time that sentinels take to demote a primary, should this script be killed halfway.
 PAUSE_MS=30000
+# Longer than DNS servers usually keep an answer.
+NAME_CACHE_SECONDS=45
+# There from a start until the sentinels could fail over to this member.
+UNSEEN=$RUN/unseen
 ticks_without_primary=0
 ticks_replaced=0
 last_upstream=
@@ -24,6 +28,7 @@ led=no
 
 before_start() {
   prepare_data || return
+  [ -z "${REDISKUBE_MASTER_NAME-}" ] || true >"$UNSEEN"
   if [ -s "$CONFIG" ] && ! grep -qxF "$PARKED" "$CONFIG"; then
     followed=$(sed -n 's/^replicaof \([^ ]*\) .*/\1/p' "$CONFIG")
     echo "$(date -r "$CONFIG" +%s)+${followed:--}" >"$LAST_ROLE" && sync
@@ -64,6 +69,19 @@ tick() {
       cli CONFIG SET replica-priority 100 >/dev/null
     fi
   fi
+  if [ -e "$UNSEEN" ] && is_seen; then rm -f "$UNSEEN"; fi
+}
+
+# The sentinels learn of a replica from its primary, and may look it up at its old address for a while.
+is_seen() {
+  has "$info" role:master && return
+  has "$info" master_link_status:up && follows_one_of_ours "$info" || return 1
+  pause=1
+  hearing=$(replicas_that_sentinels_hear | grep -cxF "$REDISKUBE_HOST")
+  are_most_sentinels "$hearing" && return
+  watching=$(tally_of_sentinels)
+  watching=${watching%% *}
+  [ "$hearing" -ge "${watching:-0}" ]
 }
 
 # Whoever promoted this member may have been cut off before it had the file rewritten.
@@ -247,13 +265,24 @@ EOF
   has "$info" "${NL}loading:0" || return 1
   has "$info" role:master && return
   # With no sentinels, the Service must lead to the primary alone.
-  [ -n "${REDISKUBE_MASTER_NAME-}" ] && has "$info" master_link_status:up && ! has "$info" slave_priority:0
+  [ -n "${REDISKUBE_MASTER_NAME-}" ] && has "$info" master_link_status:up &&
+    ! has "$info" slave_priority:0 && [ ! -e "$UNSEEN" ]
 }
 
 # A bare SENTINEL FAILOVER would leave this server taking writes for ten seconds more.
 hand_over() {
   if ! leads localhost || [ -z "$(hosts_of sentinel)" ]; then return 0; fi
+  within "$NAME_CACHE_SECONDS" is_worth_trying
   within 15 try_handing_over || true
+}
+
+# Writes go on while the sentinels have yet to reach a replica.
+is_worth_trying() {
+  dead=
+  leads localhost || return 0
+  dead=$(dead_replicas)
+  heirs=$(live_replicas | cut -d ' ' -f 1)
+  [ -z "$heirs" ] || replicas_that_sentinels_hear | grep -qxF "$heirs"
 }
 
 try_handing_over() {

@@ -149,6 +149,11 @@ impl Api {
         unless_missing(self.call(Method::GET, self.path(kind, name), None).await)
     }
 
+    /// What the API server says of its own version. Any account may ask.
+    pub async fn version(&self) -> Result<Value, Error> {
+        self.call(Method::GET, "/version".into(), None).await
+    }
+
     pub async fn list(&self, kind: Kind, labels: &str) -> Result<Vec<Value>, Error> {
         self.list_where(kind, "labelSelector", labels).await
     }

@@ -63,7 +63,7 @@ fn objects(record: &Record, inventory: &Inventory) -> Vec<Value> {
         .filter(lacks_claim)
         .map(|seat| render::claim(record, seat.member));
     (claims
-        .chain(seats.map(|seat| render::pod(record, seat, true)))
+        .chain(seats.map(|seat| render::pod(record, seat, render::Pin::Required)))
         .map(|object| object.body))
     .collect()
 }

@@ -170,6 +170,7 @@ fn blank_server(version: Version, uptime_seconds: u64) -> observed::Server {
         feeds_replicas: false,
         config: Default::default(),
         users_drift: None,
+        members_revision: String::new(),
         rules: Default::default(),
         table: observed::Table::default(),
         watch: None,

@@ -73,6 +73,7 @@ fn primary(keys: u64, offset: u64) -> Server {
         feeds_replicas: true,
         config: Default::default(),
         users_drift: None,
+        members_revision: String::new(),
         rules: Default::default(),
         table: Default::default(),
         watch: None,

@@ -281,3 +281,17 @@ fn the_plan_shows_the_restart_of_a_server_that_started_from_an_edited_file() {
     assert_eq!(repairs.max(), Some(Disruption::Restart));
     assert_eq!(retarget(&record, &observed, &[]).stale_pods.len(), 1);
 }
+
+#[test]
+fn no_change_begins_until_every_pod_has_the_list_of_members() {
+    let (record, mut observed) = applied(&[], &[], &[]);
+    let record = retarget(&record, &observed, &[("hz", "20")]);
+    observed.members_revision = "new".into();
+    let waiting = next(&record, &Revisions::default(), &observed, Disruption::None);
+    assert!(
+        matches!(&waiting, Next::Wait(why) if why[0].reason.contains("list of members")),
+        "{waiting:?}"
+    );
+    server(&mut observed).members_revision = "new".into();
+    assert_eq!(set_next(&record, &observed)["hz"], "20");
+}

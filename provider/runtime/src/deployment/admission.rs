@@ -13,12 +13,14 @@ use rediskube_model::record::Record;
 
 use super::execute::taken;
 use super::{Deployment, is_ours};
-use crate::api::Kind;
+use crate::api::{Kind, text};
 use crate::connection::Error;
 use crate::inventory::pod_size;
 use crate::render;
 
 const PARALLEL_READS: usize = 8;
+/// The minor version of the oldest Kubernetes that is tested.
+const OLDEST_KUBERNETES: u32 = 29;
 
 #[derive(Debug, Default)]
 pub struct Admission {
@@ -37,10 +39,11 @@ impl Deployment {
             .iter()
             .map(|role| self.try_pod(trial, *role))
             .collect();
-        let (pods, taken_names, vault) = tokio::join!(
+        let (pods, taken_names, vault, version) = tokio::join!(
             join_all(pods),
             self.taken_names(trial),
-            self.vault(trial.spec())
+            self.vault(trial.spec()),
+            self.api.version()
         );
         let mut admission = Admission::default();
         for (role, pod) in roles.into_iter().zip(pods) {
@@ -50,6 +53,10 @@ impl Deployment {
         if let Logins::Unusable(reason) = vault?.state {
             admission.warnings.push(format!("{reason}. Apply needs it"));
         }
+        let version = version.unwrap_or_default();
+        admission
+            .warnings
+            .extend(age_warning(text(&version["gitVersion"])));
         admission.refusals.dedup();
         admission.warnings.dedup();
         Ok(admission)
@@ -67,7 +74,7 @@ impl Deployment {
             node: None,
             zone: None,
         };
-        let mut pod = render::pod(trial, &seat, false).body;
+        let mut pod = render::pod(trial, &seat, render::Pin::None).body;
         pod["metadata"]["name"] = format!("{}-dry-run", member.name(&self.name)).into();
         self.api.try_create(Kind::POD, &pod).await
     }
@@ -141,5 +148,36 @@ impl Admission {
             Err(error) => return Err(error.into()),
         }
         Ok(())
+    }
+}
+
+/// `version` is such as `v1.28.9-eks-036c24b`.
+fn age_warning(version: &str) -> Option<String> {
+    let minor: u32 = version
+        .strip_prefix("v1.")?
+        .split('.')
+        .next()?
+        .parse()
+        .ok()?;
+    (minor < OLDEST_KUBERNETES).then(|| {
+        format!(
+            "Kubernetes {version} is older than 1.{OLDEST_KUBERNETES}, the oldest that is supported. \
+             Before 1.27, a member that is not ready blocks the drain of its node"
+        )
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::age_warning;
+
+    #[test]
+    fn only_a_kubernetes_before_the_oldest_supported_one_is_warned_of() {
+        for old in ["v1.28.9-eks-036c24b", "v1.9.0", "v1.25.3+k3s1"] {
+            assert!(age_warning(old).unwrap().contains(old));
+        }
+        for other in ["v1.29.0-gke.1381000", "v1.34.3", "v1.100.0", "v2.0.0", ""] {
+            assert_eq!(age_warning(other), None);
+        }
     }
 }

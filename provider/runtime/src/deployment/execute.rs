@@ -5,7 +5,7 @@ use rediskube_model::layout::{MemberId, Seat};
 use rediskube_model::names;
 use rediskube_model::observed::{Observed, Server};
 use rediskube_model::quantity::Quantity;
-use rediskube_model::record::Record;
+use rediskube_model::record::{Record, Staleness};
 use rediskube_model::step::{Action, Step};
 use serde_json::{Value, json};
 
@@ -15,7 +15,9 @@ use super::{CONTROLLER_PATIENCE, Deployment, PAUSE, is_ours};
 use crate::api::{Kind, is_deleting, text};
 use crate::connection::retried;
 use crate::redis;
-use crate::render::{self, Object};
+use crate::render::{self, Object, Pin};
+
+const MEMBERS_ANNOTATION: &str = "rediskube.io/members-revision";
 
 impl Deployment {
     pub(super) async fn take_step(
@@ -27,7 +29,11 @@ impl Deployment {
         match step {
             Step::WriteLogins => self.write_logins(record, observed).await,
             Step::SettleLogins => self.settle_logins(record).await,
-            Step::WriteShared => self.write_shared(record).await,
+            Step::WriteShared => {
+                self.write_shared(record).await?;
+                self.hasten_mounts(record, observed).await;
+                Ok(())
+            }
             Step::On(member, action) => {
                 let seat = record.seats().find(|seat| seat.member == *member);
                 let seat =
@@ -81,12 +87,13 @@ impl Deployment {
                     self.write_config(record, member),
                     self.write_claim(record, member)
                 )?;
-                self.write(&render::stateful_set(record, seat, pod.is_none()))
+                let pin = pod.map_or(Pin::Preferred, |_| Pin::None);
+                self.write(&render::stateful_set(record, seat, pin))
                     .await
                     .map(drop)
             }
             Action::WriteWorkload => self
-                .write(&render::stateful_set(record, seat, false))
+                .write(&render::stateful_set(record, seat, Pin::None))
                 .await
                 .map(drop),
             Action::WriteClaim => self.write_claim(record, member).await,
@@ -96,9 +103,12 @@ impl Deployment {
                         .await?;
                 }
                 self.write_config(record, member).await?;
-                let workload = self
-                    .write(&render::stateful_set(record, seat, *pinned))
-                    .await?;
+                let pin = match pod.and_then(|uid| record.stale_pods.get(uid)) {
+                    _ if !pinned => Pin::None,
+                    Some(Staleness::Relocated) => Pin::Required,
+                    _ => Pin::Preferred,
+                };
+                let workload = self.write(&render::stateful_set(record, seat, pin)).await?;
                 self.await_controller(&workload).await?;
                 self.delete_pod(member, pod).await
             }
@@ -282,6 +292,34 @@ impl Deployment {
             self.api.delete(kind, name, None).await?;
         }
         Ok(())
+    }
+
+    /// A kubelet refreshes a pod's files within a minute or two, or at once when the pod changes.
+    /// The loop waits either way, so a refusal is no fault.
+    async fn hasten_mounts(&self, record: &Record, observed: &Observed) {
+        let revision = render::members_revision(record);
+        let behind = observed.members.iter().filter(|(member, state)| {
+            let has_scripts = !member.is_old() && !matches!(member, MemberId::Proxy(_));
+            let is_current = state
+                .server()
+                .is_some_and(|it| it.members_revision == revision);
+            has_scripts && state.pod.is_some() && !is_current
+        });
+        let patch = &json!({"metadata": {"annotations": {MEMBERS_ANNOTATION: revision}}});
+        let pods: Vec<_> = behind
+            .map(|(member, _)| member.pod_name(&self.name))
+            .collect();
+        let patches: Vec<_> = pods
+            .iter()
+            .map(|pod| self.api.merge(Kind::POD, pod, patch))
+            .collect();
+        for error in futures::future::join_all(patches)
+            .await
+            .into_iter()
+            .filter_map(Result::err)
+        {
+            tracing::debug!("a pod will get its files at the kubelet's own pace: {error}");
+        }
     }
 
     /// A server tries the rules first, since a bad one in the Secret would keep every pod from starting.

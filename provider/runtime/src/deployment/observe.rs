@@ -23,7 +23,7 @@ use super::{Deployment, events, trouble};
 use crate::api::{Kind, condition, is_deleting, name_of, text, unless_missing};
 use crate::connection::Error;
 use crate::foreign::pods::is_running;
-use crate::render::{self, CONFIG_KEY, SERVER_CONTAINER};
+use crate::render::{self, CONFIG_KEY, Pin, SERVER_CONTAINER};
 
 const LIVELY_KINDS: [Kind; 3] = [Kind::STATEFUL_SET, Kind::POD, Kind::CLAIM];
 /// While the loop only waits, it spares the API server the objects that nobody but us writes.
@@ -186,6 +186,7 @@ impl Deployment {
             users_revision: acl::revision_of(&vault.users)
                 .unwrap_or_default()
                 .to_owned(),
+            members_revision: render::members_revision(record),
             ..Observed::default()
         };
         if record.rebalance.is_some() || !record.moving.is_empty() {
@@ -373,7 +374,10 @@ fn revision(pod_or_template: &Value) -> String {
 
 fn workload_state(record: &Record, seat: &Seat, workload: &Value, pod: Option<&Value>) -> Workload {
     let template = &workload["spec"]["template"];
-    let drift = drift(&render::stateful_set(record, seat, false).body, workload);
+    let drift = drift(
+        &render::stateful_set(record, seat, Pin::None).body,
+        workload,
+    );
     let is_from_template = pod.is_some_and(|pod| {
         workload["status"]["observedGeneration"] == workload["metadata"]["generation"]
             && pod["metadata"]["labels"]["controller-revision-hash"]
@@ -381,7 +385,7 @@ fn workload_state(record: &Record, seat: &Seat, workload: &Value, pod: Option<&V
     });
     Workload {
         revision: revision(template),
-        pinned: render::is_pinned(&template["spec"]),
+        pinned: Pin::of(&template["spec"]) != Pin::None,
         uses_claim: render::uses_claim(&template["spec"]),
         pod_is_edited: is_from_template
             && matches!(&drift, Some(Drift::Edited(path)) if path.starts_with("spec.template")),
@@ -411,7 +415,7 @@ pub(super) fn pod_state(pod: &Value, zone: Option<String>) -> Pod {
         node: pod["spec"]["nodeName"].as_str().map(str::to_owned),
         zone,
         address: pod["status"]["podIP"].as_str().map(str::to_owned),
-        pinned: render::is_pinned(&pod["spec"]),
+        pinned: Pin::of(&pod["spec"]) == Pin::Required,
         ready: is_ready(pod),
         deleting: is_deleting(pod),
     }

@@ -60,6 +60,7 @@ impl Info {
             feeds_replicas: false,
             config: BTreeMap::new(),
             users_drift: None,
+            members_revision: String::new(),
             rules: BTreeMap::new(),
             table: Table::default(),
             watch: None,
@@ -166,6 +167,21 @@ pub(super) fn users_in(reply: &Value) -> Users {
         .collect()
 }
 
+/// The scripts show it as the key pattern of their user, which has no command for keys.
+pub(super) fn members_revision_in(reply: &Value) -> String {
+    let mut users = list(reply)
+        .iter()
+        .filter_map(|line| acl::parse_line(&text(line)));
+    let rules = users
+        .find(|(name, _)| name == acl::PEER_USER)
+        .map(|(_, user)| user.rules);
+    let mut rules = rules.iter().flatten();
+    rules
+        .find_map(|rule| rule.strip_prefix('~'))
+        .unwrap_or_default()
+        .to_owned()
+}
+
 pub async fn inspect(
     link: &Link,
     mode: Mode,
@@ -189,7 +205,8 @@ pub async fn inspect(
     let server = info.server()?;
     let version = server.version;
     let mut settings = pairs(&reply()?);
-    let users = users_in(&reply()?);
+    let access = reply()?;
+    let users = users_in(&access);
     let mut table = Table::default();
     if mode == Mode::Cluster {
         table = table::parse(&text(&reply()?)).map_err(LinkError::Broken)?;
@@ -234,6 +251,7 @@ pub async fn inspect(
         failed_write: info.failed_write(settings.get("save").is_some_and(|it| !it.is_empty())),
         config: settings,
         users_drift,
+        members_revision: members_revision_in(&access),
         rules: rules.collect(),
         table,
         parked,

@@ -7,7 +7,7 @@ use rediskube_engine::Fault;
 
 use rediskube_model::observed::{Presence, Server, Watch};
 
-use super::inspect::{Info, or_unknown, users_in};
+use super::inspect::{Info, members_revision_in, or_unknown, users_in};
 use super::link::{Link, LinkError, command, list, pairs, text};
 use super::settings::Wanted;
 
@@ -42,7 +42,8 @@ impl Sentinel {
         let mut replies = self.link.batch(commands).await?.into_iter();
         let mut reply = || replies.next().unwrap_or(Ok(Value::Nil));
         let info = Info::parse(&reply().map_err(LinkError::Refused)?);
-        let users = users_in(&or_unknown(reply())?);
+        let access = or_unknown(reply())?;
+        let users = users_in(&access);
         let primary = match reply() {
             Err(refusal) if refusal.contains(NO_PRIMARY) => None,
             other => Some(pairs(&other.map_err(LinkError::Refused)?)),
@@ -61,6 +62,7 @@ impl Sentinel {
         Ok(Presence::Serving(Box::new(Server {
             config: primary.unwrap_or_default(),
             users_drift: wanted.and_then(|wanted| wanted.drift(&users, &BTreeMap::new())),
+            members_revision: members_revision_in(&access),
             watch,
             ..info.server()?
         })))

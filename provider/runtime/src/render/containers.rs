@@ -171,7 +171,9 @@ fn server(record: &Record, member: MemberId) -> Value {
             "command": script("start"),
             "env": env,
             "ports": ports,
-            "readinessProbe": {"exec": {"command": script("ready")}, "periodSeconds": 2, "timeoutSeconds": 5, "failureThreshold": 3},
+            // It passes after a minute at the latest, so it never ends a slow start.
+            "startupProbe": {"exec": {"command": script("started")}, "periodSeconds": 1, "timeoutSeconds": 5, "failureThreshold": 600},
+            "readinessProbe": {"exec": {"command": script("ready")}, "periodSeconds": 5, "timeoutSeconds": 5, "failureThreshold": 2},
             "livenessProbe": {"exec": {"command": script("alive")}, "periodSeconds": 20, "timeoutSeconds": 10, "failureThreshold": 15},
             "lifecycle": {"preStop": {"exec": {"command": script("stop")}}},
             "volumeMounts": mounts,
@@ -215,17 +217,23 @@ fn exporter(spec: &ClusterSpec, member: MemberId) -> Value {
 }
 
 fn proxy(spec: &ClusterSpec, settings: &Proxy) -> Value {
+    let program: &[&str] = match spec.tls {
+        Some(_) => &["sh", "/rediskube/scripts/proxy.sh"],
+        None => &["haproxy"],
+    };
+    let config = format!("/rediskube/scripts/{PROXY_CONFIG_KEY}");
+    let command = [program, &["-W", "-db", "-f", &config]].concat();
     container(
         "proxy",
         &settings.image,
         &(&settings.resources).into(),
         json!({
-            "command": ["haproxy", "-W", "-db", "-f", format!("/rediskube/scripts/{PROXY_CONFIG_KEY}")],
+            "command": command,
             "env": [own_address(), onlooker_password(spec, "REDISKUBE_PASSWORD")],
             "ports": [port("redis", REDIS_PORT), port("health", HEALTH_PORT)],
             // Only a restart gives it a new password.
-        "livenessProbe": {"httpGet": {"path": "/ready", "port": HEALTH_PORT}, "periodSeconds": 10, "failureThreshold": 9},
-        // It stays ready through a failover.
+            "livenessProbe": {"httpGet": {"path": "/alive", "port": HEALTH_PORT}, "periodSeconds": 10, "failureThreshold": 9},
+            // It stays ready through a failover.
             "readinessProbe": {"httpGet": {"path": "/ready", "port": HEALTH_PORT}, "periodSeconds": 2, "failureThreshold": 15},
             "volumeMounts": [read_only("scripts"), spec.tls.as_ref().map(|_| read_only("tls"))],
         }),

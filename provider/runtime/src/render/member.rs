@@ -7,7 +7,7 @@ use rediskube_model::names::{self, CLUSTER_LABEL, MEMBER_LABEL};
 use rediskube_model::record::Record;
 use serde_json::json;
 
-use super::pod::template;
+use super::pod::{Pin, template};
 use super::{Object, without_nulls};
 use crate::api::Kind;
 
@@ -21,7 +21,7 @@ pub const TOPOLOGY_ANNOTATION: &str = "rediskube.io/topology-key";
 /// On the StatefulSets and claims of a cluster with the budgeted rule. They may outlive the record.
 pub const BUDGET_ANNOTATION: &str = "rediskube.io/memory-budget";
 
-pub fn stateful_set(record: &Record, seat: &Seat, pinned: bool) -> Object {
+pub fn stateful_set(record: &Record, seat: &Seat, pin: Pin) -> Object {
     let spec = record.spec();
     let name = seat.member.name(&spec.name);
     let fields = json!({"spec": {
@@ -32,7 +32,7 @@ pub fn stateful_set(record: &Record, seat: &Seat, pinned: bool) -> Object {
         "podManagementPolicy": "Parallel",
         "revisionHistoryLimit": 2,
         "selector": {"matchLabels": {CLUSTER_LABEL: spec.name, MEMBER_LABEL: name}},
-        "template": template(record, seat, false),
+        "template": template(record, seat, Pin::None),
     }});
     let home = json!(Seat {
         node: None,
@@ -49,8 +49,8 @@ pub fn stateful_set(record: &Record, seat: &Seat, pinned: bool) -> Object {
     .annotated(SEAT_ANNOTATION, home.to_string())
     .annotated(TOPOLOGY_ANNOTATION, &record.layout.topology_key);
     let mut object = with_memory_rule(object, record).sealed();
-    if pinned {
-        object.body["spec"]["template"] = without_nulls(template(record, seat, true));
+    if pin != Pin::None {
+        object.body["spec"]["template"] = without_nulls(template(record, seat, pin));
     }
     object
 }

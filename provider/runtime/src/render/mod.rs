@@ -21,8 +21,8 @@ pub use member::{
     BUDGET_ANNOTATION, CONFIG_KEY, FORMAT, FORMAT_ANNOTATION, SEAT_ANNOTATION, TOPOLOGY_ANNOTATION,
     claim, config_map, stateful_set,
 };
-pub use pod::{is_pinned, pod, uses_claim};
-pub use shared::{shared, shared_kinds};
+pub use pod::{Pin, pod, uses_claim};
+pub use shared::{members_revision, shared, shared_kinds};
 
 /// A digest of the object as we rendered it, which tells a changed spec from a rewrite by admission.
 pub const RENDERED_ANNOTATION: &str = "rediskube.io/rendered";

@@ -17,10 +17,36 @@ const SAVE_SECONDS_PER_GIB: i64 = 60;
 /// The cluster autoscaler keeps a node whose pods have other `emptyDir` volumes than these.
 const EVICTABLE_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
 
+/// How a pod is led to its planned node. A pod keeps its affinity for life.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pin {
+    None,
+    /// An autoscaler can still move the pod.
+    Preferred,
+    /// For a pod that must not come back to the node that it leaves.
+    Required,
+}
+
+impl Pin {
+    pub fn of(pod_spec: &Value) -> Self {
+        let affinity = &pod_spec["affinity"]["nodeAffinity"];
+        let names_node = |term: &Value| !term["matchFields"].is_null();
+        let required = &affinity["requiredDuringSchedulingIgnoredDuringExecution"];
+        let preferred = items(&affinity["preferredDuringSchedulingIgnoredDuringExecution"]);
+        if items(&required["nodeSelectorTerms"]).iter().any(names_node) {
+            Self::Required
+        } else if preferred.iter().any(|it| names_node(&it["preference"])) {
+            Self::Preferred
+        } else {
+            Self::None
+        }
+    }
+}
+
 /// The pod that the member's StatefulSet would create.
-pub fn pod(record: &Record, seat: &Seat, pinned: bool) -> Object {
+pub fn pod(record: &Record, seat: &Seat, pin: Pin) -> Object {
     let spec = record.spec();
-    let mut template = template(record, seat, pinned);
+    let mut template = template(record, seat, pin);
     let name = seat.member.pod_name(&spec.name);
     let mut pod = Object::new(
         Kind::POD,
@@ -33,8 +59,9 @@ pub fn pod(record: &Record, seat: &Seat, pinned: bool) -> Object {
     pod
 }
 
-pub(super) fn template(record: &Record, seat: &Seat, pinned: bool) -> Value {
+pub(super) fn template(record: &Record, seat: &Seat, pin: Pin) -> Value {
     let spec = record.spec();
+    let pin = if seat.node.is_some() { pin } else { Pin::None };
     let mut annotations = spec.annotations.clone();
     annotations.insert(REVISION_ANNOTATION.into(), record.pod_revision(seat.role));
     // A data member with no claim may hold the only copy of its keys.
@@ -74,8 +101,8 @@ pub(super) fn template(record: &Record, seat: &Seat, pinned: bool) -> Value {
         "metadata": {"labels": spec.member_labels(seat.member), "annotations": annotations},
         "spec": {
             "affinity": {
-                "nodeAffinity": node_affinity(record, seat, constraints.requirements, pinned),
-                "podAntiAffinity": anti_affinity(record, seat),
+                "nodeAffinity": node_affinity(record, seat, constraints.requirements, pin),
+                "podAntiAffinity": anti_affinity(record, seat, pin),
             },
             "tolerations": tolerations,
             "priorityClassName": spec.priority_class_name,
@@ -83,6 +110,7 @@ pub(super) fn template(record: &Record, seat: &Seat, pinned: bool) -> Value {
             "imagePullSecrets": pull_secrets,
             "automountServiceAccountToken": false,
             "enableServiceLinks": false,
+            "dnsConfig": resolver(seat.member),
             "terminationGracePeriodSeconds": GRACE_SECONDS + SAVE_SECONDS_PER_GIB * gibibytes,
             "securityContext": {
                 "runAsNonRoot": true,
@@ -98,11 +126,19 @@ pub(super) fn template(record: &Record, seat: &Seat, pinned: bool) -> Value {
     })
 }
 
+/// A sentinel looks names up on its main thread, and after a stall of two seconds it fails nothing
+/// over for 30. A resolver's usual wait for a lost question is five.
+fn resolver(member: MemberId) -> Option<Value> {
+    let options = [("timeout", "1"), ("attempts", "3")];
+    let options = options.map(|(name, value)| json!({"name": name, "value": value}));
+    matches!(member, MemberId::Sentinel(_)).then(|| json!({"options": options}))
+}
+
 fn node_affinity(
     record: &Record,
     seat: &Seat,
     mut requirements: Vec<Requirement>,
-    pinned: bool,
+    pin: Pin,
 ) -> Value {
     requirements.extend(
         seat.zone
@@ -110,27 +146,20 @@ fn node_affinity(
             .map(|zone| Requirement::one_of(&record.layout.topology_key, [zone])),
     );
     // A node's hostname label need not be its name.
-    let pin = seat
-        .node
-        .as_ref()
-        .filter(|_| pinned)
-        .map(|node| [Requirement::one_of("metadata.name", [node])]);
-    json!({"requiredDuringSchedulingIgnoredDuringExecution": {
-        "nodeSelectorTerms": [{"matchExpressions": requirements, "matchFields": pin}],
-    }})
-}
-
-pub fn is_pinned(pod_spec: &Value) -> bool {
-    let terms = &pod_spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
-        ["nodeSelectorTerms"];
-    items(terms)
-        .iter()
-        .any(|term| !term["matchFields"].is_null())
+    let node = [Requirement::one_of("metadata.name", &seat.node)];
+    json!({
+        "requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [{
+            "matchExpressions": requirements,
+            "matchFields": (pin == Pin::Required).then_some(&node),
+        }]},
+        "preferredDuringSchedulingIgnoredDuringExecution":
+            (pin == Pin::Preferred).then(|| json!([{"weight": 100, "preference": {"matchFields": node}}])),
+    })
 }
 
 /// Only against the peers that the layout puts elsewhere, so that one node can hold a whole
 /// cluster and a new member can share a node with the one that it replaces.
-fn anti_affinity(record: &Record, seat: &Seat) -> Value {
+fn anti_affinity(record: &Record, seat: &Seat, pin: Pin) -> Value {
     let cluster = &record.spec().name;
 
     let is_apart = |peer: &&Seat| {
@@ -148,12 +177,14 @@ fn anti_affinity(record: &Record, seat: &Seat) -> Value {
     let required = (!apart.is_empty()).then(|| {
         json!([{"topologyKey": HOSTNAME_LABEL, "labelSelector": {"matchExpressions": [Requirement::one_of(MEMBER_LABEL, apart)]}}])
     });
+    // It would weigh as much as the planned node.
+    let preferred = (pin != Pin::Preferred).then(|| json!([{
+        "weight": 100,
+        "podAffinityTerm": {"topologyKey": HOSTNAME_LABEL, "labelSelector": {"matchLabels": {CLUSTER_LABEL: cluster}}},
+    }]));
     json!({
         "requiredDuringSchedulingIgnoredDuringExecution": required,
-        "preferredDuringSchedulingIgnoredDuringExecution": [{
-            "weight": 100,
-            "podAffinityTerm": {"topologyKey": HOSTNAME_LABEL, "labelSelector": {"matchLabels": {CLUSTER_LABEL: cluster}}},
-        }],
+        "preferredDuringSchedulingIgnoredDuringExecution": preferred,
     })
 }
 

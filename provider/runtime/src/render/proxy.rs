@@ -24,6 +24,8 @@ pub(super) fn config(spec: &ClusterSpec) -> String {
         r#"global
   maxconn 1000
   nbthread 1
+  # A stop or a reload would otherwise wait for clients that never leave.
+  hard-stop-after 5s
   ssl-load-extra-del-ext
   log stdout format raw local0 notice
 
@@ -47,6 +49,9 @@ frontend health
   bind "${{POD_IP}}:{HEALTH_PORT}"
   monitor-uri /ready
   monitor fail if {{ nbsrv(primary) eq 0 }}
+  # A restart helps only where the password is outdated.
+  http-request return status 503 if {{ path /alive }} {{ nbsrv(primary) eq 0 }} {{ nbsrv(refusing) gt 0 }}
+  http-request return status 200
 
 frontend clients
   bind "${{POD_IP}}:{REDIS_PORT}"
@@ -59,6 +64,13 @@ backend primary
   tcp-check send "INFO replication\r\n"
   tcp-check expect string role:master
   server-template member {slots} {members}:{REDIS_PORT} resolvers kubernetes init-addr none check inter 1s rise 1 fall 2 on-marked-down shutdown-sessions{check_tls}
+
+backend refusing
+  no log
+  option tcp-check
+  tcp-check send "AUTH {EXPORTER_USER} ${{REDISKUBE_PASSWORD}}\r\n"
+  tcp-check expect string WRONGPASS
+  server-template member {slots} {members}:{REDIS_PORT} resolvers kubernetes init-addr none check inter 10s rise 1 fall 1{check_tls}
 "#
     )
 }

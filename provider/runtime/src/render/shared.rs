@@ -1,8 +1,9 @@
 //! The objects that all members share, the Secrets aside.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rediskube_model::cluster::Mode;
+use rediskube_model::digest;
 use rediskube_model::names::{self, CLUSTER_LABEL, COMPONENT_LABEL, SHARD_LABEL};
 use rediskube_model::record::Record;
 use serde_json::json;
@@ -45,6 +46,15 @@ pub fn shared(record: &Record) -> Vec<Object> {
         .collect()
 }
 
+/// Retiring members are left out, so that nothing waits for their removal to reach the pods.
+pub fn members_revision(record: &Record) -> String {
+    let seats = record.layout.seats.iter().chain(record.waiting());
+    let lines: BTreeSet<String> = seats
+        .map(|seat| format!("{} {}\n", seat.member, seat.role))
+        .collect();
+    digest::short(lines.into_iter().collect::<String>())
+}
+
 fn scripts(record: &Record) -> Object {
     let spec = record.spec();
     let ours = record
@@ -79,6 +89,7 @@ fn scripts(record: &Record) -> Object {
         &names::shared_config_map(&spec.name),
         json!({"data": {
             "members": members.collect::<String>(),
+            "members-revision": members_revision(record) + "\n",
             "old-ca.crt": record.lingering().and_then(|old| old.authority.as_ref()),
             "member.sh": include_str!("../../scripts/member.sh"),
             "common.sh": include_str!("../../scripts/common.sh"),
@@ -92,6 +103,7 @@ fn scripts(record: &Record) -> Object {
             "replicated.sh": (!is_sharded).then_some(include_str!("../../scripts/replicated.sh")),
             "sentinel.sh": has_sentinels.then_some(include_str!("../../scripts/sentinel.sh")),
             "sentinel-settings": has_sentinels.then_some(settings),
+            "proxy.sh": (spec.proxy_count() > 0).then_some(include_str!("../../scripts/proxy.sh")),
             proxy::PROXY_CONFIG_KEY: (spec.proxy_count() > 0).then(|| proxy::config(spec)),
         }}),
     );
