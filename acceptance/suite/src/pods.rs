@@ -4,12 +4,14 @@
 
 use std::net::IpAddr;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rediskube_testbed::control::{Container, Fault};
 use rediskube_testbed::paths;
 use serde_json::Value;
 
+use crate::backend::Backend;
 use crate::process::Outcome;
 use crate::testbed::Testbed;
 use crate::wait::eventually;
@@ -148,6 +150,35 @@ impl Testbed {
             pod: pod.into(),
             address,
         });
+    }
+
+    /// Running pods see a changed ConfigMap or Secret after half to all of `longest`, by node. It
+    /// holds for changes that are already on their way too. Real kubelets keep their own lag.
+    #[track_caller]
+    pub fn lag_mounts(&self, longest: Duration) {
+        self.set_delay(Fault::LagMounts(longest));
+    }
+
+    /// Pods get the same DNS answer, or the same lack of one, for this long. The test's own
+    /// questions are never cached. A real DNS server keeps its own cache.
+    #[track_caller]
+    pub fn cache_dns(&self, lifetime: Duration) {
+        self.set_delay(Fault::CacheDns(lifetime));
+    }
+
+    #[track_caller]
+    fn set_delay(&self, delay: Fault) {
+        if Backend::chosen() != Backend::Kubeconfig {
+            self.cause(delay);
+        }
+    }
+
+    /// Of each pod's questions for a name, the next gets no answer, and then one in `one_in`.
+    /// 0 ends it.
+    #[track_caller]
+    pub fn drop_dns_questions(&self, one_in: u32) {
+        crate::needs_stand_in("drop DNS questions");
+        self.cause(Fault::DropDnsQuestions { one_in });
     }
 
     /// The names of the nodes with this `topology.kubernetes.io/zone`.

@@ -81,6 +81,12 @@ impl Setup {
         self
     }
 
+    /// The oldest supported control plane, with the stand-in kubelet whichever backend was chosen.
+    pub fn oldest_kubernetes(mut self) -> Self {
+        self.options.oldest_kubernetes = true;
+        self.on_testbed()
+    }
+
     pub fn cluster_domain(mut self, domain: &str) -> Self {
         self.options.cluster_domain = domain.into();
         self

@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::IpAddr;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -40,6 +41,14 @@ pub enum Fault {
         namespace: String,
         pod: String,
         address: IpAddr,
+    },
+    /// Running pods see a changed ConfigMap or Secret after half to all of this time, by node.
+    LagMounts(Duration),
+    /// Pods get the same DNS answer, or the same lack of one, for this long.
+    CacheDns(Duration),
+    /// Leaves one in so many of a pod's DNS questions unanswered, or none if 0.
+    DropDnsQuestions {
+        one_in: u32,
     },
 }
 

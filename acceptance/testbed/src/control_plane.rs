@@ -75,7 +75,7 @@ impl ControlPlane {
             tokio::time::sleep(POLL).await;
         }
         self.spawn(
-            tools::KUBERNETES,
+            kubernetes(options),
             "kube-apiserver",
             &[
                 format!("--etcd-servers={ETCD}"),
@@ -140,7 +140,7 @@ impl ControlPlane {
         });
         fs::write(&config, settings.to_string())?;
         self.spawn(
-            tools::KUBERNETES,
+            kubernetes(options),
             "kube-scheduler",
             &[
                 format!("--config={}", config.display()),
@@ -154,7 +154,7 @@ impl ControlPlane {
         // A real kubelet may have to wait for the processor.
         let grace = if options.real_nodes { 20 } else { 12 };
         self.spawn(
-            tools::KUBERNETES,
+            kubernetes(options),
             "kube-controller-manager",
             &[
                 format!("--kubeconfig={}", paths::kubeconfig().display()),
@@ -200,6 +200,13 @@ impl ControlPlane {
             let _ = failures.send(anyhow!("{program} ended:\n{last}"));
         });
         Ok(())
+    }
+}
+
+fn kubernetes(options: &Options) -> Package {
+    match options.oldest_kubernetes {
+        true => tools::OLDEST_KUBERNETES,
+        false => tools::KUBERNETES,
     }
 }
 

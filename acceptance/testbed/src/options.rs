@@ -16,6 +16,9 @@ pub struct Options {
     /// Run each node as a container with a real kubelet, which needs a Docker engine
     #[arg(long, conflicts_with_all = ["no_agent", "ipv6"])]
     pub real_nodes: bool,
+    /// Run the oldest control plane that the provider supports
+    #[arg(long, conflicts_with = "real_nodes")]
+    pub oldest_kubernetes: bool,
     /// The DNS suffix of Services
     #[arg(long, value_name = "DOMAIN", default_value = DEFAULT_DOMAIN)]
     pub cluster_domain: String,
@@ -30,6 +33,7 @@ impl Default for Options {
             nodes: None,
             no_agent: false,
             real_nodes: false,
+            oldest_kubernetes: false,
             cluster_domain: DEFAULT_DOMAIN.into(),
             ipv6: false,
         }
@@ -47,6 +51,7 @@ impl Options {
         );
         args.extend(self.no_agent.then(|| "--no-agent".into()));
         args.extend(self.real_nodes.then(|| "--real-nodes".into()));
+        args.extend(self.oldest_kubernetes.then(|| "--oldest-kubernetes".into()));
         args.extend(self.ipv6.then(|| "--ipv6".into()));
         args
     }

@@ -26,6 +26,7 @@ pub const EXPORTER: &str = "/usr/bin/prometheus-redis-exporter";
 
 pub const ETCD: Package = package("etcd", "3.4.16");
 pub const KUBERNETES: Package = package("kubernetes-server", "1.34.3");
+pub const OLDEST_KUBERNETES: Package = package("kubernetes-server", "1.29.4");
 /// Only real nodes need it.
 pub const COREDNS: Package = package("coredns", "1.8.4");
 pub const KUBECTL: Package = package("kubernetes-client", "1.34.3");
@@ -69,7 +70,12 @@ fn all() -> impl Iterator<Item = Package> {
         ETCD, KUBERNETES, KUBECTL, TERRAFORM, OPENTOFU, BUBBLEWRAP, HELM, SHELLCHECK,
     ]
     .into_iter()
-    .chain([OLDEST_TERRAFORM, OLDEST_OPENTOFU, ACTIONLINT])
+    .chain([
+        OLDEST_KUBERNETES,
+        OLDEST_TERRAFORM,
+        OLDEST_OPENTOFU,
+        ACTIONLINT,
+    ])
     .chain(REDIS)
     .chain(VALKEY)
 }

@@ -1,6 +1,6 @@
 use std::fs;
 
-use rediskube_acceptance::{is_ready, tools, wait_until};
+use rediskube_acceptance::{Testbed, is_ready, tools, wait_until};
 use serde_json::json;
 
 use crate::pod::{IDLE, await_waiting, container, create_claim, main_status, pod};
@@ -212,7 +212,24 @@ fn deletion_runs_the_hook_then_asks_then_insists() {
             "hook\nterm\n"
         );
         assert!(!is_locked(), "a process outlived its container");
+
+        if tools::is_installed(tools::HAPROXY) {
+            the_image_names_the_stop_signal(bed);
+        }
     });
+}
+
+fn the_image_names_the_stop_signal(bed: &Testbed) {
+    let script = "for name in TERM USR1; do trap \"echo $name > /data/signal; exit\" $name; done; \
+        touch /data/listening; sleep 1000 & wait";
+    pod("proxy", script)
+        .main("image", json!("haproxy"))
+        .claim("notes")
+        .create(bed);
+    let folder = bed.claim_folder("notes");
+    wait_until("the traps", || folder.join("listening").exists());
+    bed.delete_pod("proxy");
+    assert_eq!(fs::read_to_string(folder.join("signal")).unwrap(), "USR1\n");
 }
 
 #[test]

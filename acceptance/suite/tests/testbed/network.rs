@@ -2,14 +2,15 @@ use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::net::{IpAddr, ToSocketAddrs};
 use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::Pod;
 use redis::Commands;
 use rediskube_acceptance::{Endpoint, Testbed, eventually, is_ready, run, wait_until};
+use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::pod::main_status;
+use crate::pod::{IDLE, main_status, pod};
 use crate::scenario;
 
 const PODS: [&str; 3] = ["redis-0", "redis-1", "redis-2"];
@@ -90,16 +91,68 @@ fn real_clients_use_a_cluster_of_pods() {
         std::fs::write(bed.claim_folder("data-redis-0").join("unready"), "").unwrap();
         await_addresses("ready", &addresses[1..]);
         await_addresses("redis", &addresses);
+
+        pods_get_cached_answers(bed, addresses[2]);
+        a_pod_with_its_own_options_retries_dropped_questions(bed);
     });
 }
 
+fn pods_get_cached_answers(bed: &Testbed, old: IpAddr) {
+    let look_up = |name: &str| bed.sh("redis-1", &format!("getent hosts {name}"));
+    bed.cache_dns(Duration::from_secs(3600));
+    look_up("late").exits(2);
+    look_up("redis-2.redis").says(&format!("{old} "));
+
+    bed.kubectl(&["expose", "pod/redis-1", "--name=late", "--port=6379"])
+        .succeeds();
+    bed.delete_pod("redis-2");
+    let new = bed.pod_address("redis-2");
+    await_addresses("redis-2.redis", &[new]);
+    await_addresses("late", &[bed.pod_address("redis-1")]);
+    look_up("late").exits(2);
+    look_up("redis-2.redis").says(&format!("{old} "));
+
+    bed.cache_dns(Duration::ZERO);
+    look_up("late").succeeds();
+    look_up("redis-2.redis").says(&format!("{new} "));
+}
+
+fn a_pod_with_its_own_options_retries_dropped_questions(bed: &Testbed) {
+    let options = json!([{"name": "timeout", "value": "1"}, {"name": "ndots", "value": "2"}, {"name": "rotate"}]);
+    pod("asker", IDLE)
+        .spec("dnsConfig", json!({"options": options}))
+        .create(bed);
+    bed.wait_ready("asker");
+    bed.sh("asker", "cat /etc/resolv.conf")
+        .says("options ndots:2 rotate timeout:1")
+        .never_says("ndots:5");
+
+    let name = "redis-1.redis.default.svc.cluster.local.";
+    let look_up = || bed.sh("asker", &format!("getent ahosts {name}"));
+    bed.drop_dns_questions(2);
+    let asked = Instant::now();
+    look_up().succeeds();
+    assert!(
+        asked.elapsed() >= Duration::from_secs(1),
+        "no question was dropped"
+    );
+
+    bed.drop_dns_questions(1);
+    look_up().exits(2);
+    await_addresses(name, &[bed.pod_address("redis-1")]);
+    bed.drop_dns_questions(0);
+    look_up().succeeds();
+}
+
 #[test]
-fn ipv6_and_another_domain() {
+fn ipv6_and_another_domain_on_the_oldest_kubernetes() {
     scenario("three-zones")
+        .oldest_kubernetes()
         .ipv6()
         .cluster_domain("example.test")
         .run(|bed| {
             let addresses = start_redis(bed);
+            assert_eq!(bed.read("/version").unwrap()["minor"], "29");
             assert!(addresses[0].is_ipv6());
             bed.sh(
                 "redis-1",
@@ -112,6 +165,7 @@ fn ipv6_and_another_domain() {
             )
             .exits(2);
             assert!(server(addresses[2]).connect().is_ok());
+            check_port_forward(bed);
         });
 }
 
@@ -122,20 +176,24 @@ fn ports_are_forwarded_through_the_api_server() {
         bed.kubectl(&["port-forward", "redis-0", "6379"])
             .fails()
             .says("but not SPDY");
-        let pods = kube::Api::<Pod>::default_namespaced(bed.client());
-        bed.block_on(async {
-            let mut forward = pods.portforward("redis-0", &[6379, 1]).await.unwrap();
-            let error = forward.take_error(1).unwrap().await.unwrap();
-            assert!(error.contains("refused"), "{error}");
+        check_port_forward(bed);
+    });
+}
 
-            let (mut stream, text) = (forward.take_stream(6379).unwrap(), "x".repeat(500_000));
-            let bulk = format!("${}\r\n{text}\r\n", text.len());
-            let request = format!("AUTH example\r\n*2\r\n$4\r\nECHO\r\n{bulk}QUIT\r\n");
-            stream.write_all(request.as_bytes()).await.unwrap();
-            let mut reply = String::new();
-            stream.read_to_string(&mut reply).await.unwrap();
-            assert!(reply == format!("+OK\r\n{bulk}+OK\r\n"), "{:.100}", reply);
-        });
+fn check_port_forward(bed: &Testbed) {
+    let pods = kube::Api::<Pod>::default_namespaced(bed.client());
+    bed.block_on(async {
+        let mut forward = pods.portforward("redis-0", &[6379, 1]).await.unwrap();
+        let error = forward.take_error(1).unwrap().await.unwrap();
+        assert!(error.contains("refused"), "{error}");
+
+        let (mut stream, text) = (forward.take_stream(6379).unwrap(), "x".repeat(500_000));
+        let bulk = format!("${}\r\n{text}\r\n", text.len());
+        let request = format!("AUTH example\r\n*2\r\n$4\r\nECHO\r\n{bulk}QUIT\r\n");
+        stream.write_all(request.as_bytes()).await.unwrap();
+        let mut reply = String::new();
+        stream.read_to_string(&mut reply).await.unwrap();
+        assert!(reply == format!("+OK\r\n{bulk}+OK\r\n"), "{:.100}", reply);
     });
 }
 

@@ -1,3 +1,5 @@
+use std::time::{Duration, Instant};
+
 use rediskube_acceptance::{Testbed, wait_until};
 use serde_json::{Value, json};
 
@@ -28,10 +30,29 @@ fn projected_files_follow_their_sources() {
         bed.sh("p", "touch /map/new").fails().says("Read-only");
         bed.sh("p", "ls /var/run/secrets/kubernetes.io/serviceaccount").says("ca.crt namespace token");
 
+        let changed = Instant::now();
         set("ConfigMap", "data", json!({"a": "new"}));
         set("Secret", "stringData", json!({"k": "hidden"}));
         wait_until("the new files", || bed.sh("p", "cat /map/a /both/deep/k /both/a /etc/fixed").stdout == "newhiddennewold");
         assert_eq!(bed.sh("p", "ls /map").stdout, "a\n");
+        assert!(changed.elapsed() >= Duration::from_secs(4), "the mounts did not lag");
+
+        let mounted = |pod| bed.sh(pod, "cat /map/a").stdout;
+        bed.lag_mounts(Duration::from_secs(3600));
+        set("ConfigMap", "data", json!({"a": "newer"}));
+        pod("later", IDLE)
+            .spec("volumes", json!([{"name": "map", "configMap": {"name": "x"}}]))
+            .main("volumeMounts", json!([{"name": "map", "mountPath": "/map"}]))
+            .create(bed);
+        bed.wait_ready("later");
+        assert_eq!([mounted("p"), mounted("later")], ["new", "newer"]);
+
+        set("ConfigMap", "data", json!({"a": "newest"}));
+        bed.kubectl(&["annotate", "pod/later", "any=change"]).succeeds();
+        wait_until("a changed pod to be synced", || mounted("later") == "newest");
+        assert_eq!(mounted("p"), "new");
+        bed.lag_mounts(Duration::ZERO);
+        wait_until("the shorter lag to apply", || mounted("p") == "newest");
     });
 }
 

@@ -20,7 +20,7 @@ const FIRST_BACK_OFF: Duration = Duration::from_secs(2);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(16);
 /// A run this long ends a crash loop.
 const STABLE: Duration = Duration::from_secs(30);
-/// What a container gets after SIGTERM, even when its hook has used up the grace period.
+/// What a container gets after its stop signal, even when its hook has used up the grace period.
 const LEAST_GRACE: Duration = Duration::from_secs(2);
 
 pub(super) fn is_sidecar(container: &Container) -> bool {
@@ -209,7 +209,7 @@ impl<'a> Supervisor<'a> {
             .update(&self.name, |runs| runs.enter(Phase::Blocked(blocked)));
     }
 
-    /// The hook, SIGTERM, and SIGKILL when the grace period that began at `since` is over.
+    /// The hook, the stop signal, and SIGKILL when the grace period that began at `since` is over.
     pub async fn stop(&self, since: Instant, grace: Option<i64>) {
         let Some(process) = self.worker.process(&self.name) else {
             return;
@@ -228,7 +228,7 @@ impl<'a> Supervisor<'a> {
                     },
                 }
             }
-            process.signal(Signal::SIGTERM);
+            process.ask_to_stop();
             tokio::join!(self.grace_ends(since, grace), sleep(LEAST_GRACE));
             process.signal(Signal::SIGKILL);
             process.wait().await

@@ -33,13 +33,16 @@ use crate::store::{self, Store};
 use nodes::Power;
 use process::Process;
 pub(crate) use status::is_ready;
+use volumes::Lag;
 use worker::Worker;
 
 pub(crate) struct Agent {
     client: Client,
     network: Network,
     domain: String,
+    dns: Arc<Dns>,
     power: Power,
+    mount_lag: Lag,
     secrets: Store<Secret>,
     config_maps: Store<ConfigMap>,
     services: Store<Service>,
@@ -53,18 +56,14 @@ impl Agent {
         image::prepare()?;
         let services = store::follow(&client).await?;
         let slices = store::follow(&client).await?;
-        Dns {
-            domain: domain.into(),
-            services: services.clone(),
-            slices,
-        }
-        .start(subnet.gateway())
-        .await?;
+        let dns = Dns::start(subnet.gateway(), domain, services.clone(), slices).await?;
         dns::use_for_commands(subnet.gateway(), domain)?;
         let agent = Arc::new(Self {
             network,
             domain: domain.into(),
+            dns,
             power: nodes::start(&client, subnet.gateway()).await?,
+            mount_lag: Lag::default(),
             secrets: store::follow(&client).await?,
             config_maps: store::follow(&client).await?,
             services,
@@ -139,6 +138,18 @@ impl Agent {
                 pod,
                 address,
             } => self.network.reserve(format!("{namespace}/{pod}"), address),
+            Fault::LagMounts(longest) => {
+                self.mount_lag.set(longest);
+                Ok(())
+            }
+            Fault::CacheDns(lifetime) => {
+                self.dns.cache_for(lifetime);
+                Ok(())
+            }
+            Fault::DropDnsQuestions { one_in } => {
+                self.dns.drop_questions(one_in);
+                Ok(())
+            }
         }
     }
 

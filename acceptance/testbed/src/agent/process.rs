@@ -90,6 +90,11 @@ impl Process {
         let _ = self.signals.send(signal);
     }
 
+    /// With the signal of the image that it started from, which the pod may no longer name.
+    pub fn ask_to_stop(&self) {
+        self.signal(self.launch.stop_signal);
+    }
+
     pub async fn freeze(&self) -> Result<()> {
         freezer::freeze(self.pid).await
     }

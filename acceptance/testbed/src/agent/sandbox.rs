@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::{Container, PodSpec};
+use nix::sys::signal::Signal;
 
 use super::env::{self, Variables};
 use super::volumes::Volumes;
@@ -33,6 +34,7 @@ pub(super) struct Launch {
     pub host: Arc<Host>,
     pub log: PathBuf,
     pub termination_log: PathBuf,
+    pub stop_signal: Signal,
 }
 
 #[derive(Default)]
@@ -153,6 +155,7 @@ impl Launch {
             host,
             log,
             termination_log,
+            stop_signal: image.stop_signal(),
         })
     }
 }
@@ -182,13 +185,22 @@ pub(super) fn write_pod_files(worker: &Worker, address: IpAddr) -> Result<()> {
     let full_name = pod
         .subdomain
         .map(|subdomain| format!("{name}.{subdomain}.{namespace}.svc.{domain}\t"));
+    let options = pod
+        .dns_config
+        .and_then(|config| config.options)
+        .unwrap_or_default();
     let contents = [
         format!(
             "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost\n{address}\t{}{name}\n",
             full_name.unwrap_or_default()
         ),
         format!("{name}\n"),
-        dns::resolv_conf(worker.agent.network.subnet.gateway(), namespace, domain),
+        dns::resolv_conf(
+            worker.agent.network.subnet.gateway(),
+            namespace,
+            domain,
+            &options,
+        ),
         dns::NSSWITCH.into(),
         "root:x:0:0:root:/root:/bin/sh\n".into(),
         "root:x:0:\n".into(),

@@ -98,8 +98,22 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// Whether the agent has since seen another version of something that was read.
-    pub fn is_stale(&self) -> bool {
+    /// Returns once the agent has seen another version of something that was read.
+    pub async fn goes_stale(&self) {
+        let agent = &self.worker.agent;
+        let (mut secrets, mut config_maps) = (agent.secrets.clone(), agent.config_maps.clone());
+        loop {
+            tokio::select! {
+                _ = secrets.changed() => {}
+                _ = config_maps.changed() => {}
+            }
+            if self.is_stale() {
+                return;
+            }
+        }
+    }
+
+    fn is_stale(&self) -> bool {
         let (agent, namespace) = (&self.worker.agent, &self.worker.namespace);
         self.versions.iter().any(|(source, name, version)| {
             *version

@@ -8,10 +8,10 @@ use serde_json::Value;
 fn known_fields(holder: &str) -> Option<&'static str> {
     Some(match holder {
         "spec" => {
-            "affinity automountServiceAccountToken containers dnsPolicy enableServiceLinks hostname \
-             imagePullSecrets initContainers nodeName nodeSelector os overhead preemptionPolicy \
-             priority priorityClassName readinessGates resources restartPolicy schedulerName \
-             securityContext serviceAccount serviceAccountName subdomain \
+            "affinity automountServiceAccountToken containers dnsConfig dnsPolicy enableServiceLinks \
+             hostname imagePullSecrets initContainers nodeName nodeSelector os overhead \
+             preemptionPolicy priority priorityClassName readinessGates resources restartPolicy \
+             schedulerName securityContext serviceAccount serviceAccountName subdomain \
              terminationGracePeriodSeconds tolerations topologySpreadConstraints volumes"
         }
         "containers" | "initContainers" => {
@@ -23,6 +23,7 @@ fn known_fields(holder: &str) -> Option<&'static str> {
             "allowPrivilegeEscalation capabilities fsGroup fsGroupChangePolicy readOnlyRootFilesystem \
              runAsGroup runAsNonRoot runAsUser seLinuxOptions seccompProfile supplementalGroups"
         }
+        "dnsConfig" => "options",
         "capabilities" => "drop",
         "seccompProfile" => "type",
         "ports" => "containerPort name protocol",
@@ -106,6 +107,7 @@ mod tests {
     fn names_each_unknown_field_however_deep() {
         let spec = serde_json::from_value(json!({
             "hostNetwork": false,
+            "dnsConfig": {"options": [{"name": "rotate"}], "searches": ["example.test"]},
             "nodeSelector": {"ports": "any label"},
             "containers": [{
                 "name": "c",
@@ -117,7 +119,8 @@ mod tests {
         assert_eq!(
             check(&spec.unwrap()).unwrap_err(),
             "the testbed does not implement spec.containers[0].env[0].valueFrom.resourceFieldRef, \
-             spec.containers[0].readinessProbe.httpGet.scheme, spec.volumes[0].hostPath"
+             spec.containers[0].readinessProbe.httpGet.scheme, spec.dnsConfig.searches, \
+             spec.volumes[0].hostPath"
         );
     }
 }

@@ -174,6 +174,11 @@ impl RealNodes {
             Fault::Thaw(container) => self.signal(&container, Signal::SIGCONT).await,
             Fault::Kill(container) => self.signal(&container, Signal::SIGKILL).await,
             Fault::ReserveAddress { .. } => bail!("on real nodes, CNI chooses the addresses"),
+            // The kubelet and CoreDNS have their real delays.
+            Fault::LagMounts(_) | Fault::CacheDns(_) => Ok(()),
+            Fault::DropDnsQuestions { .. } => {
+                bail!("on real nodes, CoreDNS answers every question")
+            }
         }
     }
 

@@ -26,20 +26,24 @@ pub(super) fn start(
     domain: &str,
     nodes: Store<Node>,
 ) -> Result<()> {
-    // The cache and the time to live are those that kubeadm gives CoreDNS.
-    let corefile = format!(
-        ".:53 {{
+    let server = |address: Ipv4Addr, cache: &str| {
+        format!(
+            ".:53 {{
   bind {address}
   errors
   kubernetes {domain} in-addr.arpa {{
     kubeconfig {}
     ttl 30
   }}
-  cache 30
+  {cache}
 }}
 ",
-        paths::kubeconfig().display()
-    );
+            paths::kubeconfig().display()
+        )
+    };
+    // Pods get the cache and the time to live that kubeadm gives CoreDNS. The command gets no cache,
+    // so that a test neither waits for it nor fills it.
+    let corefile = server(address, "cache 30") + &server(Ipv4Addr::LOCALHOST, "");
     let file = paths::state("Corefile");
     fs::write(&file, corefile)?;
     plane.spawn(
@@ -47,7 +51,7 @@ pub(super) fn start(
         "coredns",
         &[format!("-conf={}", file.display())],
     )?;
-    dns::use_for_commands(address.into(), domain)?;
+    dns::use_for_commands(Ipv4Addr::LOCALHOST.into(), domain)?;
 
     // kube-proxy rewrites a packet only once it has a route.
     let services = Subnet { ipv6: false }.service_range();

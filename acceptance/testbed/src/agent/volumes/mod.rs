@@ -1,6 +1,7 @@
 //! The folders behind a pod's volumes.
 
 mod atomic;
+mod lag;
 mod projection;
 
 use std::collections::BTreeMap;
@@ -9,11 +10,13 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Volume, VolumeMount};
-use kube::Api;
+use kube::{Api, ResourceExt};
 
 use super::sources::Reader;
+use super::until;
 use super::worker::Worker;
 use crate::paths;
+pub(super) use lag::Lag;
 use projection::Projection;
 
 pub(super) struct Volumes {
@@ -55,22 +58,11 @@ impl Volumes {
         Ok((source, folder.writable && mount.read_only != Some(true)))
     }
 
-    /// Rewrites projected files when their sources change. If one is gone, the old files stay.
+    /// Rewrites projected files some time after their sources change. If one is gone, the old files
+    /// stay.
     pub async fn keep_fresh(&self, worker: &Worker) {
-        let (mut secrets, mut config_maps) = (
-            worker.agent.secrets.clone(),
-            worker.agent.config_maps.clone(),
-        );
-        let mut observed = worker.observed.subscribe();
-        let own_fields = || {
-            let pod = worker.pod();
-            (
-                pod.metadata.labels.clone(),
-                pod.metadata.annotations.clone(),
-            )
-        };
         loop {
-            let (mut reader, fields) = (Reader::new(worker), own_fields());
+            let (mut reader, before) = (Reader::new(worker), worker.pod());
             for (name, folder) in &self.by_name {
                 if let Some(projection) = &folder.projection
                     && let Err(error) = projection.write(&mut reader, &folder.path).await
@@ -83,15 +75,18 @@ impl Volumes {
                         .await;
                 }
             }
-            loop {
-                tokio::select! {
-                    _ = secrets.changed() => {}
-                    _ = config_maps.changed() => {}
-                    _ = observed.changed() => {}
-                }
-                if reader.is_stale() || own_fields() != fields {
-                    break;
-                }
+            let sources_change = async {
+                reader.goes_stale().await;
+                worker.agent.mount_lag.wait(&worker.node).await;
+            };
+            // A kubelet syncs a changed pod at once, with all of its volumes.
+            let pod_changes = until(&worker.observed, |seen| {
+                seen.pod.labels() != before.labels()
+                    || seen.pod.annotations() != before.annotations()
+            });
+            tokio::select! {
+                () = sources_change => {}
+                () = pod_changes => {}
             }
         }
     }

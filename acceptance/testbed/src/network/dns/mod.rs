@@ -1,12 +1,17 @@
 //! Cluster DNS, from the EndpointSlices that the real controller writes.
 
-use std::collections::BTreeSet;
+mod cache;
+mod loss;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::net::IpAddr;
 use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use k8s_openapi::api::core::v1::Service;
+use k8s_openapi::api::core::v1::{PodDNSConfigOption, Service};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::ResourceExt;
 use nix::mount::{MsFlags, mount};
@@ -16,24 +21,45 @@ use tokio::net::UdpSocket;
 
 use crate::store::{Objects, Store};
 use crate::{isolation, paths};
+use cache::Cache;
+use loss::Loss;
 
 pub(crate) const NSSWITCH: &str = "passwd: files\ngroup: files\nhosts: files dns\n";
 
 pub(crate) struct Dns {
-    pub domain: String,
-    pub services: Store<Service>,
-    pub slices: Store<EndpointSlice>,
+    address: IpAddr,
+    domain: String,
+    services: Store<Service>,
+    slices: Store<EndpointSlice>,
+    cache: Mutex<Cache>,
+    loss: Mutex<Loss>,
 }
 
-pub(crate) fn resolv_conf(server: IpAddr, namespace: &str, domain: &str) -> String {
+/// A pod's own option replaces the default of the same name.
+pub(crate) fn resolv_conf(
+    server: IpAddr,
+    namespace: &str,
+    domain: &str,
+    own: &[PodDNSConfigOption],
+) -> String {
+    let mut options = BTreeMap::from([("ndots", Some("5"))]);
+    options.extend(
+        own.iter()
+            .filter_map(|option| Some((option.name.as_deref()?, option.value.as_deref()))),
+    );
+    let options: Vec<_> = options
+        .into_iter()
+        .map(|(name, value)| value.map_or_else(|| name.into(), |value| format!("{name}:{value}")))
+        .collect();
+    let options = options.join(" ");
     format!(
-        "search {namespace}.svc.{domain} svc.{domain} {domain}\nnameserver {server}\noptions ndots:5\n"
+        "search {namespace}.svc.{domain} svc.{domain} {domain}\nnameserver {server}\noptions {options}\n"
     )
 }
 
 /// Lets commands in the testbed resolve names as a pod in the default namespace does.
 pub(crate) fn use_for_commands(server: IpAddr, domain: &str) -> Result<()> {
-    let resolver = resolv_conf(server, "default", domain);
+    let resolver = resolv_conf(server, "default", domain, &[]);
     for (name, contents) in [
         ("resolv.conf", resolver.as_str()),
         ("nsswitch.conf", NSSWITCH),
@@ -59,34 +85,66 @@ pub(crate) fn use_for_commands(server: IpAddr, domain: &str) -> Result<()> {
 }
 
 impl Dns {
-    pub async fn start(self, address: IpAddr) -> Result<()> {
+    pub async fn start(
+        address: IpAddr,
+        domain: &str,
+        services: Store<Service>,
+        slices: Store<EndpointSlice>,
+    ) -> Result<Arc<Self>> {
         let socket = UdpSocket::bind((address, 53))
             .await
             .context("cannot listen for DNS")?;
+        let dns = Arc::new(Self {
+            address,
+            domain: domain.into(),
+            services,
+            slices,
+            cache: Mutex::default(),
+            loss: Mutex::default(),
+        });
+        let server = dns.clone();
         tokio::spawn(async move {
             let mut query = [0; 1500];
             loop {
                 if let Ok((length, client)) = socket.recv_from(&mut query).await
-                    && let Some(reply) = self.reply(&query[..length])
+                    && let Some(reply) = server.reply(&query[..length], client.ip())
                 {
                     let _ = socket.send_to(&reply, client).await;
                 }
             }
         });
-        Ok(())
+        Ok(dns)
     }
 
-    fn reply(&self, query: &[u8]) -> Option<Vec<u8>> {
+    pub fn cache_for(&self, lifetime: Duration) {
+        lock(&self.cache).set_lifetime(lifetime, Instant::now());
+    }
+
+    pub fn drop_questions(&self, one_in: u32) {
+        *lock(&self.loss) = Loss::new(one_in);
+    }
+
+    fn look_up(&self, name: &str) -> BTreeSet<IpAddr> {
+        name.strip_suffix(&format!(".svc.{}", self.domain))
+            .map(|name| resolve(name, &self.services.borrow(), &self.slices.borrow()))
+            .unwrap_or_default()
+    }
+
+    fn reply(&self, query: &[u8], client: IpAddr) -> Option<Vec<u8>> {
         let query = Packet::parse(query).ok()?;
         let question = query.questions.first()?;
         let mut reply = Packet::new_reply(query.id());
         reply.set_flags(PacketFlag::AUTHORITATIVE_ANSWER | PacketFlag::RECURSION_AVAILABLE);
         reply.questions.push(question.clone());
         let name = question.qname.to_string().to_ascii_lowercase();
-        let addresses = name
-            .strip_suffix(&format!(".svc.{}", self.domain))
-            .map(|name| resolve(name, &self.services.borrow(), &self.slices.borrow()))
-            .unwrap_or_default();
+        let addresses = if client == self.address {
+            // The testbed's own commands neither wait for the cache nor fill it.
+            self.look_up(&name)
+        } else if lock(&self.loss).drops(client, &name, question.qtype.into()) {
+            return None;
+        } else {
+            lock(&self.cache).answer(&name, Instant::now(), || self.look_up(&name))
+        };
         if addresses.is_empty() {
             *reply.rcode_mut() = RCODE::NameError;
         }
@@ -105,6 +163,10 @@ impl Dns {
         }
         reply.build_bytes_vec_compressed().ok()
     }
+}
+
+fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Looks up `SERVICE.NAMESPACE` or, for a headless Service, `HOSTNAME.SERVICE.NAMESPACE`.
