@@ -1,6 +1,8 @@
 //! The short set on real kubelets. It is skipped on a machine with no Docker engine.
 
-use rediskube_acceptance::{Cache, Cli, Testbed, is_ready, scenario, wait_until};
+use std::process::{Command, Stdio};
+
+use rediskube_acceptance::{Cache, Cli, Testbed, is_ready, scenario, wait_for, wait_until};
 use serde_json::json;
 
 /// The machine's settings that a kubelet or kube-proxy would change.
@@ -105,4 +107,97 @@ fn a_kill_for_lack_of_memory_is_named() {
             .set("config", json!({"hz": "20"}))
             .converge_saying(kill);
     });
+}
+
+#[test]
+fn a_full_cache_under_heavy_writes_stays_within_its_limit() {
+    scenario("one-node").on_real_nodes().run(|bed| {
+        for limit in ["256Mi", "1Gi"] {
+            let mut cache = bed.cache(Cli::Terraform, &format!("cache-{}", limit.to_lowercase()));
+            cache
+                .set("shards", 1)
+                .set("resources", json!({"memory": limit}))
+                .set("storage", json!({"size": "2Gi", "retain": false}))
+                .set("config", json!({"maxmemory-policy": "allkeys-lru"}))
+                .converge();
+            overwrite_through_forks(&cache);
+            cache.root.destroy().succeeds();
+        }
+    });
+}
+
+fn overwrite_through_forks(cache: &Cache) {
+    let (bed, before) = (cache.bed, cache.incarnations());
+    let number = |field: &str| -> u64 {
+        wait_for(field, || {
+            let restarted = cache.restarted_since(&before);
+            assert_eq!(
+                restarted,
+                [""; 0],
+                "{}",
+                bed.provider(&["status", &format!("default/{}", cache.name)])
+                    .stdout
+            );
+            cache.info("0-0", field)?.parse().ok()
+        })
+    };
+    let keys = 2 * number("maxmemory") / 1000;
+    let mut load = Command::new("redis-benchmark")
+        .args(["-h", &bed.pod_address(&cache.pod_name("0-0")).to_string()])
+        .args(["-a", &cache.password(), "-r", &keys.to_string()])
+        .args("-t set -d 1000 -c 50 -P 16 -n 1000000000 -q".split(' '))
+        .stdout(Stdio::null())
+        .spawn()
+        .unwrap();
+    wait_until("a full cache", || number("evicted_keys") > 0);
+
+    let rewrites = number("aof_rewrites");
+    wait_until("three rewrites", || {
+        // It is refused while one runs.
+        let _ = cache.member("0-0").cli(&["BGREWRITEAOF"]);
+        number("aof_rewrites") > rewrites + 3
+    });
+
+    let (replica, dropped) = (
+        cache.pod_name("0-1"),
+        "client_output_buffer_limit_disconnections",
+    );
+    wait_until("the replica to be fed", || number("connected_slaves") == 1);
+    let drops = number(dropped);
+    bed.freeze(&replica, "redis");
+    wait_until("the frozen replica to be dropped", || {
+        number(dropped) > drops || number("connected_slaves") == 0
+    });
+    let syncs = number("sync_full");
+    bed.thaw(&replica, "redis");
+    wait_until("a full sync", || number("sync_full") > syncs);
+    wait_until("it to end", || {
+        number("sync_full") > syncs + 1
+            || cache.info("0-1", "master_link_status").as_deref() == Some("up")
+    });
+
+    assert!(
+        load.try_wait().unwrap().is_none(),
+        "the load has ended early"
+    );
+    println!(
+        "{}: {} writes, {} rewrites, {} full syncs",
+        cache.name,
+        number("total_commands_processed"),
+        number("aof_rewrites"),
+        number("sync_full")
+    );
+    load.kill().unwrap();
+    load.wait().unwrap();
+    cache.heals();
+    assert_eq!(cache.restarted_since(&before), [""; 0]);
+    // The kernel may kill a fork alone, which restarts nothing.
+    for member in ["0-0", "0-1"] {
+        let files = "/sys/fs/cgroup/memory/memory.oom_control /sys/fs/cgroup/memory.events";
+        let kills = bed.sh(
+            &cache.pod_name(member),
+            &format!("grep -hsw oom_kill {files}"),
+        );
+        assert_eq!(kills.stdout, "oom_kill 0\n", "{member}");
+    }
 }

@@ -65,7 +65,15 @@ fn the_example_survives_each_zone(cli: Cli, zones: &[&str]) {
                 member["name"].as_str().unwrap(),
                 member["node"].as_str().unwrap(),
             );
-            assert_eq!(bed.pod(&format!("{name}-0"))["spec"]["nodeName"], node);
+            let pod = bed.pod(&format!("{name}-0"));
+            assert_eq!(pod["spec"]["nodeName"], node);
+            // An autoscaler must be able to find it another node.
+            let affinity = &pod["spec"]["affinity"]["nodeAffinity"];
+            let required = affinity["requiredDuringSchedulingIgnoredDuringExecution"].to_string();
+            assert!(
+                required.contains("zone") && !required.contains(node),
+                "{required}"
+            );
             let is_planned = plan.stdout.lines().any(|line| {
                 line.contains(node) && line.contains(name.trim_start_matches("sessions-"))
             });
@@ -215,5 +223,23 @@ fn a_pod_that_finds_no_node_quotes_the_scheduler() {
         fails_and_keeps_nothing_in_state(&cache, "Insufficient example.com/gpu");
         bed.kubectl(&["delete", "limitrange", "gpu"]).succeeds();
         cache.converge();
+    });
+}
+
+#[test]
+fn the_oldest_kubernetes_runs_a_cluster() {
+    scenario("three-zones").oldest_kubernetes().run(|bed| {
+        assert_eq!(bed.read("/version").unwrap()["minor"], "29");
+        let mut cache = zone_safe(bed, Cli::Terraform);
+        cache
+            .apply()
+            .succeeds()
+            .never_says("oldest that is supported");
+        let budget = bed.get("pdb sessions-0");
+        assert_eq!(budget["spec"]["unhealthyPodEvictionPolicy"], "AlwaysAllow");
+        let writer = cache.writer();
+        cache.set("shards", 4).converge();
+        writer.stop().is_all_there();
+        cache.root.destroy().succeeds();
     });
 }

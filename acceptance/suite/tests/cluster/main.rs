@@ -5,6 +5,7 @@ mod authority;
 mod bad_change;
 mod change;
 mod create;
+mod delays;
 mod destroy;
 mod drift;
 mod engines;

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use rediskube_acceptance::{
-    Authority, Cache, Certificate, Cli, Testbed, run, scenario, tools, wait_until,
+    Authority, Cache, Certificate, Cli, Testbed, Writer, run, scenario, tools, wait_until,
 };
 use serde_json::json;
 
@@ -156,6 +156,19 @@ fn sentinels_and_their_proxy_speak_tls() {
         cache.heals();
         cache.set("env", r#"{ A = "b" }"#).converge();
         writer.stop().is_all_there();
+
+        let before = cache.incarnations();
+        let other = Authority::named("other").issue(bed, "certificate", &names());
+        cache.certificate = Some(other.clone());
+        wait_until("the other CA's certificate", || {
+            ["0-0", "0-1"].iter().all(|it| serves(&cache, it, &other))
+        });
+        cache.heals();
+        let proxy = cache.at("sessions-primary");
+        Writer::start(move || Ok(Box::new(proxy.connect()?))).stop();
+        bed.kubectl(&["logs", &cache.pod_name("proxy-0")])
+            .says("reloading");
+        assert_eq!(cache.restarted_since(&before), [""; 0]);
     });
 }
 

@@ -1,6 +1,11 @@
 //! Sentinel and standalone modes.
 
-use rediskube_acceptance::{Cache, Cli, Testbed, Writer, scenario, tools, wait_for, wait_until};
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
+use rediskube_acceptance::{
+    Cache, Cli, Endpoint, Testbed, Writer, scenario, tools, wait_for, wait_until,
+};
 use serde_json::json;
 
 use crate::with_sentinels;
@@ -59,7 +64,46 @@ fn both_kinds_of_client_follow_a_failover_after_the_loss_of_a_zone() {
         for written in before.iter().chain(&after) {
             written.is_all_there();
         }
+        a_proxy_with_a_client_stops_by_itself(&cache);
+        only_a_refused_password_restarts_a_proxy(&cache);
     });
+}
+
+fn a_proxy_with_a_client_stops_by_itself(cache: &Cache) {
+    let (bed, pod) = (cache.bed, cache.pod_name("proxy-0"));
+    let proxy = Endpoint::new(bed.pod_address(&pod)).password(&cache.password());
+    let _client = proxy.connect().unwrap();
+    // It outlasts the test's patience.
+    bed.kubectl(&["delete", "pod", &pod, "--grace-period=600", "--wait=false"])
+        .succeeds();
+    bed.wait_ready(&pod);
+}
+
+/// Leaves the cluster with no primary that the proxy can use.
+fn only_a_refused_password_restarts_a_proxy(cache: &Cache) {
+    let address = cache.bed.pod_address(&cache.pod_name("proxy-0"));
+    let passes = |path: &str| {
+        let mut stream = TcpStream::connect((address, 8404)).unwrap();
+        write!(stream, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
+        let mut status = [0; 12];
+        stream.read_exact(&mut status).unwrap();
+        status.ends_with(b"200")
+    };
+    let pod = cache.bed.pod(&cache.pod_name("proxy-0"));
+    let liveness = pod["spec"]["containers"][0]["livenessProbe"]["httpGet"]["path"]
+        .as_str()
+        .unwrap();
+    let primary = await_one_primary(cache);
+    let set_user = |rule: &str| {
+        let script =
+            format!(". /rediskube/scripts/common.sh; cli ACL SETUSER rediskube-exporter {rule}");
+        cache.bed.sh(&cache.pod_name(&primary), &script).says("OK");
+    };
+    set_user("-info");
+    wait_until("the proxy to have no primary", || !passes("/ready"));
+    wait_until("it to be left running", || passes(liveness));
+    set_user("resetpass");
+    wait_until("it to ask for a restart", || !passes(liveness));
 }
 
 #[test]

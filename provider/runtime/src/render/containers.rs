@@ -163,6 +163,8 @@ fn server(record: &Record, member: MemberId) -> Value {
             json!([port("sentinel", SENTINEL_PORT)]),
         )
     };
+    // The runtime's work to start a probe is most of what an idle member costs.
+    let readiness_seconds = if member.shard().is_some() { 6 } else { 15 };
     container(
         SERVER_CONTAINER,
         &record.target.image,
@@ -173,8 +175,8 @@ fn server(record: &Record, member: MemberId) -> Value {
             "ports": ports,
             // It passes after a minute at the latest, so it never ends a slow start.
             "startupProbe": {"exec": {"command": script("started")}, "periodSeconds": 1, "timeoutSeconds": 5, "failureThreshold": 600},
-            "readinessProbe": {"exec": {"command": script("ready")}, "periodSeconds": 5, "timeoutSeconds": 5, "failureThreshold": 2},
-            "livenessProbe": {"exec": {"command": script("alive")}, "periodSeconds": 20, "timeoutSeconds": 10, "failureThreshold": 15},
+            "readinessProbe": {"exec": {"command": script("ready")}, "periodSeconds": readiness_seconds, "timeoutSeconds": 5, "failureThreshold": 2},
+            "livenessProbe": {"exec": {"command": script("alive")}, "periodSeconds": 60, "timeoutSeconds": 10, "failureThreshold": 5},
             "lifecycle": {"preStop": {"exec": {"command": script("stop")}}},
             "volumeMounts": mounts,
         }),

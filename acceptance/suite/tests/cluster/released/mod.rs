@@ -39,7 +39,8 @@ fn opens(bed: &Testbed, release: &str) {
     let before: Vec<_> = caches.iter().map(|cache| cache.incarnations()).collect();
     // It may bring the scripts up to date.
     root.apply().succeeds().says("0 added").says("0 destroyed");
-    root.plan().is_empty_plan();
+    let warning = "keeps the maxmemory of an earlier release";
+    root.plan().is_empty_plan().says(warning);
     for (cache, before) in caches.iter().zip(before) {
         assert_eq!(cache.incarnations(), before);
         assert_eq!(stored_by(cache), release);
@@ -61,6 +62,17 @@ fn opens(bed: &Testbed, release: &str) {
     fs::write(&format, own).unwrap();
     bed.wait_ready(&pod);
     assert_eq!(stored_by(cache), release);
+    assert_eq!(max_memory(cache), 180 << 20);
+
+    let target = "-target=rediskube_cluster.this[\"standalone\"]";
+    root.run(&["destroy", "-auto-approve", target]).succeeds();
+    root.apply().succeeds().says("1 added");
+    assert_eq!(stored_by(&caches[1]), release);
+    assert_eq!(max_memory(&caches[1]), 180 << 20, "on retained volumes");
+}
+
+fn max_memory(cache: &Cache) -> u64 {
+    cache.info("0-0", "maxmemory").unwrap().parse().unwrap()
 }
 
 /// A primary that has just started is ready two seconds before it serves.
