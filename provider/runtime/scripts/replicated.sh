@@ -77,11 +77,17 @@ is_seen() {
   has "$info" role:master && return
   has "$info" master_link_status:up && follows_one_of_ours "$info" || return 1
   pause=1
-  hearing=$(replicas_that_sentinels_hear | grep -cxF "$REDISKUBE_HOST")
+  hearing=$(count_sentinels_hearing localhost)
   are_most_sentinels "$hearing" && return
   watching=$(tally_of_sentinels)
   watching=${watching%% *}
   [ "$hearing" -ge "${watching:-0}" ]
+}
+
+# count_sentinels_hearing HOST. What they have just heard at a name may have been an earlier server.
+count_sentinels_hearing() {
+  run_id=$(field run_id "$(at "$1" INFO server)")
+  replicas_that_sentinels_hear runid | grep -cxF "${run_id:-silent}"
 }
 
 # Whoever promoted this member may have been cut off before it had the file rewritten.
@@ -202,11 +208,12 @@ silent_members_are_down() {
   done
 }
 
-# A sentinel promotes only a replica that has answered it in the last five seconds.
+# replicas_that_sentinels_hear [FIELD]: their names, or another field. A sentinel promotes only a replica
+# that has answered it in the last five seconds.
 replicas_that_sentinels_hear() {
   for told in $(hosts_of sentinel); do
     ask "$told" "$SENTINEL_PORT" SENTINEL REPLICAS "$REDISKUBE_MASTER_NAME" |
-      awk 'key == "ip" { host = $0 } key == "last-ok-ping-reply" && $0 <= 5000 { print host } { key = $0 }' &
+      awk -v field="${1-ip}" 'key == field { it = $0 } key == "last-ok-ping-reply" && $0 <= 5000 { print it } { key = $0 }' &
   done | cat
 }
 
@@ -282,7 +289,10 @@ is_worth_trying() {
   leads localhost || return 0
   dead=$(dead_replicas)
   heirs=$(live_replicas | cut -d ' ' -f 1)
-  [ -z "$heirs" ] || replicas_that_sentinels_hear | grep -qxF "$heirs"
+  for heir in $heirs; do
+    [ "$(count_sentinels_hearing "$heir")" = 0 ] || return 0
+  done
+  [ -z "$heirs" ]
 }
 
 try_handing_over() {

@@ -238,7 +238,7 @@ fn the_oldest_kubernetes_runs_a_cluster() {
         let budget = bed.get("pdb sessions-0");
         assert_eq!(budget["spec"]["unhealthyPodEvictionPolicy"], "AlwaysAllow");
         let writer = cache.writer();
-        cache.set("shards", 4).converge();
+        cache.set("shards", 5).converge();
         writer.stop().is_all_there();
         cache.root.destroy().succeeds();
     });

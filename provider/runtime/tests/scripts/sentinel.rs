@@ -37,7 +37,9 @@ fn build(case: &Case, pod: &Pod, members: &[(usize, Member)]) {
             &format!("slave{number}:ip={host},port=6379,state=online,offset={offset},lag={lag}\n");
         let is_heard = member.heard.unwrap_or(member.is != Role::Silent);
         let silence = if is_heard { 400 } else { 8000 };
-        replicas += &format!("name\n{host}:6379\nip\n{host}\nlast-ok-ping-reply\n{silence}\n");
+        replicas += &format!(
+            "name\n{host}:6379\nip\n{host}\nrunid\nrun{number}\nlast-ok-ping-reply\n{silence}\n"
+        );
     }
     online += "master_repl_offset:100\n";
     for (number, member) in members {
@@ -51,6 +53,11 @@ fn build(case: &Case, pod: &Pod, members: &[(usize, Member)]) {
         if member.is != Role::Silent {
             let more = if place == ME { online.as_str() } else { "" };
             pod.reply(place, "INFO", &member.info(&ME.host(), more));
+            pod.reply(
+                place,
+                "INFO server",
+                &format!("# Server\r\nrun_id:run{number}\r"),
+            );
             let pidfile = format!("pidfile\n/run/role+{}", last_role(member));
             pod.reply(place, "CONFIG GET", &pidfile);
         }
