@@ -15,7 +15,7 @@ set -u
 WATCHER_STUCK_SECONDS=300
 # Its time is when the container started.
 BEGAN=$RUN/began
-# For so long a new container is probed every second. After that a probe is too costly to be frequent.
+# For so long a new container is probed often. Probes are too costly to stay that frequent.
 STARTING_SECONDS=60
 
 # A server that started just after a change may have been given the users from before it.

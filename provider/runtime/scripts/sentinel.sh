@@ -9,9 +9,34 @@ PEER_RULES='+acl|whoami +sentinel|get-master-addr-by-name +sentinel|master +sent
 TURN_SECONDS=5
 # Lines of a name and a value.
 SETTINGS=/rediskube/scripts/sentinel-settings
+# The pod's /etc/hosts. A pod of release 0.1.0 has the kubelet's instead.
+HOSTS=/data/hosts
+TICKS_BETWEEN_LOOKUPS=10
 ticks_in_doubt=0
+ticks=0
+
+# A sentinel looks names up all the time, on its main thread, and after a stall of two seconds it fails
+# nothing over for 30. So it finds them in a file. A name with no answer keeps its last address.
+look_up_members() {
+  [ -e "$HOSTS" ] || return 0
+  known=$(cat "$HOSTS")
+  current=$(
+    while read -r _ group _ host; do
+      [ "$group" = proxy ] || hosts_line "$host" &
+    done <"$MEMBERS" | sort
+  )
+  # It is never cut short, since it is being read.
+  printf "%-${#known}s\n" "$(printf '%s\n' "$known" | grep ' localhost$')$NL$current$NL" 1<>"$HOSTS"
+}
+
+hosts_line() {
+  # With the last dot, the name is not found in the file.
+  address=$(timeout 3 getent ahosts "$1.") || address=$(printf '%s\n' "$known" | grep -F " $1")
+  [ -z "$address" ] || echo "${address%% *} $1"
+}
 
 before_start() {
+  look_up_members
   find_primary
   write_config >"$CONFIG"
 }
@@ -53,6 +78,9 @@ SENTINEL MASTER $REDISKUBE_MASTER_NAME
 SENTINEL REPLICAS $REDISKUBE_MASTER_NAME
 EOF
   )
+  case $((ticks = (ticks + 1) % TICKS_BETWEEN_LOOKUPS))$NL$watched in
+  0"$NL"* | *disconnected* | *s_down* | *'No such master'*) look_up_members ;;
+  esac
   read -r mounted_password <"$SECRETS/admin-password"
   if [ "$mounted_password" != "$password" ]; then
     primary=

@@ -85,6 +85,11 @@ imageGCHighThresholdPercent: 100
 evictionHard: {nodefs.available: 0%}
 EOF
 
+# All nodes share the machine's cpus. Every probe starts runc, and the engine's files may be slow to read.
+mkdir -p "$FOLDER/bin"
+cp "$(command -v runc)" "$(command -v containerd-shim-runc-v2)" "$FOLDER/bin"
+export PATH="$FOLDER/bin:$PATH" GOGC=400 GOMAXPROCS=1
+
 containerd >>"$FOLDER/containerd.log" 2>&1 &
 sh "$STATE/proxy.sh" "$NODE" >>"$FOLDER/kube-proxy.log" 2>&1 &
 until [ -S /run/containerd/containerd.sock ]; do sleep 0.1; done

@@ -67,9 +67,14 @@ fn edited(wanted: &Value, live: &Value, owned: &Value) -> Option<String> {
         _ if is_wholly_ours && !live.is_null() => None,
         Value::Array(entries) if entries.iter().all(|entry| entry["name"].is_string()) => {
             entries.iter().find_map(|entry| {
+                // A volume may be mounted twice.
                 let found = items(live)
                     .iter()
-                    .find(|live| live["name"] == entry["name"])
+                    .find(|live| {
+                        ["name", "mountPath"]
+                            .iter()
+                            .all(|key| live[key] == entry[key])
+                    })
                     .unwrap_or(&Value::Null);
                 let below = edited(entry, found, owned_entry(entry, owned))?;
                 Some(format!("[{}].{below}", text(&entry["name"])))

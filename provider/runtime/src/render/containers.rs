@@ -52,6 +52,15 @@ pub(super) fn containers(record: &Record, member: MemberId) -> Vec<Value> {
     }
 }
 
+/// A sentinel's script keeps the pod's `/etc/hosts`, which must be a file before it is mounted.
+pub(super) fn init_containers(record: &Record, member: MemberId) -> Option<[Value; 1]> {
+    let script = r"printf '127.0.0.1 localhost\n::1 localhost\n' >/data/hosts";
+    let fields = json!({"command": ["sh", "-c", script], "volumeMounts": [{"name": "data", "mountPath": "/data"}]});
+    let size = (&record.spec().sentinel.resources).into();
+    matches!(member, MemberId::Sentinel(_))
+        .then(|| [container("hosts", &record.target.image, &size, fields)])
+}
+
 fn container(name: &str, image: &str, size: &Resources, fields: Value) -> Value {
     let mut container = fields;
     container["name"] = name.into();
@@ -153,6 +162,7 @@ fn server(record: &Record, member: MemberId) -> Value {
         )
     } else {
         env.push(variable("REDISKUBE_SCRIPT", "sentinel.sh"));
+        mounts.push(json!({"name": "data", "mountPath": "/etc/hosts", "subPath": "hosts", "readOnly": true}));
         // With a new id after each restart, its peers would count it twice.
         env.push(variable(
             "REDISKUBE_SENTINEL_ID",
@@ -174,7 +184,7 @@ fn server(record: &Record, member: MemberId) -> Value {
             "env": env,
             "ports": ports,
             // It passes after a minute at the latest, so it never ends a slow start.
-            "startupProbe": {"exec": {"command": script("started")}, "periodSeconds": 1, "timeoutSeconds": 5, "failureThreshold": 600},
+            "startupProbe": {"exec": {"command": script("started")}, "periodSeconds": 2, "timeoutSeconds": 5, "failureThreshold": 300},
             "readinessProbe": {"exec": {"command": script("ready")}, "periodSeconds": readiness_seconds, "timeoutSeconds": 5, "failureThreshold": 2},
             "livenessProbe": {"exec": {"command": script("alive")}, "periodSeconds": 60, "timeoutSeconds": 10, "failureThreshold": 5},
             "lifecycle": {"preStop": {"exec": {"command": script("stop")}}},

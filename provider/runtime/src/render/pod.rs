@@ -1,5 +1,6 @@
 //! A member's pod. It passes the `restricted` Pod Security level.
 
+use rediskube_model::cluster::Mode;
 use rediskube_model::layout::{MemberId, Role, Seat};
 use rediskube_model::names::{CLUSTER_LABEL, HOSTNAME_LABEL, MEMBER_LABEL, REVISION_ANNOTATION};
 use rediskube_model::record::Record;
@@ -7,7 +8,7 @@ use rediskube_model::scheduling::Requirement;
 use serde_json::{Value, json};
 
 use super::Object;
-use super::containers::{containers, volumes};
+use super::containers::{containers, init_containers, volumes};
 use crate::api::{Kind, items};
 
 /// Time to hand over, and then to write the last of a small dataset.
@@ -110,7 +111,7 @@ pub(super) fn template(record: &Record, seat: &Seat, pin: Pin) -> Value {
             "imagePullSecrets": pull_secrets,
             "automountServiceAccountToken": false,
             "enableServiceLinks": false,
-            "dnsConfig": resolver(seat.member),
+            "dnsConfig": resolver(spec.mode, seat.member),
             "terminationGracePeriodSeconds": GRACE_SECONDS + SAVE_SECONDS_PER_GIB * gibibytes,
             "securityContext": {
                 "runAsNonRoot": true,
@@ -120,18 +121,20 @@ pub(super) fn template(record: &Record, seat: &Seat, pin: Pin) -> Value {
                 "fsGroupChangePolicy": "OnRootMismatch",
                 "seccompProfile": {"type": "RuntimeDefault"},
             },
+            "initContainers": init_containers(record, seat.member),
             "containers": containers(record, seat.member),
             "volumes": volumes(spec, seat.member),
         },
     })
 }
 
-/// A sentinel looks names up on its main thread, and after a stall of two seconds it fails nothing
-/// over for 30. A resolver's usual wait for a lost question is five.
-fn resolver(member: MemberId) -> Option<Value> {
+/// In Sentinel mode servers look names up on their main thread. A resolver's usual wait for a lost
+/// question is five seconds, after which the sentinels take a server for down.
+fn resolver(mode: Mode, member: MemberId) -> Option<Value> {
     let options = [("timeout", "1"), ("attempts", "3")];
     let options = options.map(|(name, value)| json!({"name": name, "value": value}));
-    matches!(member, MemberId::Sentinel(_)).then(|| json!({"options": options}))
+    (mode == Mode::Sentinel && !matches!(member, MemberId::Proxy(_)))
+        .then(|| json!({"options": options}))
 }
 
 fn node_affinity(
