@@ -96,7 +96,7 @@ fn planned_pods(inventory: &Inventory, spec: &ClusterSpec) -> Vec<(Seat, Value)>
         .map(|seat| {
             (
                 seat.clone(),
-                render::pod(&record, seat, render::Pin::Required).body,
+                render::pod(&record, seat, render::Pin::planned(&record, seat, None)).body,
             )
         })
         .collect()

@@ -23,7 +23,7 @@ pub enum Step {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Action {
-    /// Writes the member's config file, claim and StatefulSet, pinned to its planned node.
+    /// Writes the member's config file, claim and StatefulSet, which leads the pod to its planned node.
     Create,
     /// Writes the StatefulSet with no pin. The pod is left as it is.
     WriteWorkload,

@@ -37,10 +37,10 @@ pub(crate) fn all_ready(view: &View) -> Verdict {
 /// that has moved.
 pub(crate) fn all_know_the_members(view: &View) -> Verdict {
     let is_behind = |server: &Server| server.members_revision != view.observed.members_revision;
-    let behind = view
-        .seats()
-        .filter(|(_, state)| state.server().is_some_and(is_behind));
-    wait(behind.map(|(seat, _)| {
+    // A retiring member that knew of no other would lead again after a crash.
+    let ours = view.record.seats().filter(|seat| !seat.member.is_old());
+    let behind = ours.filter(|seat| view.server(seat.member).is_some_and(is_behind));
+    wait(behind.map(|seat| {
         let name = view.name(seat.member);
         Obstacle::lasting(
             300,

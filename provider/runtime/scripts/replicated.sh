@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154
+# shellcheck shell=sh disable=SC2154,SC2034
 # How a data member looks after itself in Sentinel and standalone mode.
 #
 # Every start is parked: the server follows a port where nothing listens, so it takes no writes and
@@ -9,7 +9,6 @@
 # shellcheck source=provider/runtime/scripts/data.sh
 . /rediskube/scripts/data.sh
 
-# shellcheck disable=SC2034
 PEER_RULES='+acl|whoami +info +replicaof +config|get +config|set +config|rewrite'
 CONFIG=/data/rediskube.conf
 # When the member took its last role, and whom it followed or "-" if it led.
@@ -58,7 +57,6 @@ tick() {
   info=$(cli INFO replication)
   note_promotion
   if is_parked "$info"; then
-    # shellcheck disable=SC2034
     pause=1
     find_role
   elif has "$info" role:master; then

@@ -16,14 +16,15 @@ ticks_in_doubt=0
 ticks=0
 
 # A sentinel looks names up all the time, on its main thread, and after a stall of two seconds it fails
-# nothing over for 30. So it finds them in a file. A name with no answer keeps its last address.
+# nothing over for 30. So it finds them in a file. A name with no answer keeps its last address, until
+# another member has that.
 look_up_members() {
   [ -e "$HOSTS" ] || return 0
   known=$(cat "$HOSTS")
   current=$(
     while read -r _ group _ host; do
       [ "$group" = proxy ] || hosts_line "$host" &
-    done <"$MEMBERS" | sort
+    done <"$MEMBERS" | sort | awk '$1 == "found" { taken[$2] = 1 } $1 == "found" || !taken[$2] { print $2, $3 }'
   )
   # It is never cut short, since it is being read.
   printf "%-${#known}s\n" "$(printf '%s\n' "$known" | grep ' localhost$')$NL$current$NL" 1<>"$HOSTS"
@@ -31,8 +32,11 @@ look_up_members() {
 
 hosts_line() {
   # With the last dot, the name is not found in the file.
-  address=$(timeout 3 getent ahosts "$1.") || address=$(printf '%s\n' "$known" | grep -F " $1")
-  [ -z "$address" ] || echo "${address%% *} $1"
+  if address=$(timeout 3 getent ahosts "$1."); then
+    echo "found ${address%% *} $1"
+  elif address=$(printf '%s\n' "$known" | grep -F " $1"); then
+    echo "kept $address"
+  fi
 }
 
 before_start() {

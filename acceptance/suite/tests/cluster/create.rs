@@ -65,15 +65,7 @@ fn the_example_survives_each_zone(cli: Cli, zones: &[&str]) {
                 member["name"].as_str().unwrap(),
                 member["node"].as_str().unwrap(),
             );
-            let pod = bed.pod(&format!("{name}-0"));
-            assert_eq!(pod["spec"]["nodeName"], node);
-            // An autoscaler must be able to find it another node.
-            let affinity = &pod["spec"]["affinity"]["nodeAffinity"];
-            let required = affinity["requiredDuringSchedulingIgnoredDuringExecution"].to_string();
-            assert!(
-                required.contains("zone") && !required.contains(node),
-                "{required}"
-            );
+            assert_eq!(bed.pod(&format!("{name}-0"))["spec"]["nodeName"], node);
             let is_planned = plan.stdout.lines().any(|line| {
                 line.contains(node) && line.contains(name.trim_start_matches("sessions-"))
             });
@@ -235,6 +227,7 @@ fn the_oldest_kubernetes_runs_a_cluster() {
             .apply()
             .succeeds()
             .never_says("oldest that is supported");
+        an_autoscaler_could_move_every_pod(&cache);
         let budget = bed.get("pdb sessions-0");
         assert_eq!(budget["spec"]["unhealthyPodEvictionPolicy"], "AlwaysAllow");
         let writer = cache.writer();
@@ -242,4 +235,20 @@ fn the_oldest_kubernetes_runs_a_cluster() {
         writer.stop().is_all_there();
         cache.root.destroy().succeeds();
     });
+}
+
+fn an_autoscaler_could_move_every_pod(cache: &Cache) {
+    for (member, pod) in cache.pods() {
+        let affinity = &pod["spec"]["affinity"]["nodeAffinity"];
+        let required = affinity["requiredDuringSchedulingIgnoredDuringExecution"].to_string();
+        let node = cache.node_of(&member);
+        assert!(
+            required.contains("zone") && !required.contains(&node),
+            "{required}"
+        );
+        assert!(
+            affinity.to_string().contains(&node),
+            "{member} is not on its planned node"
+        );
+    }
 }

@@ -5,7 +5,7 @@ use rediskube_model::layout::{MemberId, Seat};
 use rediskube_model::names;
 use rediskube_model::observed::{Observed, Server};
 use rediskube_model::quantity::Quantity;
-use rediskube_model::record::{Record, Staleness};
+use rediskube_model::record::Record;
 use rediskube_model::step::{Action, Step};
 use serde_json::{Value, json};
 
@@ -55,8 +55,9 @@ impl Deployment {
         let pod = observed
             .members
             .get(&member)
-            .and_then(|state| state.pod.as_ref())
-            .map(|pod| pod.uid.as_str());
+            .and_then(|state| state.pod.as_ref());
+        let planned_pin = Pin::planned(record, seat, pod.and_then(|pod| pod.node.as_deref()));
+        let pod = pod.map(|pod| pod.uid.as_str());
         match (record.old_member(member), action) {
             (Some(old), Action::Remove) => return self.remove_old(old).await,
             (Some(old), Action::Dismiss) => return self.dismiss_old(record, old, &link()?).await,
@@ -87,7 +88,7 @@ impl Deployment {
                     self.write_config(record, member),
                     self.write_claim(record, member)
                 )?;
-                let pin = pod.map_or(Pin::Preferred, |_| Pin::None);
+                let pin = pod.map_or(planned_pin, |_| Pin::None);
                 self.write(&render::stateful_set(record, seat, pin))
                     .await
                     .map(drop)
@@ -103,11 +104,7 @@ impl Deployment {
                         .await?;
                 }
                 self.write_config(record, member).await?;
-                let pin = match pod.and_then(|uid| record.stale_pods.get(uid)) {
-                    _ if !pinned => Pin::None,
-                    Some(Staleness::Relocated) => Pin::Required,
-                    _ => Pin::Preferred,
-                };
+                let pin = if *pinned { planned_pin } else { Pin::None };
                 let workload = self.write(&render::stateful_set(record, seat, pin)).await?;
                 self.await_controller(&workload).await?;
                 self.delete_pod(member, pod).await

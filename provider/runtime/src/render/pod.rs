@@ -1,7 +1,7 @@
 //! A member's pod. It passes the `restricted` Pod Security level.
 
 use rediskube_model::cluster::Mode;
-use rediskube_model::layout::{MemberId, Role, Seat};
+use rediskube_model::layout::{MemberId, Role, Seat, Survives};
 use rediskube_model::names::{CLUSTER_LABEL, HOSTNAME_LABEL, MEMBER_LABEL, REVISION_ANNOTATION};
 use rediskube_model::record::Record;
 use rediskube_model::scheduling::Requirement;
@@ -24,11 +24,23 @@ pub enum Pin {
     None,
     /// An autoscaler can still move the pod.
     Preferred,
-    /// For a pod that must not come back to the node that it leaves.
     Required,
 }
 
 impl Pin {
+    /// For a member's next pod. The scheduler can overrule a preference, as when it scores only a sample
+    /// of many nodes, so that is enough only where any node of the zone keeps the plan's promises.
+    pub fn planned(record: &Record, seat: &Seat, present_node: Option<&str>) -> Self {
+        let leaves_node = present_node.is_some() && present_node != seat.node.as_deref();
+        let counts_on_nodes = record.layout.survives == Survives::Node
+            || record.terms.spread.max_members_per_node.is_some();
+        if leaves_node || counts_on_nodes {
+            Self::Required
+        } else {
+            Self::Preferred
+        }
+    }
+
     pub fn of(pod_spec: &Value) -> Self {
         let affinity = &pod_spec["affinity"]["nodeAffinity"];
         let names_node = |term: &Value| !term["matchFields"].is_null();
@@ -195,4 +207,42 @@ pub fn uses_claim(pod_spec: &Value) -> bool {
     items(&pod_spec["volumes"])
         .iter()
         .any(|volume| volume["name"] == "data" && !volume["persistentVolumeClaim"].is_null())
+}
+
+#[cfg(test)]
+mod tests {
+    use rediskube_model::cluster::ClusterSpec;
+    use rediskube_model::layout::Layout;
+    use rediskube_model::record::{Arguments, Terms};
+
+    use super::*;
+
+    #[test]
+    fn a_node_is_required_only_where_its_zone_is_not_enough() {
+        let seat = Seat {
+            member: MemberId::Data { shard: 0, index: 0 },
+            role: Role::Primary,
+            node: Some("planned".into()),
+            zone: Some("a".into()),
+        };
+        for (survives, most, present, wanted) in [
+            (Survives::Zone, None, None, Pin::Preferred),
+            (Survives::Zone, None, Some("planned"), Pin::Preferred),
+            (Survives::Nothing, None, None, Pin::Preferred),
+            (Survives::Zone, None, Some("other"), Pin::Required),
+            (Survives::Zone, Some(1), None, Pin::Required),
+            (Survives::Node, None, None, Pin::Required),
+        ] {
+            let arguments = Arguments::new(ClusterSpec::named("a"));
+            let mut record = Record::new(arguments, Terms::default(), Layout::default());
+            record.layout.survives = survives;
+            record.terms.spread.max_members_per_node = most;
+            let pod = pod(&record, &seat, Pin::planned(&record, &seat, present));
+            assert_eq!(
+                Pin::of(&pod.body["spec"]),
+                wanted,
+                "{survives:?} {most:?} {present:?}"
+            );
+        }
+    }
 }

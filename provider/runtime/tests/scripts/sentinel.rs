@@ -139,3 +139,34 @@ fn a_sentinel_that_starts() {
             .collect()
     });
 }
+
+#[test]
+fn a_sentinel_keeps_a_silent_names_address_until_another_member_has_it() {
+    let hosts = [0, 1].map(|number| Place::sibling(number).host());
+    let file = |lines: &[(&str, usize)]| -> String {
+        let lines = lines
+            .iter()
+            .map(|(address, at)| format!("{address} {}\n", hosts[*at]));
+        format!("127.0.0.1 localhost\n{}", lines.collect::<String>())
+    };
+    let cases = [
+        ("10.0.0.9", file(&[("10.0.0.9", 1), ("10.0.0.100", 0)])),
+        ("10.0.0.100", file(&[("10.0.0.100", 1)])),
+    ];
+    crate::check_all(
+        &cases,
+        |(answer, wanted)| (answer, wanted.trim_end().to_owned()),
+        |(answer, _), pod| {
+            for number in [0, 1] {
+                pod.list(Place::sibling(number), "replica", false);
+            }
+            pod.write("data/hosts", &file(&[("10.0.0.100", 0), ("10.0.0.101", 1)]));
+            pod.write(
+                &format!("names/{}.", hosts[1]),
+                &format!("{answer} STREAM\n"),
+            );
+            pod.run(sentinel(0), "sentinel.sh", "look_up_members");
+            pod.read("data/hosts").trim_end().to_owned()
+        },
+    );
+}
