@@ -45,7 +45,7 @@ fn rendered(record: &Record) -> BTreeMap<Kind, usize> {
     let mut objects = render::shared(record);
     for seat in record.seats() {
         objects.push(render::stateful_set(record, seat, render::Pin::None));
-        objects.extend((seat.member.shard()).map(|_| render::config_map(&record, seat.member)));
+        objects.extend((seat.member.shard()).map(|_| render::config_map(record, seat.member)));
     }
     for object in objects {
         *counts.entry(object.kind).or_default() += 1;
