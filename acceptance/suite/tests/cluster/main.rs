@@ -24,7 +24,7 @@ mod settings;
 mod unattended;
 mod volumes;
 
-use rediskube_acceptance::{Cache, Cli, Testbed};
+use rediskube_acceptance::{Cache, Cli, Testbed, eventually};
 use serde_json::json;
 
 /// Three shards with one replica each, safe against the loss of a zone.
@@ -54,7 +54,8 @@ fn running(bed: &Testbed) -> Cache<'_> {
 
 /// Writes `count` keys of `bytes` each, beside those of any writer.
 fn fill(cache: &Cache, count: usize, bytes: usize) {
-    let mut connection = cache.endpoint().connect_cluster().unwrap();
+    // A Service leads to a pod a moment after that is ready.
+    let mut connection = eventually("the Service", || cache.endpoint().connect_cluster());
     let mut pipeline = redis::cluster::cluster_pipe();
     for number in 0..count {
         pipeline

@@ -231,9 +231,9 @@ fn small_set<'a>(bed: &'a Testbed, name: &str) -> Cache<'a> {
 #[test]
 fn swapped_addresses_and_stuck_handovers_lose_nothing() {
     scenario("three-zones").run(|bed| {
-        two_sets_that_swap_addresses_stay_apart(bed);
         a_primary_whose_heir_died_in_a_handover_leads_again(bed);
         a_member_that_is_being_promoted_does_not_step_down(bed);
+        two_sets_that_swap_addresses_stay_apart(bed);
     });
 }
 

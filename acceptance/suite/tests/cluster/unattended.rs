@@ -53,9 +53,13 @@ fn a_power_cut_and_then_a_lost_majority_lose_nothing() {
 fn a_replica_follows_a_primary_whose_new_address_it_hears_from_others(cache: &Cache) {
     let bed = cache.bed;
     // The others go on vouching for the primary while it is frozen.
-    for member in ["1-0", "1-1", "2-0", "2-1"] {
-        cache.run(member, &["CONFIG", "SET", "cluster-node-timeout", "600000"]);
-    }
+    let set_timeout = |millis: &str| {
+        for member in ["1-0", "1-1", "2-0", "2-1"] {
+            cache.run(member, &["CONFIG", "SET", "cluster-node-timeout", millis]);
+        }
+    };
+    let usual = cache.run("1-0", &["CONFIG", "GET", "cluster-node-timeout"]);
+    set_timeout("600000");
     let (nodes, old) = (
         ["0-0", "0-1"].map(|member| cache.node_of(member)),
         bed.pod_address("sessions-0-0-0"),
@@ -81,6 +85,7 @@ fn a_replica_follows_a_primary_whose_new_address_it_hears_from_others(cache: &Ca
     wait_until("the replica to be in sync", || {
         cache.info("0-1", "master_link_status").as_deref() == Some("up")
     });
+    set_timeout(usual.lines().last().unwrap());
 }
 
 fn a_replica_of_a_replica_turns_to_the_primary(cache: &mut Cache) {
@@ -164,7 +169,7 @@ fn a_primary_that_returns_empty_stale_or_at_another_address_wipes_nothing() {
         let backup = bed.folder();
         rediskube_acceptance::run(
             std::process::Command::new("cp")
-                .arg("-r")
+                .arg("-a")
                 .arg(folder.join("appendonlydir"))
                 .arg(&backup),
         )
@@ -182,7 +187,7 @@ fn a_primary_that_returns_empty_stale_or_at_another_address_wipes_nothing() {
         empty_folder(&cache, "2-0", &["nodes.conf", ".heartbeat"]);
         rediskube_acceptance::run(
             std::process::Command::new("cp")
-                .arg("-r")
+                .arg("-a")
                 .arg(backup.join("appendonlydir"))
                 .arg(&folder),
         )
@@ -195,9 +200,9 @@ fn a_primary_that_returns_empty_stale_or_at_another_address_wipes_nothing() {
         late.is_all_there();
 
         await_home_primaries(&cache);
-        a_stranger_at_a_primarys_address_wipes_nothing(&cache);
-        await_home_primaries(&cache);
         a_replica_follows_a_primary_whose_new_address_it_hears_from_others(&cache);
+        await_home_primaries(&cache);
+        a_stranger_at_a_primarys_address_wipes_nothing(&cache);
     });
 }
 
