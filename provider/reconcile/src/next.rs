@@ -80,6 +80,7 @@ pub(crate) fn amend(view: &View, edit: impl FnOnce(&mut Record)) -> Verdict {
 /// Each of these is safe on a damaged cluster, so one that must wait does not hold up the others.
 const CLUSTER_REPAIRS: &[Phase] = &[
     provision::write_objects,
+    cluster::promote_before_reviving,
     provision::revive,
     settings::write_users,
     cluster::promote_orphans,

@@ -2,9 +2,9 @@
 
 use rediskube_model::layout::MemberId;
 use rediskube_model::observed::{Entry, MemberState, Presence, Server};
-use rediskube_model::step::{Action, Promotion};
+use rediskube_model::step::{Action, Disruption, Promotion};
 
-use crate::next::{Obstacle, Verdict, steps, wait};
+use crate::next::{Next, Obstacle, Verdict, steps, wait};
 use crate::provision::{has_lost_its_data, holds_nothing};
 use crate::view::View;
 
@@ -71,6 +71,12 @@ pub(crate) fn promote_orphans(view: &View) -> Verdict {
         }
     }
     wait(obstacles)
+}
+
+/// A primary that is started again holds back for its replica, and is not known to be down meanwhile.
+pub(crate) fn promote_before_reviving(view: &View) -> Verdict {
+    promote_orphans(view)
+        .filter(|next| matches!(next, Next::Steps(_)) && view.cap >= Disruption::Failover)
 }
 
 fn promotion(view: &View, shard: u32) -> Option<Result<(MemberId, Promotion), Obstacle>> {
