@@ -60,7 +60,7 @@ hand_over_with_marks() {
   cli CLIENT PAUSE 1000 ALL >/dev/null
   at "$heir" CLUSTER FAILOVER >/dev/null
   if within 6 leads "$heir"; then
-    within 5 mark_heir && log "handed over to $heir with the open slots"
+    within 20 mark_heir && log "handed over to $heir with the open slots"
     [ "$is_attended" = yes ] || tell_receivers
     return 0
   fi
@@ -69,8 +69,15 @@ hand_over_with_marks() {
   return 1
 }
 
+# Each try renews the pause, which must not end while a mark is missing.
 mark_heir() {
-  has "$(printf '%s\nCLIENT UNPAUSE\nECHO marked\n' "$marks" | at "$heir")" marked
+  printf 'CLIENT PAUSE 15000 WRITE\n%s\nCLIENT UNPAUSE\n' "$marks" | send_all "$heir"
+}
+
+# send_all HOST: the commands on stdin, at once. A server saves its table after each mark that comes
+# by itself, and a thousand of those can outlast a call.
+send_all() {
+  has "$(at "$1" --pipe)" replies:
 }
 
 # A receiver ignores all news of a slot that it imports, so it would take these for unserved, and
@@ -80,9 +87,9 @@ tell_receivers() {
   for receiver_id in $(printf '%s\n' "$marks" | cut -d ' ' -f 5 | sort -u); do
     receiver=$(at "$heir" CLUSTER NODES | sed -n "s/^$receiver_id \([^@]*\):[0-9]*@.*/\1/p")
     its_marks=$(printf '%s\n' "$marks" | grep " $receiver_id\$")
-    printf '%s\n' "$its_marks" | sed 's/MIGRATING.*/STABLE/' | at "$receiver" >/dev/null
+    printf '%s\n' "$its_marks" | sed 's/MIGRATING.*/STABLE/' | send_all "$receiver"
     within 15 knows_the_heir
-    printf '%s\n' "$its_marks" | sed "s/MIGRATING.*/IMPORTING $heir_id/" | at "$receiver" >/dev/null
+    printf '%s\n' "$its_marks" | sed "s/MIGRATING.*/IMPORTING $heir_id/" | send_all "$receiver"
   done
 }
 
