@@ -86,6 +86,10 @@ impl Transport {
         let expires = credentials::fetch(&mut config.auth_info).await?;
         config.connect_timeout = Some(CONNECT_DEADLINE);
         config.default_retry = false;
+        // The client would fail on a machine with no CA certificates, though it needs none.
+        if config.cluster_url.scheme_str() == Some("http") && config.proxy_url.is_none() {
+            config.root_cert = Some(Vec::new());
+        }
         let mut server = address(&config.cluster_url);
         if let Some(proxy) = &config.proxy_url {
             server = format!("{server} through the proxy {}", address(proxy));
