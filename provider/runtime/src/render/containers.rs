@@ -173,7 +173,7 @@ fn server(record: &Record, member: MemberId) -> Value {
             json!([port("sentinel", SENTINEL_PORT)]),
         )
     };
-    // The runtime's work to start a probe is most of what an idle member costs.
+    // Starting a probe is a large part of what an idle member costs.
     let readiness_seconds = if member.shard().is_some() { 6 } else { 15 };
     container(
         SERVER_CONTAINER,
