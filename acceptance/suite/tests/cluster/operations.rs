@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
-use rediskube_acceptance::{Cli, eventually, scenario, tools, wait_until};
+use rediskube_acceptance::{Cli, eventually, has_real_nodes, scenario, tools, wait_until};
 use serde_json::json;
 
 const MONITORS: &str = "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: podmonitors.monitoring.coreos.com}, \
@@ -15,7 +15,10 @@ fn every_option_reaches_the_pods() {
     if !tools::is_installed(tools::EXPORTER) {
         return;
     }
-    scenario("three-zones").ipv6().cluster_domain("corp.example").run(|bed| {
+    let setup = scenario("three-zones").cluster_domain("corp.example");
+    let has_ipv6 = !has_real_nodes();
+    let setup = if has_ipv6 { setup.ipv6() } else { setup };
+    setup.run(|bed| {
         bed.kubectl(&["label", "namespace", "default", "pod-security.kubernetes.io/enforce=restricted"]).succeeds();
         bed.kubectl(&["create", "serviceaccount", "cache"]).succeeds();
         bed.kubectl(&["create", "priorityclass", "high", "--value=1000"]).succeeds();
@@ -38,7 +41,7 @@ fn every_option_reaches_the_pods() {
 
         let writer = cache.writer();
         let address = bed.pod_address("ops-0-0-0");
-        assert!(address.is_ipv6());
+        assert_eq!(address.is_ipv6(), has_ipv6);
         eventually("redis_up 1", || {
             let mut reply = String::new();
             let mut stream = TcpStream::connect((address, 9121)).map_err(|error| error.to_string())?;

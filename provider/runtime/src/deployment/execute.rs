@@ -1,6 +1,7 @@
 //! Carries out one step.
 
 use rediskube_engine::Fault;
+use rediskube_model::digest;
 use rediskube_model::layout::{MemberId, Seat};
 use rediskube_model::names;
 use rediskube_model::observed::{Observed, Server};
@@ -17,7 +18,8 @@ use crate::connection::retried;
 use crate::redis;
 use crate::render::{self, Object, Pin};
 
-const MEMBERS_ANNOTATION: &str = "rediskube.io/members-revision";
+const SCRIPTS_ANNOTATION: &str = "rediskube.io/mounted-scripts";
+const CONFIG_ANNOTATION: &str = "rediskube.io/mounted-config";
 
 impl Deployment {
     pub(super) async fn take_step(
@@ -31,7 +33,7 @@ impl Deployment {
             Step::SettleLogins => self.settle_logins(record).await,
             Step::WriteShared => {
                 self.write_shared(record).await?;
-                self.hasten_mounts(record, observed).await;
+                self.hasten_scripts(record, observed).await;
                 Ok(())
             }
             Step::On(member, action) => {
@@ -135,7 +137,10 @@ impl Deployment {
                 if !settings.is_empty() {
                     redis::configure(&link()?, settings).await?;
                 }
-                self.write_config(record, member).await
+                self.write_config(record, member).await?;
+                self.hasten_mounts(member, CONFIG_ANNOTATION, &record.config_revision())
+                    .await;
+                Ok(())
             }
             Action::Tune(settings) => redis::configure(&link()?, settings).await,
             Action::WriteUsers | Action::FeedReplicas => {
@@ -292,31 +297,22 @@ impl Deployment {
     }
 
     /// A kubelet refreshes a pod's files within a minute or two, or at once when the pod changes.
-    /// The loop waits either way, so a refusal is no fault.
-    async fn hasten_mounts(&self, record: &Record, observed: &Observed) {
-        let revision = render::members_revision(record);
-        let behind = observed.members.iter().filter(|(member, state)| {
-            let has_scripts = !member.is_old() && !matches!(member, MemberId::Proxy(_));
-            let is_current = state
-                .server()
-                .is_some_and(|it| it.members_revision == revision);
-            has_scripts && state.pod.is_some() && !is_current
-        });
-        let patch = &json!({"metadata": {"annotations": {MEMBERS_ANNOTATION: revision}}});
-        let pods: Vec<_> = behind
-            .map(|(member, _)| member.pod_name(&self.name))
-            .collect();
-        let patches: Vec<_> = pods
-            .iter()
-            .map(|pod| self.api.merge(Kind::POD, pod, patch))
-            .collect();
-        for error in futures::future::join_all(patches)
-            .await
-            .into_iter()
-            .filter_map(Result::err)
-        {
-            tracing::debug!("a pod will get its files at the kubelet's own pace: {error}");
+    /// So a refusal is no fault.
+    async fn hasten_mounts(&self, member: MemberId, annotation: &str, revision: &str) {
+        let patch = json!({"metadata": {"annotations": {annotation: revision}}});
+        let pod = member.pod_name(&self.name);
+        if let Err(error) = self.api.merge(Kind::POD, &pod, &patch).await {
+            tracing::debug!("{pod} will get its files at the kubelet's own pace: {error}");
         }
+    }
+
+    async fn hasten_scripts(&self, record: &Record, observed: &Observed) {
+        let revision = digest::short(render::scripts(record).body.to_string());
+        let patches: Vec<_> = (observed.members.iter())
+            .filter(|(member, state)| !member.is_old() && state.pod.is_some())
+            .map(|(member, _)| self.hasten_mounts(*member, SCRIPTS_ANNOTATION, &revision))
+            .collect();
+        futures::future::join_all(patches).await;
     }
 
     /// A server tries the rules first, since a bad one in the Secret would keep every pod from starting.

@@ -22,7 +22,7 @@ pub use member::{
     claim, config_map, stateful_set,
 };
 pub use pod::{Pin, pod, uses_claim};
-pub use shared::{members_revision, shared, shared_kinds};
+pub use shared::{members_revision, scripts, shared, shared_kinds};
 
 /// A digest of the object as we rendered it, which tells a changed spec from a rewrite by admission.
 pub const RENDERED_ANNOTATION: &str = "rediskube.io/rendered";

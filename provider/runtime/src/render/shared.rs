@@ -55,7 +55,7 @@ pub fn members_revision(record: &Record) -> String {
     digest::short(lines.into_iter().collect::<String>())
 }
 
-fn scripts(record: &Record) -> Object {
+pub fn scripts(record: &Record) -> Object {
     let spec = record.spec();
     let ours = record
         .seats()
