@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use rediskube_acceptance::{Cache, Cli, scenario, wait_until};
+use serde_json::json;
 
 use crate::with_sentinels;
 
@@ -39,6 +40,12 @@ fn a_primary_hands_over_to_a_replica_with_a_new_address(cache: &Cache) {
 }
 
 fn an_apply_ends_when_every_pod_knows_a_new_member(cache: &mut Cache) {
+    // With the role of release 0.1.0, the provider cannot hasten the kubelets.
+    let mut role = cache.bed.get("clusterrole rediskube-apply");
+    let mut rules = role["rules"].as_array_mut().unwrap().iter_mut();
+    let for_pods = rules.find(|rule| rule["resources"][0] == "pods").unwrap();
+    for_pods["verbs"] = json!(["get", "list", "create", "delete"]);
+    cache.bed.apply(&role.to_string());
     cache.bed.lag_mounts(Duration::from_secs(40));
     cache.set("replicas_per_shard", 2).apply().succeeds();
     for member in cache.pods().keys() {
