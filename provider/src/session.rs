@@ -1,12 +1,10 @@
 //! What one provider process shares between all its calls.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
-use rediskube_engine::Ledger;
-use rediskube_runtime::connection::{self, Connection};
-use rediskube_runtime::inventory::Reader;
-use rediskube_runtime::nodes::{self, Node};
+use rediskube_kubernetes::connection::Connection;
+use rediskube_service::Batch;
 
 use crate::holdings::Holdings;
 
@@ -14,11 +12,9 @@ use crate::holdings::Holdings;
 pub struct Session {
     /// Stays empty while the provider block holds unknown values.
     pub(crate) connection: OnceLock<Connection>,
-    pub ledger: Ledger,
+    pub batch: Batch,
     pub(crate) holdings: Holdings,
-    pub inventory: Reader,
     postponed: Mutex<BTreeSet<Postponed>>,
-    nodes: tokio::sync::Mutex<Option<Arc<[Node]>>>,
 }
 
 /// Something in this plan whose arguments are unknown until apply, so that the ledger cannot hold it.
@@ -32,21 +28,6 @@ impl Session {
     /// `None` while the provider block holds unknown values, which is never so at apply.
     pub fn connection(&self) -> Option<&Connection> {
         self.connection.get()
-    }
-
-    /// The nodes' labels and taints, read once for all pools and taints.
-    pub async fn nodes(&self, connection: &Connection) -> Result<Arc<[Node]>, connection::Error> {
-        let mut known = self.nodes.lock().await;
-        match &*known {
-            Some(nodes) => Ok(nodes.clone()),
-            None => Ok(known.insert(nodes::list(connection).await?.into()).clone()),
-        }
-    }
-
-    /// After a change to the nodes, so that the next resource sees it.
-    pub async fn forget_nodes(&self) {
-        *self.nodes.lock().await = None;
-        self.inventory.refresh().await;
     }
 
     pub fn postpone(&self, what: Postponed) {

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use rediskube_kubernetes::api::Kind;
+use rediskube_kubernetes::inventory::snapshot;
+use rediskube_kubernetes::render;
 use rediskube_model::catalog::Catalog;
 use rediskube_model::cluster::ClusterSpec;
 use rediskube_model::inventory::{Inventory, Quota};
 use rediskube_model::record::{Arguments, Record, Terms};
 use rediskube_placement::{Request, attempt};
-use rediskube_runtime::api::Kind;
-use rediskube_runtime::inventory::snapshot;
-use rediskube_runtime::render;
 use serde_json::json;
 
 const NODES: &[u8] = include_bytes!("../../acceptance/scenarios/three-zones/cluster.yaml");

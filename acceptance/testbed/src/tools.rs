@@ -36,6 +36,7 @@ pub const OLDEST_TERRAFORM: Package = package("terraform", "1.3.9");
 pub const OLDEST_OPENTOFU: Package = package("opentofu", "1.9.1");
 pub const ACTIONLINT: Package = package("actionlint", "1.7.12");
 pub const BUBBLEWRAP: Package = package("bubblewrap", "0.11.1");
+pub const CARGO_DENY: Package = package("cargo-deny", "0.19.0");
 pub const HELM: Package = package("kubernetes-helm", "4.1.3");
 pub const SHELLCHECK: Package = package("shellcheck", "0.11.0");
 /// Newest first.
@@ -48,13 +49,14 @@ pub const REDIS: [Package; 3] = [
 pub const VALKEY: [Package; 1] = [package("valkey-server", "9.1.0")];
 
 /// The programs that users and tests find on PATH. `NAME-oldest` is the package's `NAME`.
-const ON_PATH: [(Package, &str); 11] = [
+const ON_PATH: [(Package, &str); 12] = [
     (KUBECTL, "kubectl"),
     (TERRAFORM, "terraform"),
     (OPENTOFU, "tofu"),
     (OLDEST_TERRAFORM, "terraform-oldest"),
     (OLDEST_OPENTOFU, "tofu-oldest"),
     (ACTIONLINT, "actionlint"),
+    (CARGO_DENY, "cargo-deny"),
     (HELM, "helm"),
     (SHELLCHECK, "shellcheck"),
     (REDIS[0], "redis-cli"),
@@ -75,6 +77,7 @@ fn all() -> impl Iterator<Item = Package> {
         OLDEST_TERRAFORM,
         OLDEST_OPENTOFU,
         ACTIONLINT,
+        CARGO_DENY,
     ])
     .chain(REDIS)
     .chain(VALKEY)

@@ -122,6 +122,10 @@ fn test(build: Build, filter: &[&str]) -> Result<()> {
             Command::new(tools.join("shellcheck")).args(scripts),
         )?;
         step("GitHub workflows", &mut actionlint(&tools)?)?;
+        let mut deny = Command::new(tools.join("cargo-deny"));
+        deny.args(["--locked", "check", "licenses", "bans", "sources"])
+            .current_dir(workspace());
+        step("Licences and duplicate crates", &mut deny)?;
         step(
             "Clippy",
             build

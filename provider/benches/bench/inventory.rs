@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use rediskube_acceptance::{Testbed, empty};
-use rediskube_runtime::connection::{Connection, Settings};
-use rediskube_runtime::inventory::Reader;
+use rediskube_kubernetes::connection::{Connection, Settings};
+use rediskube_kubernetes::inventory::Reader;
 use serde_json::{Value, json};
 
 use crate::report::{at_most, figure, median};

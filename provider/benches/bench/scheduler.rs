@@ -3,6 +3,8 @@
 
 use futures::future::join_all;
 use rediskube_acceptance::{Testbed, scenario, wait_for};
+use rediskube_kubernetes::inventory::Reader;
+use rediskube_kubernetes::render;
 use rediskube_model::catalog::Catalog;
 use rediskube_model::cluster::ClusterSpec;
 use rediskube_model::inventory::Inventory;
@@ -10,8 +12,6 @@ use rediskube_model::layout::{MemberId, Role, Seat, Survives};
 use rediskube_model::names::{HOSTNAME_LABEL, ZONE_LABEL};
 use rediskube_model::record::{Arguments, Record, Terms};
 use rediskube_placement::{Request, place, survives};
-use rediskube_runtime::inventory::Reader;
-use rediskube_runtime::render;
 use serde_json::{Value, json};
 
 const TRIALS: usize = 100;
@@ -94,10 +94,8 @@ fn planned_pods(inventory: &Inventory, spec: &ClusterSpec) -> Vec<(Seat, Value)>
     let seats = record.layout.seats.iter();
     seats
         .map(|seat| {
-            (
-                seat.clone(),
-                render::pod(&record, seat, render::Pin::planned(&record, seat, None)).body,
-            )
+            let pin = render::Pin::planned(&record, seat, None);
+            (seat.clone(), json!(render::pod(&record, seat, pin)))
         })
         .collect()
 }

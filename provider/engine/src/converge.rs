@@ -9,7 +9,9 @@ use futures::StreamExt;
 use rediskube_model::observed::Observed;
 use rediskube_model::record::Record;
 use rediskube_model::step::{Action, Disruption, Step};
-use rediskube_reconcile::{Next, Obstacle, Revisions, disruption_of, next, parting_steps};
+use rediskube_reconcile::{Cause, Next, Obstacle, Revisions, disruption_of, next, parting_steps};
+
+use crate::error::CallError;
 
 const PARALLEL_STEPS: usize = 32;
 /// How long one call may keep failing, or one step keep being needed.
@@ -18,29 +20,28 @@ const MAX_REASONS: usize = 6;
 
 /// One Redis cluster, real or simulated.
 pub trait Cluster {
-    fn observe(&self, record: &Record) -> impl Future<Output = Result<Observed, Fault>>;
+    type Error: CallError;
+    /// What steps need of an observation and decisions must not see, such as connections and passwords.
+    type Access;
+
+    fn observe(
+        &self,
+        record: &Record,
+    ) -> impl Future<Output = Result<(Observed, Self::Access), Self::Error>>;
     fn execute(
         &self,
         record: &Record,
         observed: &Observed,
+        access: &Self::Access,
         step: &Step,
-    ) -> impl Future<Output = Result<(), Fault>>;
-    fn save(&self, record: &Record) -> impl Future<Output = Result<(), Fault>>;
+    ) -> impl Future<Output = Result<(), Self::Error>>;
+    fn save(&self, record: &Record) -> impl Future<Output = Result<(), Self::Error>>;
     /// Says what the loop is doing, for anyone who watches.
     fn report(&self, activity: &str);
     /// The time since any fixed moment.
     fn now(&self) -> Duration;
     /// Lets a moment pass before the next look.
     fn pause(&self) -> impl Future<Output = ()>;
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Fault {
-    #[error("{0}")]
-    Passing(String),
-    /// Trying again would give the same answer.
-    #[error("{0}")]
-    Final(String),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -51,8 +52,9 @@ pub struct Limits {
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Stopped {
-    #[error("{0}")]
-    Blocked(String),
+    /// The causes that have lasted too long come first.
+    #[error("{}", reasons(.0))]
+    Blocked(Vec<Cause>),
     #[error("the timeout of {}s has passed. Last: {activity}", timeout.as_secs())]
     TimedOut { timeout: Duration, activity: String },
     #[error(
@@ -72,11 +74,11 @@ pub async fn converge(
     let is_resharding = record.rebalance.is_some() || !record.moving.is_empty();
     if outcome.is_err()
         && is_resharding
-        && let Ok(observed) = cluster.observe(record).await
+        && let Ok((observed, access)) = cluster.observe(record).await
     {
         for step in parting_steps(record, &observed) {
             // What stays undone is drift, and the cause of the stop matters more.
-            let _ = cluster.execute(record, &observed, &step).await;
+            let _ = cluster.execute(record, &observed, &access, &step).await;
         }
     }
     outcome
@@ -106,20 +108,21 @@ async fn run_rounds(
         let overdue = run.clocks.overdue(&obstacles, cluster.now());
         // A last resort may remove the other obstacles too, so each gets one try.
         let is_untried =
-            |it: &Obstacle| it.last_resort.is_some() && !run.resorted_for.contains(&it.key);
+            |it: &Obstacle| it.last_resort.is_some() && !run.resorted_for.contains(&it.key());
         if overdue.iter().any(|it| it.last_resort.is_none()) && !obstacles.iter().any(is_untried) {
             let others = obstacles
                 .iter()
                 .filter(|obstacle| obstacle.patience.is_some() && !overdue.contains(obstacle));
-            return Err(Stopped::Blocked(reasons(
-                overdue.iter().copied().chain(others),
-            )));
+            let causes = overdue.iter().copied().chain(others);
+            return Err(Stopped::Blocked(
+                causes.map(|it| it.cause.clone()).collect(),
+            ));
         }
         if cluster.now().saturating_sub(started) > limits.timeout {
             let activity = if obstacles.is_empty() {
                 describe(&run.last_steps, record)
             } else {
-                reasons(obstacles.iter())
+                reasons(&obstacles)
             };
             return Err(Stopped::TimedOut {
                 timeout: limits.timeout,
@@ -156,28 +159,27 @@ impl<C: Cluster> Run<'_, C> {
             self.is_stored = saved.is_ok();
             return outcome("store the record", saved);
         }
-        let observed = match self.cluster.observe(record).await {
-            Ok(observed) => observed,
-            Err(fault) => return outcome("read the cluster", Err(fault)),
+        let (observed, access) = match self.cluster.observe(record).await {
+            Ok(seen) => seen,
+            Err(error) => return outcome("read the cluster", Err(error)),
         };
         match next(record, &self.revisions, &observed, self.limits.cap) {
-            Next::Steps(steps) => self.execute(record, &observed, steps).await,
+            Next::Steps(steps) => self.execute(record, &observed, &access, steps).await,
             Next::Save(amended) => self.store(record, *amended).await,
             Next::Wait(obstacles) => {
                 let due = obstacles
                     .iter()
                     .filter(|obstacle| self.clocks.is_overdue(obstacle, self.cluster.now()));
                 let (keys, resorts): (Vec<String>, Vec<Step>) = due
-                    .filter_map(|it| Some((it.key.clone(), it.last_resort.clone()?)))
+                    .filter_map(|it| Some((it.key(), it.last_resort.clone()?)))
                     .unzip();
                 self.resorted_for.extend(keys);
                 if !resorts.is_empty() {
-                    return self.execute(record, &observed, resorts).await;
+                    return self.execute(record, &observed, &access, resorts).await;
                 }
-                self.cluster.report(&format!(
-                    "waiting: {}",
-                    obstacles.first().map_or("", |first| &first.reason)
-                ));
+                let first = obstacles.first().map(Obstacle::to_string);
+                self.cluster
+                    .report(&format!("waiting: {}", first.unwrap_or_default()));
                 Ok(Round::Stuck(obstacles))
             }
             Next::Done => {
@@ -207,6 +209,7 @@ impl<C: Cluster> Run<'_, C> {
         &mut self,
         record: &Record,
         observed: &Observed,
+        access: &C::Access,
         steps: Vec<Step>,
     ) -> Result<Round, Stopped> {
         let (cluster, cap) = (self.cluster, self.limits.cap);
@@ -223,7 +226,9 @@ impl<C: Cluster> Run<'_, C> {
         cluster.report(&activity);
         let runs: Vec<_> = steps
             .iter()
-            .map(|step| async move { (step, cluster.execute(record, observed, step).await) })
+            .map(
+                |step| async move { (step, cluster.execute(record, observed, access, step).await) },
+            )
             .collect();
         let results: Vec<_> = futures::stream::iter(runs)
             .buffer_unordered(PARALLEL_STEPS)
@@ -238,7 +243,7 @@ impl<C: Cluster> Run<'_, C> {
         // A move that succeeds has moved keys, though the same slots may need it again.
         let is_move = |step: &Step| matches!(step, Step::On(_, Action::Move { .. }));
         if obstacles.is_empty() && steps == self.last_steps && !steps.iter().any(is_move) {
-            obstacles.push(lasting(format!("\"{activity}\" has no effect"), activity));
+            obstacles.push(lasting(Cause::NoEffect { activity }));
         }
         self.last_steps = steps;
         Ok(if obstacles.is_empty() {
@@ -249,24 +254,24 @@ impl<C: Cluster> Run<'_, C> {
     }
 }
 
-fn outcome(activity: &str, result: Result<(), Fault>) -> Result<Round, Stopped> {
-    match result {
-        Ok(()) => Ok(Round::Progress),
-        Err(Fault::Final(cause)) => Err(Stopped::Blocked(format!("cannot {activity}: {cause}"))),
-        Err(Fault::Passing(cause)) => {
-            tracing::debug!("cannot {activity} yet: {cause}");
-            Ok(Round::Stuck(vec![lasting(
-                format!("cannot {activity}: {cause}"),
-                activity.to_owned(),
-            )]))
-        }
+fn outcome(activity: &str, result: Result<(), impl CallError>) -> Result<Round, Stopped> {
+    let Err(error) = result else {
+        return Ok(Round::Progress);
+    };
+    let cause = Cause::CallFailed {
+        activity: activity.to_owned(),
+        error: error.to_string(),
+    };
+    if !error.is_transient() {
+        return Err(Stopped::Blocked(vec![cause]));
     }
+    tracing::debug!("cannot {activity} yet: {error}");
+    Ok(Round::Stuck(vec![lasting(cause)]))
 }
 
-fn lasting(reason: String, key: String) -> Obstacle {
+fn lasting(cause: Cause) -> Obstacle {
     Obstacle {
-        key,
-        reason,
+        cause,
         patience: Some(PATIENCE),
         last_resort: None,
     }
@@ -286,12 +291,9 @@ fn describe(steps: &[Step], record: &Record) -> String {
     shown.join(", ") + &more
 }
 
-fn reasons<'a>(obstacles: impl Iterator<Item = &'a Obstacle>) -> String {
-    obstacles
-        .take(MAX_REASONS)
-        .map(|obstacle| obstacle.reason.as_str())
-        .collect::<Vec<_>>()
-        .join("\n\n")
+fn reasons(causes: &[impl ToString]) -> String {
+    let shown = causes.iter().take(MAX_REASONS).map(ToString::to_string);
+    shown.collect::<Vec<_>>().join("\n\n")
 }
 
 /// Since when each obstacle has stood without a break.
@@ -302,7 +304,7 @@ impl Clocks {
     fn is_overdue(&self, obstacle: &Obstacle, now: Duration) -> bool {
         let lasted = self
             .0
-            .get(&obstacle.key)
+            .get(&obstacle.key())
             .map(|since| now.saturating_sub(*since));
         lasted
             .zip(obstacle.patience)
@@ -311,10 +313,9 @@ impl Clocks {
 
     fn overdue<'a>(&mut self, obstacles: &'a [Obstacle], now: Duration) -> Vec<&'a Obstacle> {
         let since = |obstacle: &Obstacle| {
-            (
-                obstacle.key.clone(),
-                self.0.get(&obstacle.key).copied().unwrap_or(now),
-            )
+            let key = obstacle.key();
+            let since = self.0.get(&key).copied().unwrap_or(now);
+            (key, since)
         };
         self.0 = obstacles.iter().map(since).collect();
         obstacles

@@ -8,9 +8,11 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rediskube_model::catalog::{Catalog, NodePoolSpec, TaintSpec, ZoneSpreadSpec};
+use rediskube_model::cluster::ClusterSpec;
 use rediskube_model::inventory::{Inventory, Membership, Node};
 use rediskube_model::scheduling::Effect;
 use rediskube_placement::{Booking, Placement, Refusal, Request, place};
+use rediskube_reconcile::plan::{self, Change, Facts, Plan};
 
 /// Every method takes the live inventory and catalog, and lays the entries over them itself.
 #[derive(Debug, Default)]
@@ -68,21 +70,22 @@ impl Ledger {
         self.entries().overlay(inventory, catalog, None)
     }
 
-    /// Places the cluster and books its seats, with no other cluster in between.
-    pub fn place(&self, inventory: &Inventory, request: &Request) -> Result<Placement, Refusal> {
-        let mut entries = self.entries();
-        let placement = entries.place(inventory, request)?;
-        entries
-            .bookings
-            .insert(cluster_id(request), placement.booking.clone());
-        Ok(placement)
-    }
-
-    /// Books seats that were found some other way.
-    pub fn book(&self, request: &Request, placement: &Placement) {
-        self.entries()
-            .bookings
-            .insert(cluster_id(request), placement.booking.clone());
+    /// Plans the cluster and books its seats, with no other cluster in between.
+    pub fn plan(&self, change: &Change, facts: &Facts) -> Result<Plan, plan::Refusal> {
+        let (mut entries, id) = (self.entries(), cluster_id(change.spec));
+        let (inventory, catalog) = &entries.overlay(facts.inventory, facts.catalog, Some(&id));
+        let plan = plan::plan(
+            change,
+            &Facts {
+                inventory,
+                catalog,
+                ..*facts
+            },
+        )?;
+        if let Some(booking) = &plan.booking {
+            entries.bookings.insert(id, booking.clone());
+        }
+        Ok(plan)
     }
 
     /// Places the cluster and books nothing.
@@ -96,8 +99,8 @@ impl Ledger {
     }
 }
 
-fn cluster_id(request: &Request) -> ClusterId {
-    (request.spec.namespace.clone(), request.spec.name.clone())
+fn cluster_id(spec: &ClusterSpec) -> ClusterId {
+    (spec.namespace.clone(), spec.name.clone())
 }
 
 impl Entries {
@@ -112,7 +115,7 @@ impl Entries {
 
     fn place(&self, inventory: &Inventory, request: &Request) -> Result<Placement, Refusal> {
         let (inventory, catalog) =
-            self.overlay(inventory, request.catalog, Some(&cluster_id(request)));
+            self.overlay(inventory, request.catalog, Some(&cluster_id(request.spec)));
         let request = Request {
             catalog: &catalog,
             ..request.clone()

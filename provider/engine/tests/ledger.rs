@@ -1,12 +1,18 @@
 //! What the resources of one plan see of each other.
 
 use rediskube_engine::Ledger;
+use rediskube_model::acl::Users;
+use rediskube_model::admission::Admission;
+use rediskube_model::budget::MemoryRule;
 use rediskube_model::catalog::{Catalog, NodePoolSpec, TaintSpec};
 use rediskube_model::cluster::ClusterSpec;
 use rediskube_model::inventory::{Inventory, Node, Size};
 use rediskube_model::names::OS_LABEL;
+use rediskube_model::record::{Owner, Record};
 use rediskube_model::scheduling::{Effect, Labels, Toleration};
-use rediskube_placement::{Placement, Refusal, Request};
+use rediskube_model::step::Disruption;
+use rediskube_placement::{Refusal, Request};
+use rediskube_reconcile::plan::{self, Change, Facts};
 
 /// Nodes `a` and `b`, each with room for one default cluster.
 fn inventory() -> Inventory {
@@ -29,8 +35,26 @@ fn cluster(name: &str) -> ClusterSpec {
     spec
 }
 
-fn place(ledger: &Ledger, spec: &ClusterSpec) -> Result<Placement, Refusal> {
-    ledger.place(&inventory(), &Request::new(spec, &Catalog::default()))
+fn place(ledger: &Ledger, spec: &ClusterSpec) -> Result<Record, Box<Refusal>> {
+    let change = Change {
+        spec,
+        owner: &Owner::Terraform,
+        present: None,
+        cap: Disruption::Move,
+        replaces: false,
+        memory_rule: MemoryRule::Budgeted,
+    };
+    let facts = Facts {
+        inventory: &inventory(),
+        catalog: &Catalog::default(),
+        admission: &Admission::default(),
+        users: Ok(&Users::default()),
+    };
+    match ledger.plan(&change, &facts) {
+        Ok(plan) => Ok(plan.target),
+        Err(plan::Refusal::Placement(refusal)) => Err(refusal),
+        Err(other) => panic!("{other:?}"),
+    }
 }
 
 fn pool_of(node: &str) -> NodePoolSpec {
@@ -45,7 +69,8 @@ fn pool_of(node: &str) -> NodePoolSpec {
 fn a_cluster_sees_the_pool_and_taint_that_are_only_planned() {
     let (ledger, mut spec) = (Ledger::default(), cluster("db"));
     spec.node_pool = Some("cache".into());
-    assert_eq!(place(&ledger, &spec).unwrap_err().attribute, ["node_pool"]);
+    let unknown = ledger.preview(&inventory(), &Request::new(&spec, &Catalog::default()));
+    assert_eq!(unknown.unwrap_err().attribute, ["node_pool"]);
     ledger.record_pool(pool_of("a"));
     ledger.record_pool(pool_of("b"));
     let taint = TaintSpec {

@@ -1,6 +1,6 @@
 //! Node pools, taints and zone spreads: what clusters share and refer to by name.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -77,6 +77,24 @@ pub struct Autoscaling {
 }
 
 impl NodePoolSpec {
+    /// Also what only a pool that is about to label its nodes can get wrong.
+    pub fn validate_as_new(&self) -> Vec<Problem> {
+        let mut problems = Problems::default();
+        for requirement in self.requirements() {
+            if self
+                .labels
+                .get(&requirement.key)
+                .is_some_and(|value| !requirement.accepts(Some(value)))
+            {
+                let message = format!(
+                    "this label would take nodes out of the pool, which requires {requirement}"
+                );
+                problems.add(&["labels", &requirement.key], message);
+            }
+        }
+        [self.validate(), problems.into_vec()].concat()
+    }
+
     /// What a pod requires of a node to be in this pool.
     pub fn requirements(&self) -> Vec<Requirement> {
         if !self.node_names.is_empty() {
@@ -188,6 +206,16 @@ pub struct TaintSpec {
 }
 
 impl TaintSpec {
+    /// A taint has no name, so its nodes, key and effect identify it. The order of the nodes does not count.
+    pub fn id(&self) -> String {
+        let names: BTreeSet<&str> = self.node_names.iter().map(String::as_str).collect();
+        let nodes = match &self.node_pool {
+            Some(pool) => format!("pool/{pool}"),
+            None => format!("nodes/{}", Vec::from_iter(names).join(",")),
+        };
+        format!("{nodes}/{}:{:?}", self.key, self.effect)
+    }
+
     pub fn taint(&self) -> Taint {
         Taint {
             key: self.key.clone(),

@@ -40,7 +40,7 @@ pub struct Supplied {
     pub password: Option<Password>,
     pub user_passwords: BTreeMap<String, Password>,
     pub file_users: Users,
-    /// Set while a takeover can still ask the old servers.
+    /// Set while a takeover can still ask the original servers.
     pub inheritance: Option<Inheritance>,
 }
 
@@ -225,7 +225,7 @@ mod tests {
     }
 
     #[test]
-    fn inherited_users_outlast_the_old_servers_and_their_password_can_be_rotated() {
+    fn inherited_users_outlast_the_original_servers_and_their_password_can_be_rotated() {
         let users = acl::parse_file(
             "user default on >old ~* +@all -keys\nuser app on >a +get\nuser own on >b",
         )

@@ -1,6 +1,8 @@
 //! Members, and where they sit.
 
+use std::cmp::Ordering;
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use schemars::JsonSchema;
@@ -71,29 +73,89 @@ impl fmt::Display for Role {
     }
 }
 
+/// An original member's index is its position plus this, far above any that placement gives out.
+/// Records store that index.
+const FIRST_ORIGINAL_INDEX: u32 = 1000;
+
 /// A member within its cluster, written `0-1`, `sentinel-0` or `proxy-0`. It says nothing of a
 /// data member's role, which a failover changes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub enum MemberId {
-    Data { shard: u32, index: u32 },
+    Data {
+        shard: u32,
+        index: u32,
+    },
     Sentinel(u32),
     Proxy(u32),
+    /// A server of the workload that a takeover replaces. The first is written `0-1000`.
+    Original {
+        kind: MemberKind,
+        /// Among all the servers of that workload, from 0.
+        position: u32,
+    },
+}
+
+/// What a member does, whether it is ours or an original one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum MemberKind {
+    Data { shard: u32 },
+    Sentinel,
+    Proxy,
 }
 
 impl MemberId {
-    pub fn shard(self) -> Option<u32> {
+    /// The member that is written with this index.
+    pub fn with_index(kind: MemberKind, index: u32) -> Self {
+        match (index.checked_sub(FIRST_ORIGINAL_INDEX), kind) {
+            (Some(position), kind) => Self::Original { kind, position },
+            (None, MemberKind::Data { shard }) => Self::Data { shard, index },
+            (None, MemberKind::Sentinel) => Self::Sentinel(index),
+            (None, MemberKind::Proxy) => Self::Proxy(index),
+        }
+    }
+
+    /// Every id that a member of the shard can have, the original ones included.
+    pub fn all_of_shard(shard: u32) -> RangeInclusive<Self> {
+        let kind = MemberKind::Data { shard };
+        Self::with_index(kind, 0)..=Self::with_index(kind, u32::MAX)
+    }
+
+    #[inline]
+    pub fn kind(self) -> MemberKind {
         match self {
-            Self::Data { shard, .. } => Some(shard),
-            Self::Sentinel(_) | Self::Proxy(_) => None,
+            Self::Data { shard, .. } => MemberKind::Data { shard },
+            Self::Sentinel(_) => MemberKind::Sentinel,
+            Self::Proxy(_) => MemberKind::Proxy,
+            Self::Original { kind, .. } => kind,
+        }
+    }
+
+    /// The number with which its written form ends.
+    #[inline]
+    pub fn index(self) -> u32 {
+        match self {
+            Self::Data { index, .. } | Self::Sentinel(index) | Self::Proxy(index) => index,
+            Self::Original { position, .. } => FIRST_ORIGINAL_INDEX.saturating_add(position),
+        }
+    }
+
+    pub fn is_original(self) -> bool {
+        matches!(self, Self::Original { .. })
+    }
+
+    pub fn shard(self) -> Option<u32> {
+        match self.kind() {
+            MemberKind::Data { shard } => Some(shard),
+            MemberKind::Sentinel | MemberKind::Proxy => None,
         }
     }
 
     pub fn component(self) -> &'static str {
-        match self {
-            Self::Data { .. } => "data",
-            Self::Sentinel(_) => "sentinel",
-            Self::Proxy(_) => "proxy",
+        match self.kind() {
+            MemberKind::Data { .. } => "data",
+            MemberKind::Sentinel => "sentinel",
+            MemberKind::Proxy => "proxy",
         }
     }
 
@@ -124,11 +186,30 @@ impl MemberId {
     }
 }
 
+/// Shard by shard, then the sentinels, then the proxies. In each, ours come before the original ones.
+impl Ord for MemberId {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        let rank = |id: &Self| match *id {
+            Self::Original { kind, position } => (kind, true, position),
+            ours => (ours.kind(), false, ours.index()),
+        };
+        rank(self).cmp(&rank(other))
+    }
+}
+
+impl PartialOrd for MemberId {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
 impl fmt::Display for MemberId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Data { shard, index } => write!(f, "{shard}-{index}"),
-            Self::Sentinel(index) | Self::Proxy(index) => write!(f, "{}-{index}", self.component()),
+        match self.shard() {
+            Some(shard) => write!(f, "{shard}-{}", self.index()),
+            None => write!(f, "{}-{}", self.component(), self.index()),
         }
     }
 }
@@ -139,15 +220,14 @@ impl FromStr for MemberId {
     fn from_str(text: &str) -> Result<Self, String> {
         let parse = || {
             let (group, index) = text.split_once('-')?;
-            let index = index.parse().ok()?;
-            Some(match group {
-                "sentinel" => Self::Sentinel(index),
-                "proxy" => Self::Proxy(index),
-                shard => Self::Data {
+            let kind = match group {
+                "sentinel" => MemberKind::Sentinel,
+                "proxy" => MemberKind::Proxy,
+                shard => MemberKind::Data {
                     shard: shard.parse().ok()?,
-                    index,
                 },
-            })
+            };
+            Some(Self::with_index(kind, index.parse().ok()?))
         };
         parse()
             .filter(|id| id.to_string() == text)
@@ -249,5 +329,65 @@ mod tests {
         );
         assert_eq!(MemberId::from_claim_name("a", "data-a-1-0-1"), None);
         assert_eq!(MemberId::from_claim_name("a", "data-a-00-1"), None);
+    }
+
+    fn original(kind: MemberKind, position: u32) -> MemberId {
+        MemberId::Original { kind, position }
+    }
+
+    #[test]
+    fn an_original_member_is_stored_with_an_index_from_1000() {
+        for (text, member) in [
+            (
+                "0-999",
+                MemberId::Data {
+                    shard: 0,
+                    index: 999,
+                },
+            ),
+            ("0-1000", original(MemberKind::Data { shard: 0 }, 0)),
+            ("2-1005", original(MemberKind::Data { shard: 2 }, 5)),
+            (
+                "1000-0",
+                MemberId::Data {
+                    shard: 1000,
+                    index: 0,
+                },
+            ),
+            ("sentinel-999", MemberId::Sentinel(999)),
+            ("sentinel-1003", original(MemberKind::Sentinel, 3)),
+            (
+                "0-4294967295",
+                original(MemberKind::Data { shard: 0 }, u32::MAX - 1000),
+            ),
+        ] {
+            assert_eq!(serde_json::json!(member), text);
+            assert_eq!(text.parse(), Ok(member));
+        }
+    }
+
+    #[test]
+    fn original_members_sort_after_ours_of_their_own_kind_and_shard() {
+        let sorted = [
+            "0-0",
+            "0-999",
+            "0-1000",
+            "0-1002",
+            "1-0",
+            "1-1001",
+            "10-0",
+            "sentinel-0",
+            "sentinel-2",
+            "sentinel-1000",
+            "proxy-0",
+        ];
+        let members = sorted.map(|text| text.parse::<MemberId>().unwrap());
+        for (left, one) in members.iter().enumerate() {
+            for (right, other) in members.iter().enumerate() {
+                assert_eq!(one.cmp(other), left.cmp(&right), "{one} and {other}");
+            }
+            let is_in_range = MemberId::all_of_shard(1).contains(one);
+            assert_eq!(is_in_range, one.shard() == Some(1), "{one}");
+        }
     }
 }

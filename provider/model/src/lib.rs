@@ -4,6 +4,7 @@
 //! The doc comment of a spec's field is that attribute's description in the provider schema.
 
 pub mod acl;
+pub mod admission;
 pub mod budget;
 pub mod catalog;
 pub mod cluster;
@@ -13,6 +14,8 @@ pub mod demand;
 pub mod digest;
 pub mod inventory;
 pub mod layout;
+pub mod leftovers;
+pub mod load_failure;
 pub mod memory;
 pub mod names;
 pub mod observed;
@@ -20,9 +23,11 @@ pub mod problem;
 pub mod quantity;
 pub mod record;
 pub mod scheduling;
+pub mod secrets;
 pub mod sizes;
 pub mod slots;
 pub mod step;
+pub mod survey;
 pub mod takeover;
 pub mod version;
 pub mod words;

@@ -140,6 +140,14 @@ pub fn check_master_name(text: &str) -> Result<(), String> {
     ))
 }
 
+pub(crate) fn check_image_name(image: &str) -> Result<(), String> {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || "._-/:@[]".contains(c);
+    if (1..=512).contains(&image.len()) && image.chars().all(allowed) && !image.ends_with(':') {
+        return Ok(());
+    }
+    Err(format!("{} is not the name of an image", quoted(image)))
+}
+
 fn is_word(text: &str, allowed: impl Fn(char) -> bool) -> bool {
     let alphanumeric = |c: char| c.is_ascii_alphanumeric();
     text.chars().all(allowed) && text.starts_with(alphanumeric) && text.ends_with(alphanumeric)

@@ -47,7 +47,7 @@ pub struct MemberState {
     pub claim: Option<Claim>,
     pub pod: Option<Pod>,
     /// Why it is not running, in Kubernetes' or the container's own words.
-    pub trouble: Option<Trouble>,
+    pub pod_error: Option<PodError>,
     /// The latest event of a pod that is slow to start, or of its claim. It may be harmless.
     pub latest_event: Option<String>,
     /// How the pod's containers last ended, of those that have.
@@ -126,13 +126,13 @@ pub struct Pod {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Trouble {
-    pub kind: TroubleKind,
+pub struct PodError {
+    pub kind: PodErrorKind,
     pub message: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum TroubleKind {
+pub enum PodErrorKind {
     /// Admission or a quota refuses the pod.
     NotCreated,
     Unschedulable,
@@ -279,8 +279,8 @@ impl MemberState {
         self.pod.as_ref().is_some_and(|pod| pod.ready)
     }
 
-    pub fn trouble_kind(&self) -> Option<TroubleKind> {
-        self.trouble.as_ref().map(|trouble| trouble.kind)
+    pub fn pod_error_kind(&self) -> Option<PodErrorKind> {
+        self.pod_error.as_ref().map(|pod_error| pod_error.kind)
     }
 }
 

@@ -10,6 +10,15 @@ pub struct Problem {
     pub message: String,
 }
 
+impl Problem {
+    pub fn new(path: &[&str], message: impl Into<String>) -> Self {
+        Self {
+            path: path.iter().map(|step| (*step).to_owned()).collect(),
+            message: message.into(),
+        }
+    }
+}
+
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}", self.path.join("."), self.message)
@@ -22,10 +31,7 @@ pub struct Problems(Vec<Problem>);
 
 impl Problems {
     pub fn add(&mut self, path: &[&str], message: impl Into<String>) {
-        self.0.push(Problem {
-            path: path.iter().map(|step| (*step).to_owned()).collect(),
-            message: message.into(),
-        });
+        self.0.push(Problem::new(path, message));
     }
 
     pub fn check(&mut self, path: &[&str], verdict: Result<(), String>) {

@@ -38,6 +38,21 @@ pub enum Operator {
     Lt,
 }
 
+impl Operator {
+    /// By its name in Kubernetes.
+    pub fn named(name: &str) -> Option<Self> {
+        Some(match name {
+            "In" => Self::In,
+            "NotIn" => Self::NotIn,
+            "Exists" => Self::Exists,
+            "DoesNotExist" => Self::DoesNotExist,
+            "Gt" => Self::Gt,
+            "Lt" => Self::Lt,
+            _ => return None,
+        })
+    }
+}
+
 impl Requirement {
     pub fn one_of<S: Into<String>>(key: &str, values: impl IntoIterator<Item = S>) -> Self {
         Self {

@@ -35,16 +35,16 @@ pub enum Action {
     },
     /// Deletes the claim and the pod, so that the member starts empty.
     Rebuild,
-    /// Deletes every object of the member, its claim too. An old member keeps its claims.
+    /// Deletes every object of the member, its claim too. An original member keeps its claims.
     Remove,
     /// Sets these on the server, in order, then writes the config file.
     Configure(Vec<(String, String)>),
     /// Sets these on the server alone, for as long as a move or a sync needs them.
     Tune(Vec<(String, String)>),
-    /// On an old member, this only adds the user with which ours copy from it.
+    /// On an original member, this only adds the user with which ours copy from it.
     WriteUsers,
-    /// Takes from an old member all that it was given for ours.
-    Dismiss,
+    /// Takes from an original member all that it was given for ours.
+    DropReplicationUser,
     FeedReplicas,
     Meet(Vec<MemberId>),
     Forget(Vec<String>),
@@ -119,7 +119,7 @@ impl Step {
             Action::Unwatch => format!("have {member} look for the primary again"),
             Action::Rediscover => format!("have {member} find its peers again"),
             Action::WriteUsers => format!("write the users of {member}"),
-            Action::Dismiss => format!("drop our user from {member}"),
+            Action::DropReplicationUser => format!("drop the replication user from {member}"),
             Action::FeedReplicas => format!("let {member} feed replicas"),
             Action::Meet(peers) => format!("introduce {member} to {} members", peers.len()),
             Action::Forget(ids) => format!("have {member} forget {} servers", ids.len()),

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::{ClusterSpec, Engine};
-use crate::names::quoted;
+use crate::names::check_image_name;
 use crate::problem::Problems;
 
 /// The minor version of a tag such as `8`, which stands for the newest of its line.
@@ -171,14 +171,6 @@ impl ClusterSpec {
             );
         }
     }
-}
-
-pub(crate) fn check_image_name(image: &str) -> Result<(), String> {
-    let allowed = |c: char| c.is_ascii_alphanumeric() || "._-/:@[]".contains(c);
-    if (1..=512).contains(&image.len()) && image.chars().all(allowed) && !image.ends_with(':') {
-        return Ok(());
-    }
-    Err(format!("{} is not the name of an image", quoted(image)))
 }
 
 #[cfg(test)]

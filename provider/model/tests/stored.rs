@@ -9,6 +9,13 @@ const VERSION_1: &str = include_str!("record-v1.json");
 const EVERY_FIELD: &str = include_str!("record-v1-every-field.json");
 const ROLES: [Role; 4] = [Role::Primary, Role::Replica, Role::Sentinel, Role::Proxy];
 
+fn as_version_2(version_1: &str) -> Value {
+    let mut stored: Value = serde_json::from_str(version_1).unwrap();
+    stored["version"] = 2.into();
+    stored["owner"] = json!({"kind": "terraform"});
+    stored
+}
+
 #[test]
 fn a_record_of_version_1_keeps_its_revisions() {
     let record = Record::from_json(VERSION_1).unwrap();
@@ -26,8 +33,7 @@ fn a_record_of_version_1_keeps_its_revisions() {
 #[test]
 fn every_field_of_version_1_is_kept_and_restarts_nothing() {
     let record = Record::from_json(EVERY_FIELD).unwrap();
-    let stored: Value = serde_json::from_str(EVERY_FIELD).unwrap();
-    assert_eq!(json!(record), stored);
+    assert_eq!(json!(record), as_version_2(EVERY_FIELD));
     assert_eq!(
         ROLES.map(|role| record.pod_revision(role)),
         [
@@ -65,9 +71,9 @@ fn the_defaults_that_reach_a_pod_stay() {
 }
 
 #[test]
-fn a_record_of_version_2_keeps_its_memory_budget() {
-    let mut stored: Value = serde_json::from_str(EVERY_FIELD).unwrap();
-    stored["version"] = 2.into();
+fn a_record_of_version_2_keeps_its_owner_and_its_memory_budget() {
+    let mut stored = as_version_2(EVERY_FIELD);
+    stored["owner"] = json!({"kind": "controller", "name": "sessions"});
     stored["target"]["memory_rule"] = "budgeted".into();
     let mut record = Record::from_json(&stored.to_string()).unwrap();
     assert_eq!(json!(record), stored);
@@ -84,4 +90,14 @@ fn a_record_of_a_later_version_is_refused() {
         Record::from_json(later),
         Err(RecordError::TooNew(3))
     ));
+}
+
+#[test]
+fn a_record_with_no_usable_version_is_not_guessed_at() {
+    for version in [json!(0), json!(-1), json!("1"), json!(null)] {
+        let mut stored = as_version_2(VERSION_1);
+        stored["version"] = version;
+        let read = Record::from_json(&stored.to_string());
+        assert!(matches!(read, Err(RecordError::Invalid(_))), "{read:?}");
+    }
 }

@@ -5,8 +5,6 @@ use std::collections::BTreeMap;
 use rediskube_model::inventory::{FutureNode, Inventory, MemberPod, Namespace, Size, Usage};
 use rediskube_model::layout::MemberId;
 
-use crate::admission::{Bill, Charge};
-
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Booking {
     pub(crate) namespace: String,
@@ -35,6 +33,22 @@ pub(crate) enum Place {
     Node(String),
     Future(FutureNode),
     Unknown,
+}
+
+/// What one member adds to the quotas of its namespace.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Bill {
+    /// The pod, and the objects that come with a new member.
+    pub pod: Vec<Charge>,
+    pub claim: Vec<Charge>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Charge {
+    pub quota: String,
+    pub resource: String,
+    /// In thousandths.
+    pub amount: i128,
 }
 
 impl Booked {

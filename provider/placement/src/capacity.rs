@@ -13,10 +13,10 @@ use rediskube_model::scheduling::{Labels, Toleration};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Request;
-use crate::refusal::survey::{Obstacle, Worded, survey};
+use crate::request::Request;
 use crate::room::Resource;
 use crate::site::{Block, Origin, Site};
+use crate::survey::{Obstacle, Worded, survey};
 use crate::words::path;
 
 /// The free room on a set of nodes, and how many members of one size it would seat.

@@ -10,7 +10,7 @@ use rediskube_model::problem::Problem;
 use rediskube_model::quantity::Quantity;
 use rediskube_model::scheduling::{Effect, Taint};
 
-use crate::Request;
+use crate::request::Request;
 
 /// The loss that these members survive. Leave out any that is down.
 ///

@@ -7,10 +7,14 @@
 mod admission;
 mod booking;
 mod capacity;
+mod causes;
 mod check;
 mod compile;
+mod outcome;
 mod picture;
+mod placement;
 mod plan;
+mod pod_size;
 mod refusal;
 mod request;
 mod restart;
@@ -18,6 +22,7 @@ mod room;
 mod roster;
 mod site;
 mod solver;
+mod survey;
 mod words;
 
 use rediskube_model::inventory::Inventory;
@@ -25,9 +30,11 @@ use rediskube_model::inventory::Inventory;
 pub use booking::Booking;
 pub use capacity::{Capacity, CapacityQuery, NodeCapacity, ZoneCapacity, capacity};
 pub use check::{check, survives};
+pub use outcome::Outcome;
 pub use picture::picture;
+pub use placement::Placement;
 pub use refusal::{Refusal, RefusalKind};
-pub use request::{Current, Outcome, Placement, Request};
+pub use request::{Current, Request};
 pub use restart::why_unschedulable;
 pub use site::topology_key;
 

@@ -1,15 +1,11 @@
-//! What placement is asked, and what it answers.
+//! What placement is asked.
 
 use std::collections::BTreeMap;
 
 use rediskube_model::catalog::Catalog;
 use rediskube_model::cluster::ClusterSpec;
 use rediskube_model::inventory::Size;
-use rediskube_model::layout::{Layout, Member, MemberId, Role, Seat, Survives};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
-use crate::{Booking, Refusal};
+use rediskube_model::layout::{Role, Seat};
 
 #[derive(Clone, Debug)]
 pub struct Request<'a> {
@@ -60,57 +56,4 @@ pub struct Current {
     /// The change restarts it, so its node must take it again. Otherwise it may stay on a node
     /// that takes no new pods.
     pub restarts: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Placement {
-    pub layout: Layout,
-    /// The current members that the layout does without.
-    pub retired: Vec<MemberId>,
-    pub warnings: Vec<String>,
-    pub booking: Booking,
-}
-
-impl Placement {
-    pub fn picture(&self, cluster: &str) -> String {
-        crate::picture(cluster, &self.layout)
-    }
-}
-
-/// Where a cluster's members would go, or why they cannot.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Outcome {
-    /// Whether the cluster fits and survives what it is asked to.
-    pub feasible: bool,
-    /// The loss that the layout survives.
-    pub survives: Survives,
-    /// The layout; empty when not feasible.
-    pub members: Vec<Member>,
-    /// Why it is not feasible.
-    pub reasons: Vec<String>,
-    /// Changes of which any one makes it feasible.
-    pub remedies: Vec<String>,
-    /// What a plan would warn of.
-    pub warnings: Vec<String>,
-}
-
-impl Outcome {
-    pub fn new(cluster: &str, result: &Result<Placement, Refusal>) -> Self {
-        match result {
-            Ok(Placement {
-                layout, warnings, ..
-            }) => Self {
-                feasible: true,
-                survives: layout.survives,
-                members: (layout.seats.iter().map(|seat| seat.to_member(cluster))).collect(),
-                warnings: warnings.clone(),
-                ..Self::default()
-            },
-            Err(refusal) => Self {
-                reasons: [std::slice::from_ref(&refusal.title), &refusal.reasons].concat(),
-                remedies: refusal.remedies.clone(),
-                ..Self::default()
-            },
-        }
-    }
 }

@@ -3,11 +3,11 @@
 use rediskube_model::inventory::{Inventory, MemberPod};
 use rediskube_model::layout::Seat;
 
-use crate::Request;
-use crate::refusal::survey::{obstacles, survey_for};
+use crate::request::Request;
 use crate::room::{Resource, Room};
 use crate::roster::{Volume, volume};
 use crate::site::Site;
+use crate::survey::{obstacles, survey_for};
 use crate::words;
 
 /// Why no node would take the member if it restarted; `None` if one would.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rediskube_model::inventory::{MemberPod, Reach};
 use rediskube_model::layout::{MemberId, Role};
 
-use crate::Request;
+use crate::request::Request;
 use crate::site::Site;
 
 pub struct Roster<'a> {
@@ -73,7 +73,7 @@ impl<'a> Roster<'a> {
         incumbents.sort_by_key(|incumbent| incumbent.id);
         incumbents.dedup_by_key(|incumbent| incumbent.id);
         for incumbent in incumbents {
-            let first = with_index(incumbent.id, 0);
+            let first = MemberId::with_index(incumbent.id.kind(), 0);
             if let Ok(team) = roster.teams.binary_search_by_key(&first, |team| team.first) {
                 roster.teams[team].incumbents.push(incumbent);
             }
@@ -136,8 +136,8 @@ impl<'a> Roster<'a> {
 
     /// The team's ids that no member, pod or claim has, lowest first.
     pub fn free_ids(&self, team: &Team) -> impl Iterator<Item = MemberId> {
-        let first = team.first;
-        ((0..).map(move |index| with_index(first, index)))
+        let kind = team.first.kind();
+        ((0..).map(move |index| MemberId::with_index(kind, index)))
             .filter(|id| !self.present.contains(id) && !self.claims.contains(id))
     }
 }
@@ -174,14 +174,6 @@ fn teams<'a>(site: &Site) -> Vec<Team<'a>> {
         .chain(others)
         .filter(|team| team.wanted > 0)
         .collect()
-}
-
-fn with_index(id: MemberId, index: u32) -> MemberId {
-    match id {
-        MemberId::Data { shard, .. } => MemberId::Data { shard, index },
-        MemberId::Sentinel(_) => MemberId::Sentinel(index),
-        MemberId::Proxy(_) => MemberId::Proxy(index),
-    }
 }
 
 /// What the member's claim, if it has one, asks of a node.

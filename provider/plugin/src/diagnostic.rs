@@ -46,9 +46,9 @@ impl Diagnostic {
 
 /// Why a call failed: one error or more.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Failure(pub Vec<Diagnostic>);
+pub struct Errors(pub Vec<Diagnostic>);
 
-impl<E: Into<Diagnostic>> From<E> for Failure {
+impl<E: Into<Diagnostic>> From<E> for Errors {
     fn from(error: E) -> Self {
         Self(vec![error.into()])
     }

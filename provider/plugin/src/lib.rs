@@ -15,7 +15,7 @@ mod tls;
 mod value;
 mod wire;
 
-pub use diagnostic::{Diagnostic, Failure, Severity};
+pub use diagnostic::{Diagnostic, Errors, Severity};
 pub use provider::{Call, Plugin};
 pub use schema::{Attribute, Attributes, Schema, Type};
 pub use server::{ServeError, serve, started_by_terraform};

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 
-use crate::diagnostic::{Diagnostic, Failure};
+use crate::diagnostic::{Diagnostic, Errors};
 use crate::schema::Schema;
 use crate::value::{Path, Value};
 
@@ -57,18 +57,18 @@ pub trait Block: Send + Sync {
     fn schema(&self) -> &Schema;
 
     /// Called before the provider is configured, and again as more values become known.
-    fn validate(&self, config: &Value) -> Result<(), Failure>;
+    fn validate(&self, config: &Value) -> Result<(), Errors>;
 }
 
 pub trait Provider: Block {
     /// One command starts several processes, so this should do no I/O. Values may be unknown.
-    fn configure(&self, config: &Value) -> Result<(), Failure>;
+    fn configure(&self, config: &Value) -> Result<(), Errors>;
 }
 
 /// A data source or an ephemeral resource.
 #[async_trait]
 pub trait Source: Block {
-    async fn read(&self, call: &Call, config: Value) -> Result<Value, Failure>;
+    async fn read(&self, call: &Call, config: Value) -> Result<Value, Errors>;
 }
 
 /// A resource as Terraform stores it. A null `value` is one that does not exist.
@@ -101,16 +101,13 @@ pub trait Resource: Block {
 
     /// Converts a state stored under an older schema version. Attributes that were only added or
     /// removed need nothing here.
-    fn upgrade(
-        &self,
-        version: i64,
-        stored: serde_json::Value,
-    ) -> Result<serde_json::Value, Failure>;
+    fn upgrade(&self, version: i64, stored: serde_json::Value)
+    -> Result<serde_json::Value, Errors>;
 
-    async fn read(&self, call: &Call, state: State) -> Result<State, Failure>;
+    async fn read(&self, call: &Call, state: State) -> Result<State, Errors>;
 
     /// `prior` is null for a create, and `config` for a delete.
-    async fn plan(&self, call: &Call, prior: State, config: Value) -> Result<Plan, Failure>;
+    async fn plan(&self, call: &Call, prior: State, config: Value) -> Result<Plan, Errors>;
 
     /// `planned` is null for a delete. An error keeps the prior state; to store another, report
     /// the error through `call` and return that state.
@@ -120,8 +117,8 @@ pub trait Resource: Block {
         prior: Value,
         planned: State,
         config: Value,
-    ) -> Result<State, Failure>;
+    ) -> Result<State, Errors>;
 
     /// Terraform reads the resource next.
-    async fn import(&self, call: &Call, key: ImportKey) -> Result<State, Failure>;
+    async fn import(&self, call: &Call, key: ImportKey) -> Result<State, Errors>;
 }

@@ -1,60 +1,48 @@
-//! The ways in which a cluster differs from its record, worded for a person.
+//! The ways in which a cluster differs from its record.
 
-use rediskube_model::layout::{Member, Role, Seat, Survives};
-use rediskube_model::observed::{Logins, MemberState, Observed, TroubleKind};
+use rediskube_model::layout::{Role, Seat};
+use rediskube_model::observed::{Logins, MemberState, Observed, PodErrorKind};
 use rediskube_model::quantity::Quantity;
-use rediskube_model::record::Record;
+use rediskube_model::record::{Record, Stage};
 use rediskube_model::step::Disruption;
-use rediskube_model::takeover::Progress;
+
 use rediskube_model::version::Version;
 
-use crate::change::{disruption_between, unreadable};
-use crate::provision::has_lost_its_data;
+use crate::change::disruption_between;
+use crate::finding::{Difference, Finding};
+use crate::live::healthy_seats;
+use crate::member::{has_lost_its_data, where_it_is};
+use crate::roll::unreadable;
 use crate::view::View;
-use crate::{cluster, health, replicated, settings, volumes};
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Finding {
-    pub text: String,
-    /// The most that repairing it may take.
-    pub repair: Disruption,
-}
-
-impl Finding {
-    pub fn new(repair: Disruption, text: String) -> Self {
-        Self { text, repair }
-    }
-}
+use crate::{cluster, health, replicated, settings, takeover, volumes};
 
 pub fn findings(record: &Record, observed: &Observed) -> Vec<Finding> {
     let view = View::new(record, observed, Disruption::None);
-    if record.awaits_handover() && record.settled.is_none() {
-        return crate::takeover::findings_of_old(&view);
-    }
-    let mut findings: Vec<Finding> = unfinished(record).into_iter().collect();
-    if let Logins::Outdated(text) | Logins::Unsettled(text) | Logins::Unusable(text) =
-        &observed.logins
-    {
-        findings.push(Finding::new(Disruption::None, text.clone()));
-    }
-    findings.extend(
-        observed
-            .shared_drift
-            .iter()
-            .map(|text| Finding::new(Disruption::None, text.clone())),
-    );
+    let mut findings = match record.stage() {
+        Stage::OnlyObserved => return takeover::findings_of_original(&view),
+        Stage::Recovered => vec![missing_record(record)],
+        _ => Vec::from_iter(unfinished(record)),
+    };
+    findings.extend(of_shared_objects(observed));
     for (seat, state) in view.seats() {
-        findings.extend(of_objects(&view, seat, state));
+        findings.extend(of_workload(&view, seat, state));
+        findings.extend(of_claim_or_pod(&view, seat, state));
+        findings.extend(of_config_file(&view, seat, state));
         if seat.member.shard().is_some() || !record.awaits_handover() {
             findings.extend(of_server(&view, seat, state));
         }
     }
-    // The rest would be the old workload's, which is not ours to mend.
+    // The rest would be the original workload's, which is not ours to mend.
     if record.awaits_handover() {
-        let unprepared = observed.servers().filter(|(member, _)| member.is_old());
+        let unprepared = observed
+            .servers()
+            .filter(|(member, _)| member.is_original());
         findings.extend(unprepared.filter_map(|(member, server)| {
-            let text = format!("on {}, {}", view.name(member), server.users_drift.as_ref()?);
-            Some(Finding::new(Disruption::None, text))
+            let (member, drift) = (view.name(member), server.users_drift.clone()?);
+            Some(Finding::new(
+                Disruption::None,
+                Difference::UsersDrifted { member, drift },
+            ))
         }));
         return findings;
     }
@@ -67,14 +55,12 @@ pub fn findings(record: &Record, observed: &Observed) -> Vec<Finding> {
     findings
 }
 
+fn missing_record(record: &Record) -> Finding {
+    let config_map = rediskube_model::names::record(&record.spec().name);
+    Finding::new(Disruption::Move, Difference::RecordMissing { config_map })
+}
+
 fn unfinished(record: &Record) -> Option<Finding> {
-    if record.is_salvaged {
-        let name = rediskube_model::names::record(&record.spec().name);
-        return Some(Finding::new(
-            Disruption::Move,
-            format!("ConfigMap {name} is missing"),
-        ));
-    }
     let moves =
         record.rebalance.is_some() || !record.retiring.is_empty() || !record.moving.is_empty();
     let back = record
@@ -86,8 +72,8 @@ fn unfinished(record: &Record) -> Option<Finding> {
     } else {
         back.unwrap_or_default().max(Disruption::Failover)
     };
-    let text = "the last apply has not finished: apply again to finish it, or apply the earlier configuration to turn back";
-    (!record.finished).then(|| Finding::new(repair, text.into()))
+
+    (!record.finished).then(|| Finding::new(repair, Difference::ApplyUnfinished))
 }
 
 /// Whether an unfinished upgrade may have left files that the earlier version cannot read. Turning
@@ -101,108 +87,126 @@ fn may_have_newer_files(record: &Record) -> bool {
     })
 }
 
-fn of_objects(view: &View, seat: &Seat, state: &MemberState) -> Vec<Finding> {
-    let name = view.name(seat.member);
-    let mut findings = Vec::new();
-    let mut add = |repair, text| findings.push(Finding::new(repair, text));
-    match &state.workload {
-        None => add(
+fn of_shared_objects(observed: &Observed) -> impl Iterator<Item = Finding> {
+    let logins = match observed.logins.clone() {
+        Logins::Settled => None,
+        Logins::Outdated(detail) => Some(Difference::LoginsOutdated { detail }),
+        Logins::Unsettled(detail) => Some(Difference::LoginsUnsettled { detail }),
+        Logins::Unusable(detail) => Some(Difference::LoginsUnusable { detail }),
+    };
+    let drift = observed.shared_drift.iter().cloned();
+    let drift = drift.map(|detail| Difference::SharedObjectDrifted { detail });
+    (logins.into_iter().chain(drift)).map(|it| Finding::new(Disruption::None, it))
+}
+
+fn of_workload(view: &View, seat: &Seat, state: &MemberState) -> Option<Finding> {
+    let member = view.name(seat.member);
+    let (repair, difference) = match &state.workload {
+        None => (
             Disruption::Failover,
-            format!("StatefulSet {name} is missing"),
+            Difference::StatefulSetMissing { member },
         ),
-        Some(workload) if workload.pod_is_edited => add(
+        Some(workload) if workload.pod_is_edited => (
             Disruption::Restart,
-            format!("{name} was started from an edited StatefulSet"),
+            Difference::StartedFromEditedStatefulSet { member },
         ),
-        Some(workload) => match &workload.drift {
-            Some(drift) => add(Disruption::None, format!("StatefulSet {name} {drift}")),
-            None if workload.pinned => add(
+        Some(workload) => match workload.drift.clone() {
+            Some(drift) => (
                 Disruption::None,
-                format!("StatefulSet {name} is still pinned to one node"),
+                Difference::StatefulSetDrifted { member, drift },
             ),
-            None => {}
+            None if workload.pinned => (Disruption::None, Difference::StatefulSetPinned { member }),
+            None => return None,
         },
-    }
-    let claim_name = seat.member.claim_name(&view.spec.name);
+    };
+    Some(Finding::new(repair, difference))
+}
+
+fn of_claim_or_pod(view: &View, seat: &Seat, state: &MemberState) -> Option<Finding> {
+    let claim = seat.member.claim_name(&view.spec.name);
     let size = &view.spec.storage.size;
-    match &state.claim {
+    let (repair, difference) = match &state.claim {
         None if view.spec.has_claim(seat.member) => {
-            add(Disruption::Move, format!("claim {claim_name} is missing"))
+            (Disruption::Move, Difference::ClaimMissing { claim })
         }
-        Some(claim) if claim.lost => add(
-            Disruption::Move,
-            format!("claim {claim_name} has lost its volume"),
-        ),
-        Some(claim) if claim.deleting => add(
-            Disruption::Move,
-            format!("claim {claim_name} is being deleted"),
-        ),
-        Some(claim) if claim.requested_bytes < size.units() => {
-            add(
-                Disruption::None,
-                format!(
-                    "claim {claim_name} has {}, not {size}",
-                    Quantity::from_bytes(claim.requested_bytes)
-                ),
-            );
+        Some(it) if it.lost => (Disruption::Move, Difference::ClaimLost { claim }),
+        Some(it) if it.deleting => (Disruption::Move, Difference::ClaimDeleting { claim }),
+        Some(it) if it.requested_bytes < size.units() => {
+            let difference = Difference::ClaimTooSmall {
+                claim,
+                present: Quantity::from_bytes(it.requested_bytes),
+                wanted: size.clone(),
+            };
+            (Disruption::None, difference)
         }
-        _ if view.is_outdated(seat) => add(
-            match state.server() {
+        _ if view.is_outdated(seat) => {
+            let repair = match state.server() {
                 // Its files are then replaced.
                 Some(it) if unreadable(&view.record.target.image, it.version).is_some() => {
                     Disruption::Move
                 }
                 _ => Disruption::Restart,
-            },
-            format!("{name} has yet to restart with its new settings"),
-        ),
-        _ => {}
-    }
-    match &state.config_revision {
-        None if seat.member.shard().is_some() => {
-            add(Disruption::None, format!("ConfigMap {name} is missing"))
+            };
+            let member = view.name(seat.member);
+            (repair, Difference::RestartPending { member })
         }
-        Some(_) if settings::has_started_otherwise(view, seat) => add(
+        _ => return None,
+    };
+    Some(Finding::new(repair, difference))
+}
+
+fn of_config_file(view: &View, seat: &Seat, state: &MemberState) -> Option<Finding> {
+    let member = view.name(seat.member);
+    let (repair, difference) = match &state.config_revision {
+        None if seat.member.shard().is_some() => {
+            (Disruption::None, Difference::ConfigMapMissing { member })
+        }
+        Some(_) if settings::has_started_otherwise(view, seat) => (
             Disruption::Restart,
-            format!("{name} was started from a ConfigMap that differs from the spec"),
+            Difference::StartedFromOtherConfigMap { member },
         ),
-        Some(revision) if revision != view.config_revision() => add(
-            Disruption::None,
-            format!("ConfigMap {name} differs from the spec"),
-        ),
-        _ => {}
-    }
-    findings
+        Some(revision) if revision != view.config_revision() => {
+            (Disruption::None, Difference::ConfigMapDrifted { member })
+        }
+        _ => return None,
+    };
+    Some(Finding::new(repair, difference))
 }
 
 fn of_server(view: &View, seat: &Seat, state: &MemberState) -> Vec<Finding> {
-    let name = view.name(seat.member);
     let needs_new_seat = matches!(
-        state.trouble_kind(),
-        Some(TroubleKind::NodeDown | TroubleKind::Unschedulable)
+        state.pod_error_kind(),
+        Some(PodErrorKind::NodeDown | PodErrorKind::Unschedulable)
     );
     let repair = if needs_new_seat || has_lost_its_data(state) {
         Disruption::Move
     } else {
         Disruption::Failover
     };
-    let ailment = health::ailment(view, seat).map(|obstacle| Finding::new(repair, obstacle.reason));
-    let volume = volumes::fault(view, seat).map(|it| Finding::new(Disruption::None, it.reason));
+    let ailment =
+        health::ailment(view, seat).map(|it| Finding::new(repair, Difference::Unwell(it.cause)));
+    let volume = volumes::fault(view, seat)
+        .map(|it| Finding::new(Disruption::None, Difference::Unwell(it.cause)));
     let mut findings: Vec<Finding> = ailment.into_iter().chain(volume).collect();
     let Some(server) = state.server() else {
         return findings;
     };
-    let mut add = |text| findings.push(Finding::new(Disruption::None, text));
-    if let Some(drift) = settings::users_drift(view, server) {
-        add(format!("on {name}, {drift}"));
+    let mut add = |difference| findings.push(Finding::new(Disruption::None, difference));
+    let member = view.name(seat.member);
+    if let Some(drift) = server.users_drift.clone() {
+        add(Difference::UsersDrifted { member, drift });
+    } else if let Some(user) = settings::user_with_changed_rules(view, server).cloned() {
+        add(Difference::UserRulesChanged { member, user });
     } else if view.is_sharded() && !server.feeds_replicas && view.is_healthy(seat.member) {
-        add(format!("on {name}, the replication user is off"));
+        add(Difference::ReplicationUserOff { member });
     }
     for (key, expected) in settings::config_drift(view, seat, server) {
-        let live = server.config.get(key).map_or("", String::as_str);
-        add(format!(
-            "on {name}, {key} was set to {live:?}, and should be {expected:?}"
-        ));
+        add(Difference::SettingDrifted {
+            member: view.name(seat.member),
+            key: key.to_owned(),
+            live: server.config.get(key).cloned().unwrap_or_default(),
+            expected,
+        });
     }
     findings
 }
@@ -215,7 +219,7 @@ fn weakness(view: &View) -> Option<Finding> {
         return None;
     }
     let is_away = |seat: &&Seat| seat.role == Role::Primary && !view.leads(seat.member);
-    let away: Vec<String> = view
+    let home_primaries: Vec<String> = view
         .record
         .layout
         .seats
@@ -227,92 +231,22 @@ fn weakness(view: &View) -> Option<Finding> {
         .seats()
         .map(|(seat, state)| where_it_is(seat, state))
         .collect();
-    let (repair, cause) = if survives(&at_home) < planned {
-        (
+    Some(if survives(&at_home) < planned {
+        Finding::new(
             Disruption::Move,
-            "members have come to share a node or zone".to_owned(),
+            Difference::WeakenedBySharedPlace { live, planned },
         )
     } else if seats.len() < at_home.len() {
-        (
+        Finding::new(
             Disruption::Failover,
-            "not every member is healthy".to_owned(),
+            Difference::WeakenedByUnhealthyMember { live, planned },
         )
     } else {
-        (
-            Disruption::Failover,
-            format!(
-                "home primary {} has not taken its role back",
-                away.join(", ")
-            ),
-        )
-    };
-    Some(Finding::new(
-        repair,
-        format!("survives is \"{live}\", and should be \"{planned}\": {cause}"),
-    ))
-}
-
-/// The seat with the node and zone that its pod has now, if it has any.
-pub(crate) fn where_it_is(seat: &Seat, state: &MemberState) -> Seat {
-    // Release 0.1.0 took Azure's fault domains for zones. The node of a server that answers is known.
-    let was_no_zone = |zone: &String| state.server().is_some() && zone.parse::<u32>().is_ok();
-    let planned_zone = || seat.zone.clone().filter(|zone| !was_no_zone(zone));
-    match state.pod.as_ref().filter(|pod| pod.node.is_some()) {
-        Some(pod) => Seat {
-            node: pod.node.clone(),
-            zone: pod.zone.clone().or_else(planned_zone),
-            ..seat.clone()
-        },
-        None => Seat {
-            node: None,
-            ..seat.clone()
-        },
-    }
-}
-
-fn live_seats<'a>(view: &'a View) -> impl Iterator<Item = Seat> + 'a {
-    view.record.seats().map(|seat| {
-        let role = match view.leader_of(seat.member) {
-            Some((leader, _)) if leader == seat.member => Role::Primary,
-            Some(_) => Role::Replica,
-            None => seat.role,
+        let difference = Difference::WeakenedByFailover {
+            live,
+            planned,
+            home_primaries,
         };
-        Seat {
-            role,
-            ..where_it_is(seat, view.state(seat.member))
-        }
+        Finding::new(Disruption::Failover, difference)
     })
-}
-
-pub(crate) fn healthy_seats(view: &View) -> Vec<Seat> {
-    // While ours only copy, they are never promoted.
-    let only_old = view.record.progress() == Some(Progress::Following);
-    let counts = |seat: &Seat| {
-        (seat.member.is_old() || !only_old)
-            && seat
-                .member
-                .shard()
-                .is_none_or(|shard| shard < view.spec.shard_count())
-    };
-    live_seats(view)
-        .filter(|seat| counts(seat) && view.is_healthy(seat.member))
-        .collect()
-}
-
-/// Every member with its present role, node and zone, in the order of the record's seats.
-pub fn live_members(record: &Record, observed: &Observed) -> Vec<Member> {
-    live_seats(&View::new(record, observed, Disruption::None))
-        .map(|seat| Member {
-            name: record.name_of(seat.member),
-            ..seat.to_member("")
-        })
-        .collect()
-}
-
-/// What the healthy members survive in their present roles.
-pub fn live_survives(record: &Record, observed: &Observed) -> Survives {
-    rediskube_placement::survives(
-        record.spec(),
-        &healthy_seats(&View::new(record, observed, Disruption::None)),
-    )
 }

@@ -36,10 +36,10 @@ pub fn incidents(record: &Record, observed: &Observed) -> Vec<String> {
             )
         }));
         let growth = unfinished_growth(&view, seat).filter(|_| !is_growing(&view));
-        incidents.extend(growth.map(|it| it.reason));
+        incidents.extend(growth.map(|it| it.to_string()));
         let loops = observed.sync_attempts.get(&member) >= Some(&ATTEMPTS_OF_A_LOOP);
         let leader = view.leader_of(member).filter(|_| loops);
-        incidents.extend(leader.map(|(leader, _)| looping_sync(&view, member, leader)));
+        incidents.extend(leader.map(|(leader, _)| looping_sync(&view, member, leader).to_string()));
     }
     incidents
 }

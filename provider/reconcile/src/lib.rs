@@ -5,10 +5,17 @@
 
 pub mod change;
 mod cluster;
+pub mod destroy;
+pub mod failover;
+mod finding;
 mod findings;
 mod health;
 mod incidents;
+mod live;
+mod member;
 mod next;
+mod obstacle;
+pub mod plan;
 mod provision;
 mod replicated;
 mod retire;
@@ -17,11 +24,16 @@ mod roll;
 mod settings;
 mod sync;
 pub mod takeover;
+mod verdict;
 mod view;
 mod volumes;
 
-pub use findings::{Finding, findings, live_members, live_survives};
+pub use finding::{Difference, Finding};
+pub use findings::findings;
 pub use incidents::incidents;
-pub use next::{Next, Obstacle, disruption_of, next, parting_steps};
+pub use live::{live_members, live_survives};
+pub use next::{disruption_of, next, parting_steps};
+pub use obstacle::{Cause, Obstacle};
 pub use revisions::Revisions;
 pub use sync::ATTEMPTS_OF_A_LOOP;
+pub use verdict::Next;

@@ -1,81 +1,18 @@
 //! The order in which a cluster is mended and changed.
 
 use std::borrow::Cow;
-use std::time::Duration;
 
-use rediskube_model::layout::MemberId;
 use rediskube_model::observed::Observed;
 use rediskube_model::record::{Rebalance, Record};
 use rediskube_model::step::{Action, Disruption, Step};
 
+use crate::revisions::Revisions;
 use crate::takeover::phases as takeover;
+use crate::verdict::{Next, Verdict, wait};
 use crate::view::View;
-use crate::{
-    Revisions, cluster, health, provision, replicated, retire, roll, settings, sync, volumes,
-};
+use crate::{cluster, health, provision, replicated, retire, roll, settings, sync, volumes};
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Next {
-    /// These are safe in any order, and all at once.
-    Steps(Vec<Step>),
-    /// Store this record, and go on from it.
-    Save(Box<Record>),
-    Wait(Vec<Obstacle>),
-    Done,
-}
-
-/// Something that no step can remove.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Obstacle {
-    /// Stays the same while the obstacle lasts, whatever its wording.
-    pub key: String,
-    pub reason: String,
-    /// How long it may last before waiting is taken to be useless. `None` waits for the timeout.
-    pub patience: Option<Duration>,
-    /// What to try then, in place of giving up.
-    pub last_resort: Option<Step>,
-}
-
-impl Obstacle {
-    pub(crate) fn passing(reason: String) -> Self {
-        Self {
-            key: reason.clone(),
-            reason,
-            patience: None,
-            last_resort: None,
-        }
-    }
-
-    pub(crate) fn lasting(seconds: u64, reason: String) -> Self {
-        Self {
-            patience: Some(Duration::from_secs(seconds)),
-            ..Self::passing(reason)
-        }
-    }
-}
-
-/// What one phase wants: `None` when it is content.
-pub(crate) type Verdict = Option<Next>;
 type Phase = fn(&View) -> Verdict;
-
-pub(crate) fn steps(actions: impl IntoIterator<Item = (MemberId, Action)>) -> Verdict {
-    let steps: Vec<Step> = actions
-        .into_iter()
-        .map(|(member, action)| Step::On(member, action))
-        .collect();
-    (!steps.is_empty()).then_some(Next::Steps(steps))
-}
-
-pub(crate) fn wait(obstacles: impl IntoIterator<Item = Obstacle>) -> Verdict {
-    let obstacles: Vec<Obstacle> = obstacles.into_iter().collect();
-    (!obstacles.is_empty()).then_some(Next::Wait(obstacles))
-}
-
-pub(crate) fn amend(view: &View, edit: impl FnOnce(&mut Record)) -> Verdict {
-    let mut record = view.record.clone();
-    edit(&mut record);
-    (record != *view.record).then(|| Next::Save(Box::new(record)))
-}
 
 /// Each of these is safe on a damaged cluster, so one that must wait does not hold up the others.
 const CLUSTER_REPAIRS: &[Phase] = &[
@@ -145,7 +82,7 @@ const REPLICATED_CHANGES: &[Phase] = &[
     volumes::all_sound,
 ];
 
-/// While old members may lead, nothing is done to them but to let ours copy and take over.
+/// While original members may lead, nothing is done to them but to let ours copy and take over.
 const CLUSTER_TAKEOVER_REPAIRS: &[Phase] = &[
     provision::write_objects,
     provision::revive,

@@ -1,15 +1,20 @@
 //! Gives every member its objects, and a new start where it is not running.
 
 use rediskube_model::layout::Seat;
-use rediskube_model::observed::{Logins, MemberState, Presence, TroubleKind};
+use rediskube_model::observed::{Logins, MemberState, PodErrorKind, Presence};
 use rediskube_model::step::{Action, Step};
 
-use crate::next::{Next, Obstacle, Verdict, steps, wait};
+use crate::member::{has_failed, has_lost_its_data, holds_nothing};
+use crate::obstacle::{Cause, Obstacle};
+use crate::verdict::{Next, Verdict, steps, wait};
 use crate::view::View;
 
 pub(crate) fn write_shared(view: &View) -> Verdict {
     let logins = match &view.observed.logins {
-        Logins::Unusable(reason) => return wait([Obstacle::lasting(10, reason.clone())]),
+        Logins::Unusable(detail) => {
+            let detail = detail.clone();
+            return wait([Obstacle::lasting(10, Cause::LoginsUnusable { detail })]);
+        }
         Logins::Outdated(_) => Some(Step::WriteLogins),
         Logins::Settled | Logins::Unsettled(_) => None,
     };
@@ -58,12 +63,16 @@ fn missing_object(view: &View, seat: &Seat, state: &MemberState) -> Option<Actio
 pub(crate) fn revive(view: &View) -> Verdict {
     let mut actions = Vec::new();
     let mut obstacles = Vec::new();
-    for seat in view.record.seats().filter(|seat| !seat.member.is_old()) {
+    for seat in view
+        .record
+        .seats()
+        .filter(|seat| !seat.member.is_original())
+    {
         let state = view.state(seat.member);
         let is_stopping = state.pod.as_ref().is_some_and(|pod| pod.deleting);
-        let Some(trouble) = state
-            .trouble_kind()
-            .filter(|kind| *kind != TroubleKind::NodeDown)
+        let Some(pod_error) = state
+            .pod_error_kind()
+            .filter(|kind| *kind != PodErrorKind::NodeDown)
         else {
             continue;
         };
@@ -78,25 +87,23 @@ pub(crate) fn revive(view: &View) -> Verdict {
         let is_pinned = state.pod.as_ref().is_some_and(|pod| pod.pinned);
         let has_old_start = view.is_outdated(seat)
             || (state.pod.is_none() && has_old_template)
-            || (trouble == TroubleKind::Crashing && view.has_other_file(seat.member));
+            || (pod_error == PodErrorKind::Crashing && view.has_other_file(seat.member));
         if !is_retiring && has_old_start {
             actions.push((seat.member, Action::Restart { pinned: true }));
         } else if is_retiring && is_needed_and_outdated(view, seat, state) {
             actions.push((seat.member, Action::Restart { pinned: false }));
         } else if has_lost_its_data(state) && state.presence == Presence::Absent {
             // A server that has started again may load the files at which it last gave up.
-            match may_rebuild(view, seat) {
-                Ok(()) => actions.push((seat.member, Action::Rebuild)),
-                Err(obstacle) => obstacles.push(obstacle),
+            match obstacle_to_rebuild(view, seat) {
+                None => actions.push((seat.member, Action::Rebuild)),
+                Some(obstacle) => obstacles.push(obstacle),
             }
-        } else if !is_retiring && trouble == TroubleKind::Unschedulable && is_pinned {
+        } else if !is_retiring && pod_error == PodErrorKind::Unschedulable && is_pinned {
             // Its seat was taken since the plan; any node of its zone will do.
+            let member = view.name(seat.member);
             obstacles.push(Obstacle {
                 last_resort: Some(Step::On(seat.member, Action::Restart { pinned: false })),
-                ..Obstacle::lasting(
-                    5,
-                    format!("{} cannot have its planned node", view.name(seat.member)),
-                )
+                ..Obstacle::lasting(5, Cause::PlannedNodeTaken { member })
             });
         }
     }
@@ -116,23 +123,10 @@ fn is_needed_and_outdated(view: &View, seat: &Seat, state: &MemberState) -> bool
     is_needed && keeps_files && (view.is_outdated(seat) || has_old_config)
 }
 
-/// The trouble may be a sidecar's, and a server that we cannot reach may still serve its clients.
-pub(crate) fn has_failed(state: &MemberState) -> bool {
-    let exits = |kind| matches!(kind, TroubleKind::Crashing | TroubleKind::UnreadableData);
-    let is_ready = state.pod.as_ref().is_some_and(|pod| pod.ready);
-    state
-        .trouble_kind()
-        .is_some_and(|kind| match state.presence {
-            Presence::Absent => kind != TroubleKind::NodeDown,
-            Presence::Unreachable(_) => exits(kind) && !is_ready,
-            Presence::Loading | Presence::Serving(_) => false,
-        })
-}
-
 /// A running container is stopped only while each of its shard's others serves or is known to be down.
 fn would_add_to_outage(view: &View, seat: &Seat) -> bool {
     let is_in_doubt = |state: &MemberState| {
-        let is_down = state.presence == Presence::Absent && state.trouble.is_some();
+        let is_down = state.presence == Presence::Absent && state.pod_error.is_some();
         let is_stopping = state.pod.as_ref().is_some_and(|pod| pod.deleting);
         !is_down && (is_stopping || state.server().is_none())
     };
@@ -145,51 +139,29 @@ fn would_add_to_outage(view: &View, seat: &Seat) -> bool {
         && others.any(|(member, state)| member != seat.member && is_in_doubt(state))
 }
 
-pub(crate) fn has_lost_its_data(state: &MemberState) -> bool {
-    state.trouble_kind() == Some(TroubleKind::UnreadableData)
-        || state.claim.as_ref().is_some_and(|claim| claim.lost)
-}
-
-/// Whether a member that is not running has no files to come back with.
-pub(crate) fn holds_nothing(state: &MemberState) -> bool {
-    let has_volume = match &state.claim {
-        Some(claim) => claim.bound && !(claim.deleting && state.pod.is_none()),
-        None => state.pod.as_ref().is_some_and(|pod| pod.node.is_some()),
-    };
-    state.presence == Presence::Absent && !has_volume
-}
-
-fn may_rebuild(view: &View, seat: &Seat) -> Result<(), Obstacle> {
-    let Some(shard) = seat.member.shard().filter(|shard| !view.is_led(*shard)) else {
-        return Ok(());
-    };
-    let name = view.name(seat.member);
+fn obstacle_to_rebuild(view: &View, seat: &Seat) -> Option<Obstacle> {
+    let shard = seat.member.shard().filter(|shard| !view.is_led(*shard))?;
+    let member = view.name(seat.member);
     let is_empty = |state: &MemberState| {
         has_lost_its_data(state)
             || holds_nothing(state)
             || state.server().is_some_and(|server| server.keys == 0)
     };
     if !view.shard(shard).all(|(_, state)| is_empty(state)) {
-        return Err(Obstacle::passing(format!(
-            "{name} needs a new volume once shard {shard} has a primary"
-        )));
+        return Some(Obstacle::passing(Cause::AwaitingNewVolume {
+            member,
+            shard,
+        }));
     }
     if view.spec.accept_data_loss {
-        return Ok(());
+        return None;
     }
-    let cause = view
-        .state(seat.member)
-        .trouble
-        .as_ref()
-        .map_or("", |trouble| &trouble.message);
-    Err(Obstacle {
-        key: format!("{name} holds the last copy"),
-        ..Obstacle::lasting(
-            5,
-            format!(
-                "{name} cannot read its volume, and no other member has the data of shard {shard}: {cause}\n\
-             Repair the volume or, to start the shard empty, set accept_data_loss = true for one apply"
-            ),
-        )
-    })
+    let error = view.state(seat.member).pod_error.as_ref();
+    let error = error.map(|it| it.message.clone()).unwrap_or_default();
+    let cause = Cause::LastCopyUnreadable {
+        member,
+        shard,
+        error,
+    };
+    Some(Obstacle::lasting(5, cause))
 }

@@ -7,8 +7,9 @@ use rediskube_model::observed::{MemberState, Presence};
 use rediskube_model::step::Action;
 
 use crate::cluster;
-use crate::next::{Obstacle, Verdict, amend, steps, wait};
-use crate::provision::has_failed;
+use crate::member::has_failed;
+use crate::obstacle::{Cause, Obstacle};
+use crate::verdict::{Verdict, amend, steps, wait};
 use crate::view::View;
 
 pub(crate) fn remove_spent(view: &View) -> Verdict {
@@ -29,21 +30,21 @@ pub(crate) fn remove(view: &View, spent: &BTreeSet<MemberId>) -> Verdict {
     let left = spent
         .iter()
         .filter(|member| has_objects(view.state(**member)));
-    // An old pod holds room that the next of ours may need.
+    // An original pod holds room that the next of ours may need.
     let stopping = spent.iter().filter(|member| {
         let state = view.state(**member);
-        member.is_old() && state.pod.is_some() && state.trouble.is_none()
+        member.is_original() && state.pod.is_some() && state.pod_error.is_none()
+    });
+    let stopping = stopping.map(|member| {
+        Obstacle::passing(Cause::Stopping {
+            member: view.name(*member),
+        })
     });
     view.is_sharded()
         .then(|| cluster::forget_members(view, spent))
         .flatten()
         .or_else(|| steps(left.map(|member| (*member, Action::Remove))))
-        .or_else(|| {
-            wait(
-                stopping
-                    .map(|member| Obstacle::passing(format!("{} is stopping", view.name(*member)))),
-            )
-        })
+        .or_else(|| wait(stopping))
         .or_else(|| {
             amend(view, |record| {
                 record.retiring.retain(|seat| !spent.contains(&seat.member))
@@ -59,23 +60,13 @@ fn has_objects(state: &MemberState) -> bool {
         || state.pod.as_ref().is_some_and(|pod| !pod.deleting)
 }
 
-/// Whether a retiring member has neither a process nor a volume to come back with.
-pub(crate) fn is_removed(view: &View, member: MemberId) -> bool {
-    let state = view.state(member);
-    view.record.is_retiring(member)
-        && !member.is_old()
-        && state.workload.is_none()
-        && state.pod.is_none()
-        && state.claim.as_ref().is_none_or(|claim| claim.deleting)
-}
-
 /// Whether the member cannot start and has no volume, as after a change that was turned back. The
 /// others would wait for it before they choose a primary.
 fn is_in_the_way(view: &View, member: MemberId) -> bool {
     let state = view.state(member);
     let stays = |shard| view.record.layout.home_primary(shard).is_some();
     member.shard().is_some_and(stays)
-        && !member.is_old()
+        && !member.is_original()
         && state.claim.is_none()
         && state.presence == Presence::Absent
         && has_failed(state)
@@ -88,7 +79,7 @@ fn is_spent(view: &View, member: MemberId) -> bool {
     let Some(shard) = member.shard().filter(|_| view.is_sharded()) else {
         // After a power cut the others would wait for it, and so never be healthy.
         let is_waited_for_in_vain =
-            is_removed(view, member) && view.data_servers().any(|(_, server)| server.keys > 0);
+            view.is_removed(member) && view.data_servers().any(|(_, server)| server.keys > 0);
         return is_waited_for_in_vain || (!view.leads(member) && can_do_without(view, member));
     };
     if !cluster::slots_are_at_rest(view) || cluster::has_replaced_owner(view) {
@@ -103,13 +94,12 @@ fn is_spent(view: &View, member: MemberId) -> bool {
     })
 }
 
-/// Whether all the layout's members that stand in for this one are doing their job. An old pod may
+/// Whether all the layout's members that stand in for this one are doing their job. An original pod may
 /// hold both a data member and a sentinel.
 fn can_do_without(view: &View, member: MemberId) -> bool {
-    let mut peers = view
-        .seats()
-        .map(|(seat, _)| seat.member)
-        .filter(|peer| member.is_old() && !view.is_sharded() || peer.group() == member.group());
+    let mut peers = view.seats().map(|(seat, _)| seat.member).filter(|peer| {
+        member.is_original() && !view.is_sharded() || peer.group() == member.group()
+    });
     peers.all(|peer| {
         view.is_healthy(peer)
             && view
@@ -120,13 +110,14 @@ fn can_do_without(view: &View, member: MemberId) -> bool {
 
 pub(crate) fn await_removal(view: &View) -> Verdict {
     wait(view.record.retiring.iter().map(|seat| {
-        let name = view.name(seat.member);
+        let member = view.name(seat.member);
         match view.leader_of(seat.member) {
-            Some((_, leader)) if view.is_sharded() && leader.table.myself.slots.is_empty() && leader.keys > 0 => Obstacle::lasting(
-                120,
-                format!("{name} has no slots and still holds keys. To drop them, set accept_data_loss = true for one apply"),
-            ),
-            _ => Obstacle::passing(format!("{name} is still needed")),
+            Some((_, leader))
+                if view.is_sharded() && leader.table.myself.slots.is_empty() && leader.keys > 0 =>
+            {
+                Obstacle::lasting(120, Cause::KeysWithoutSlots { member })
+            }
+            _ => Obstacle::passing(Cause::StillNeeded { member }),
         }
     }))
 }

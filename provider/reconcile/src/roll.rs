@@ -1,12 +1,13 @@
 //! Restarts, one member at a time: replicas, then each primary after it has handed over.
 
 use rediskube_model::layout::{MemberId, Role, Seat};
-use rediskube_model::observed::TroubleKind;
+use rediskube_model::observed::PodErrorKind;
 use rediskube_model::step::{Action, Disruption, Promotion};
+use rediskube_model::version::Version;
 
-use crate::change::unreadable;
 use crate::health::{ailment, all_others_ready};
-use crate::next::{Obstacle, Verdict, steps, wait};
+use crate::obstacle::{Cause, Obstacle};
+use crate::verdict::{Verdict, steps, wait};
 use crate::view::View;
 use crate::volumes::unfit_to_lead;
 
@@ -22,7 +23,7 @@ pub(crate) fn restart_laggard(view: &View) -> Verdict {
             let is_up =
                 state.server().is_some() && state.pod.as_ref().is_some_and(|pod| !pod.deleting);
             let is_hurt = !view.is_outdated(seat) && !view.is_healthy(seat.member);
-            (!is_up || is_hurt) && state.trouble_kind() != Some(TroubleKind::NodeDown)
+            (!is_up || is_hurt) && state.pod_error_kind() != Some(PodErrorKind::NodeDown)
         });
     let mut laggards = view.data_servers().filter(|(seat, server)| {
         let is_led = seat.member.shard().is_some_and(|shard| view.is_led(shard));
@@ -105,7 +106,9 @@ fn replace_primary(view: &View, primary: &Seat) -> Verdict {
             // The plan has checked this, but a pod may have started from a newer template since.
             unreadable(&view.record.target.image, server.version)
         } else {
-            Some(only_copy(&view.name(primary.member)))
+            Some(Cause::RestartDropsOnlyCopy {
+                member: view.name(primary.member),
+            })
         };
         if let Some(refusal) = refusal {
             return wait([Obstacle::lasting(0, refusal)]);
@@ -114,11 +117,9 @@ fn replace_primary(view: &View, primary: &Seat) -> Verdict {
     all_others_ready(view, primary.member).or_else(|| steps([(primary.member, RESTART)]))
 }
 
-pub(crate) fn only_copy(name: &str) -> String {
-    format!(
-        "restarting {name} would drop the only copy of its data. Add a replica first or, to let \
-         it start empty, set accept_data_loss = true for one apply"
-    )
+pub(crate) fn unreadable(image: &str, writer: Version) -> Option<Cause> {
+    let version = Version::of_image(image).filter(|version| !version.can_read(writer))?;
+    Some(Cause::VersionTooOld { version, writer })
 }
 
 pub(crate) fn hand_over_to(view: &View, heir: MemberId) -> Verdict {
@@ -126,10 +127,8 @@ pub(crate) fn hand_over_to(view: &View, heir: MemberId) -> Verdict {
         return wait([obstacle]);
     }
     if !view.server(heir)?.files_are_whole {
-        return wait([Obstacle::passing(format!(
-            "{} is writing its data to disk",
-            view.name(heir)
-        ))]);
+        let member = view.name(heir);
+        return wait([Obstacle::passing(Cause::WritingData { member })]);
     }
     // Nobody votes for the replica of a primary with no slots, and nobody writes to one.
     let is_idle = view.is_sharded()

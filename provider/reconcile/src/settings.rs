@@ -9,29 +9,26 @@ use rediskube_model::record::{Baseline, Staleness};
 use rediskube_model::step::{Action, Step};
 use rediskube_model::version::Version;
 
-use crate::next::{Next, Verdict, amend, steps};
+use crate::verdict::{Next, Verdict, amend, steps};
 use crate::view::View;
 
 pub(crate) fn write_users(view: &View) -> Verdict {
-    let drifted = view
-        .observed
-        .servers()
-        .filter(|(_, server)| users_drift(view, server).is_some());
+    let drifted = view.observed.servers().filter(|(_, server)| {
+        server.users_drift.is_some() || user_with_changed_rules(view, server).is_some()
+    });
     steps(drifted.map(|(member, _)| (member, Action::WriteUsers)))
 }
 
-pub(crate) fn users_drift(view: &View, server: &Server) -> Option<String> {
-    server.users_drift.clone().or_else(|| {
-        let baseline = baseline_for(view, server)
-            .filter(|baseline| baseline.users_revision == view.observed.users_revision)?;
-        let (user, _) = server.rules.iter().find(|(user, rules)| {
-            baseline
-                .rules
-                .get(*user)
-                .is_some_and(|known| known != *rules)
-        })?;
-        Some(format!("the rules of user {user} were changed"))
-    })
+pub(crate) fn user_with_changed_rules<'a>(view: &View, server: &'a Server) -> Option<&'a String> {
+    let baseline = baseline_for(view, server)
+        .filter(|baseline| baseline.users_revision == view.observed.users_revision)?;
+    let (user, _) = server.rules.iter().find(|(user, rules)| {
+        baseline
+            .rules
+            .get(*user)
+            .is_some_and(|known| known != *rules)
+    })?;
+    Some(user)
 }
 
 pub(crate) fn settle_logins(view: &View) -> Verdict {

@@ -5,7 +5,8 @@ use rediskube_model::observed::{FailedWrite, MemberState};
 use rediskube_model::quantity::Quantity;
 use rediskube_model::step::Action;
 
-use crate::next::{Obstacle, Verdict, steps, wait};
+use crate::obstacle::{Cause, Obstacle};
+use crate::verdict::{Verdict, steps, wait};
 use crate::view::View;
 
 /// A driver and then the kubelet each take up to minutes.
@@ -47,33 +48,26 @@ pub(crate) fn unfinished_growth(view: &View, seat: &Seat) -> Option<Obstacle> {
     let size = &view.spec.storage.size;
     let growth = view.state(seat.member).claim.as_ref()?.growth.as_ref();
     let growth = growth.filter(|it| it.present_bytes < size.units())?;
-    let key = format!(
-        "the volume of claim {} has {}, and has not grown to {size}",
-        seat.member.claim_name(&view.spec.name),
-        Quantity::from_bytes(growth.present_bytes)
-    );
-    let news = growth
-        .news
-        .as_deref()
-        .unwrap_or("its driver has said nothing");
+    let cause = Cause::VolumeNotGrown {
+        claim: seat.member.claim_name(&view.spec.name),
+        present: Quantity::from_bytes(growth.present_bytes),
+        wanted: size.clone(),
+        news: growth.news.clone(),
+    };
     let seconds = if growth.is_infeasible {
         0
     } else {
         GROWTH_SECONDS
     };
-    let obstacle = Obstacle::lasting(seconds, format!("{key}: {news}"));
-    Some(Obstacle { key, ..obstacle })
+    Some(Obstacle::lasting(seconds, cause))
 }
 
 fn failed_write(view: &View, member: MemberId) -> Option<Obstacle> {
-    let reason = || {
-        format!(
-            "{} cannot write its append-only file, as when its volume is full. Raise storage.size; its log has the cause",
-            view.name(member)
-        )
-    };
     let has_failed = view.server(member)?.failed_write == Some(FailedWrite::AppendOnlyFile);
-    has_failed.then(|| Obstacle::lasting(RETRY_SECONDS, reason()))
+    has_failed.then(|| {
+        let member = view.name(member);
+        Obstacle::lasting(RETRY_SECONDS, Cause::AppendFailed { member })
+    })
 }
 
 /// As a primary, a member that cannot write would refuse every write.

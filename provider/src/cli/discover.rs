@@ -3,12 +3,9 @@
 use std::fmt::Write;
 use std::process::ExitCode;
 
-use rediskube_engine::{Cluster, Fault};
-use rediskube_model::takeover::{Silence, Survey};
-use rediskube_reconcile::live_survives;
-use rediskube_runtime::connection::Connection;
-use rediskube_runtime::deployment::Deployment;
-use rediskube_runtime::foreign;
+use rediskube_kubernetes::connection::Connection;
+use rediskube_model::survey::{Survey, Unreachable};
+use rediskube_service::cluster::{CallError, Discovered, discover};
 
 use super::status::table;
 use super::{Kubernetes, print};
@@ -28,33 +25,27 @@ pub async fn run(args: Args) -> ExitCode {
             print(&text);
             ExitCode::SUCCESS
         }
-        Err(fault) => {
-            eprintln!("error: {fault}");
+        Err(error) => {
+            eprintln!("error: {error}");
             ExitCode::from(2)
         }
     }
 }
 
 /// All but the blocks is a comment, so that the whole of it is a Terraform file.
-async fn report(connection: &Connection, namespace: Option<&str>) -> Result<String, Fault> {
-    let surveys = foreign::discover(connection, namespace).await?;
-    if surveys.is_empty() {
+async fn report(connection: &Connection, namespace: Option<&str>) -> Result<String, CallError> {
+    let found = discover(connection, namespace).await?;
+    if found.is_empty() {
         return Ok("# No Redis was found that rediskube does not manage.\n".into());
     }
     let mut rows =
         vec![["ID", "MAKER", "MODE", "VERSION", "SERVERS", "SURVIVES"].map(str::to_owned)];
-    for survey in &surveys {
+    for Discovered { survey, survives } in &found {
         let spec = &survey.spec;
-        let survives = match &survey.silence {
-            Some(Silence::NoLogin) => "unknown: it needs a login".to_owned(),
-            Some(Silence::NoAnswer(_)) => "unknown: it does not answer".to_owned(),
-            None => {
-                let record = survey.record();
-                let observed = Deployment::new(connection, &spec.namespace, &spec.name)
-                    .observe(&record)
-                    .await?;
-                live_survives(&record, &observed).to_string()
-            }
+        let survives = match (survives, &survey.unreachable) {
+            (Some(survives), _) => survives.to_string(),
+            (None, Some(Unreachable::NoLogin)) => "unknown: it needs a login".to_owned(),
+            (None, _) => "unknown: it does not answer".to_owned(),
         };
         let version = spec
             .version
@@ -63,7 +54,7 @@ async fn report(connection: &Connection, namespace: Option<&str>) -> Result<Stri
         let mode = format!("{:?}", spec.mode).to_lowercase();
         rows.push([
             id(survey),
-            survey.predecessor.maker.clone(),
+            survey.original.maker.clone(),
             mode,
             version,
             survey.seats.len().to_string(),
@@ -74,9 +65,10 @@ async fn report(connection: &Connection, namespace: Option<&str>) -> Result<Stri
         .lines()
         .map(|line| format!("# {line}\n"))
         .collect();
-    for survey in surveys
+    for survey in found
         .iter()
-        .filter(|survey| !matches!(survey.silence, Some(Silence::NoAnswer(_))))
+        .map(|it| &it.survey)
+        .filter(|survey| !matches!(survey.unreachable, Some(Unreachable::NoAnswer(_))))
     {
         let spec = &survey.spec;
         // A label cannot start with a digit, as a namespace can.

@@ -10,7 +10,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 pub use place::request::RequestFile;
-use rediskube_runtime::connection::{Connection, Settings};
+use rediskube_kubernetes::connection::{Connection, Settings};
 
 /// A Terraform and OpenTofu provider that runs Redis and Valkey on Kubernetes.
 #[derive(Parser)]

@@ -3,7 +3,7 @@
 use std::io::BufWriter;
 use std::process::ExitCode;
 
-use rediskube_runtime::inventory::snapshot;
+use rediskube_kubernetes::inventory::snapshot;
 
 use super::Kubernetes;
 

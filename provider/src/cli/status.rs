@@ -5,30 +5,24 @@ use std::io::IsTerminal;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use rediskube_engine::{Cluster as _, Fault};
+use rediskube_kubernetes::connection::Connection;
 use rediskube_model::layout::{Member, MemberId};
 use rediskube_model::observed::{Observed, Presence};
-use rediskube_model::record::Terms;
-use rediskube_reconcile::{ATTEMPTS_OF_A_LOOP, incidents};
-use rediskube_runtime::connection::Connection;
-use rediskube_runtime::deployment::{self, Deployment};
-use rediskube_runtime::inventory::Reader;
+use rediskube_model::record::Owner;
+use rediskube_service::cluster::{self as service, ClusterId, Status, Watcher};
+use rediskube_service::{Batch, Scope};
 
 use super::{Kubernetes, print};
-use crate::resources::cluster::Identity;
-use crate::resources::cluster::live::{Live, Lookup, load_catalog};
-use crate::resources::cluster::outputs::Status;
 
 const WATCH_PAUSE: Duration = Duration::from_secs(1);
 /// Listing every node and pod is too much to do at each look.
 const LISTING_LASTS: Duration = Duration::from_secs(15);
-const SYNC_WATCH: Duration = Duration::from_secs(5);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
 #[derive(clap::Args)]
 pub struct Args {
     /// NAMESPACE/NAME
-    cluster: Identity,
+    cluster: ClusterId,
     /// Show it again whenever it changes, until Ctrl-C.
     #[arg(long, conflicts_with = "check")]
     watch: bool,
@@ -44,27 +38,36 @@ pub struct Args {
 
 pub async fn run(args: Args) -> ExitCode {
     let connection = args.kubernetes.connect(args.catalog_namespace);
-    let (deployment, reader) = (args.cluster.deployment(&connection), Reader::default());
+    let scope = Scope {
+        connection: &connection,
+        batch: &Batch::default(),
+        owner: &Owner::Terraform,
+    };
+    let watcher = Watcher::new(scope, &args.cluster);
     let (mut shown, mut listed) = (String::new(), Instant::now());
     loop {
         if listed.elapsed() > LISTING_LASTS {
-            reader.refresh().await;
+            scope.forget_inventory().await;
             listed = Instant::now();
         }
-        let report = report(&connection, &deployment, &reader, &args.cluster).await;
+        let report = match watcher.status().await {
+            Ok(Some(status)) => Ok(report(&args.cluster, &status)),
+            Ok(None) => Err(not_found(&connection, &args.cluster).await),
+            Err(error) => Err(error.to_string()),
+        };
         if !args.watch {
             return match report {
                 Ok((text, has_findings)) => {
                     print(&text);
                     ExitCode::from(u8::from(args.check && has_findings))
                 }
-                Err(fault) => {
-                    eprintln!("error: {fault}");
+                Err(error) => {
+                    eprintln!("error: {error}");
                     ExitCode::from(2)
                 }
             };
         }
-        let text = report.map_or_else(|fault| format!("{fault}\n"), |(text, _)| text);
+        let text = report.map_or_else(|error| format!("{error}\n"), |(text, _)| text);
         if text != shown {
             let before = if std::io::stdout().is_terminal() {
                 CLEAR_SCREEN
@@ -80,83 +83,46 @@ pub async fn run(args: Args) -> ExitCode {
     }
 }
 
-async fn report(
-    connection: &Connection,
-    deployment: &Deployment,
-    reader: &Reader,
-    id: &Identity,
-) -> Result<(String, bool), Fault> {
-    let Some(mut live) = Live::read(
-        connection,
-        deployment,
-        Lookup {
-            may_be_foreign: true,
-            ..Lookup::default()
-        },
-    )
-    .await?
-    else {
-        let known = deployment::list(connection).await.unwrap_or_default();
-        let known = if known.is_empty() {
-            String::new()
-        } else {
-            format!("; there are: {}", known.join(", "))
-        };
-        return Err(Fault::Final(format!("there is no cluster {id}{known}")));
-    };
-    // Only a count over time tells a sync that loops from one that is slow.
-    let begun = Instant::now();
-    while may_be_looping(&live.observed) && begun.elapsed() < SYNC_WATCH {
-        tokio::time::sleep(WATCH_PAUSE).await;
-        live.observed = deployment.observe(&live.record).await?;
+async fn not_found(connection: &Connection, id: &ClusterId) -> String {
+    let known = service::list(connection).await.unwrap_or_default();
+    match known.is_empty() {
+        true => format!("there is no cluster {id}"),
+        false => format!("there is no cluster {id}; there are: {}", known.join(", ")),
     }
-    let incidents = incidents(&live.record, &live.observed);
-    let mut status = Status::of(&live, live.findings(connection, reader).await?);
+}
+
+/// The text, and whether there are findings.
+fn report(id: &ClusterId, status: &Status) -> (String, bool) {
+    let (snapshot, incidents) = (&status.reading.snapshot, &status.incidents);
+    let found = status.reading.findings.iter().map(ToString::to_string);
     // A plan leaves this to the pool's or the spread's own resource.
-    let spec = live.record.spec();
-    if let Err(problem) = Terms::of(spec, &load_catalog(connection, spec).await?) {
-        let hint = "so its seats are not checked. Is --catalog-namespace right?";
-        status.findings.push(format!("{problem}, {hint}"));
-    }
-    let mut text = format!(
-        "{id}  {}  survives: {}\n",
-        live.record.target.image, status.survives
-    );
-    if let Some(holder) = deployment.holder().await? {
+    let unchecked = (status.catalog_problem.iter())
+        .map(|it| format!("{it}, so its seats are not checked. Is --catalog-namespace right?"));
+    let findings: Vec<String> = found.chain(unchecked).collect();
+    let (image, survives) = (&snapshot.record.target.image, snapshot.survives());
+    let mut text = format!("{id}  {image}  survives: {survives}\n");
+    if let Some(holder) = &status.holder {
         let _ = writeln!(text, "apply by {}: {}", holder.identity, holder.activity);
     }
     let header = [
         "MEMBER", "ROLE", "ZONE", "NODE", "STATE", "SLOTS", "KEYS", "LAG",
     ]
     .map(str::to_owned);
-    let rows = live
-        .record
-        .seats()
-        .zip(&status.members)
-        .map(|(seat, member)| row(seat.member, member, &live.observed));
+    let rows = (snapshot.record.seats().zip(snapshot.members()))
+        .map(|(seat, member)| row(seat.member, &member, &snapshot.observed));
     text += &format!(
         "\n{}",
         table(&[header].into_iter().chain(rows).collect::<Vec<_>>())
     );
-    if status.findings.is_empty() && incidents.is_empty() {
+    if findings.is_empty() && incidents.is_empty() {
         text += "\nNo findings.\n";
     }
-    for (heading, lines) in [("Findings", &status.findings), ("Trouble", &incidents)] {
+    for (heading, lines) in [("Findings", &findings), ("Trouble", incidents)] {
         if !lines.is_empty() {
             let _ = writeln!(text, "\n{heading}:\n  - {}", lines.join("\n  - "));
         }
     }
-    Ok((text, !status.findings.is_empty()))
-}
-
-/// Whether a replica is copying its primary, and has yet to be seen to start again.
-fn may_be_looping(observed: &Observed) -> bool {
-    observed.sync_attempts.iter().any(|(replica, attempts)| {
-        let upstream = observed
-            .server(*replica)
-            .and_then(|it| it.upstream.as_ref());
-        *attempts < ATTEMPTS_OF_A_LOOP && upstream.is_some_and(|it| it.is_syncing || *attempts > 0)
-    })
+    (text, !findings.is_empty())
 }
 
 fn row(id: MemberId, member: &Member, observed: &Observed) -> [String; 8] {

@@ -2,9 +2,10 @@
 
 use rediskube_model::problem::Problem;
 use rediskube_placement::{self as placement, CapacityQuery};
+use rediskube_service::preview;
 
-use super::with_live;
-use crate::typed::{Context, Result, Source, invalid};
+use super::worded;
+use crate::typed::{Context, Result, Source};
 
 pub struct Capacity;
 
@@ -18,17 +19,8 @@ impl Source for Capacity {
     }
 
     async fn read(cx: &Context, query: CapacityQuery) -> Result<placement::Capacity> {
-        let pool = query.node_pool.clone();
-        let counted = with_live(
-            cx,
-            None,
-            pool.as_deref().into_iter().collect(),
-            None,
-            move |cx, inventory, catalog| {
-                let (inventory, catalog) = cx.session.ledger.overlay(inventory, catalog);
-                placement::capacity(&inventory, &catalog, &query)
-            },
-        );
-        Ok(counted.await?.map_err(invalid)?)
+        Ok(preview::capacity(cx.scope()?, &query)
+            .await
+            .map_err(worded)?)
     }
 }

@@ -2,9 +2,10 @@
 
 use rediskube_model::cluster::ClusterSpec;
 use rediskube_model::problem::Problem;
-use rediskube_placement::{Outcome, Request};
+use rediskube_placement::Outcome;
+use rediskube_service::preview;
 
-use super::with_live;
+use super::worded;
 use crate::typed::{Context, Result, Source};
 
 pub struct Placement;
@@ -19,23 +20,9 @@ impl Source for Placement {
     }
 
     async fn read(cx: &Context, spec: ClusterSpec) -> Result<Outcome> {
-        let pools = spec.pool_names();
-        let (namespace, spread) = (spec.namespace.clone(), spec.zone_spread.clone());
-        let pools = pools.iter().map(String::as_str).collect();
-        with_live(
-            cx,
-            Some(&namespace),
-            pools,
-            spread.as_deref(),
-            move |cx, inventory, catalog| {
-                let request = Request::new(&spec, catalog);
-                let mut result = cx.session.ledger.preview(inventory, &request);
-                if let Ok(placement) = &mut result {
-                    placement.warnings.extend(spec.config_warnings());
-                }
-                Outcome::new(&spec.name, &result)
-            },
-        )
-        .await
+        let placed = preview::placement(cx.scope()?, &spec)
+            .await
+            .map_err(worded)?;
+        Ok(Outcome::new(&spec.name, &placed))
     }
 }

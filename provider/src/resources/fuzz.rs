@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use rediskube_fuzz::{Fuzz, fuzz_tests};
 
-use super::{cluster, named, taint};
+use super::{cluster, name, taint};
 use crate::typed::Resource;
 
 fuzz_tests!(cluster_ids: 2000, taint_ids: 2000, names: 2000);
@@ -51,7 +51,7 @@ fn taint_ids(fuzz: Fuzz) {
 
 fn names(fuzz: Fuzz) {
     fuzz.text(&["cache", "zone-ha-2"], |id| {
-        let name = id.parse::<named::Name>();
+        let name = id.parse::<name::Name>();
         name.inspect(|it| assert!(it.name == id && is_plain(id)))
             .is_ok()
     });

@@ -1,10 +1,10 @@
 //! The managed resources.
 
+mod catalog;
 pub mod cluster;
 #[cfg(test)]
 mod fuzz;
-mod marking;
-mod named;
+mod name;
 pub mod node_pool;
 pub mod taint;
 pub mod zone_spread;

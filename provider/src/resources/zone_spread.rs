@@ -2,18 +2,22 @@
 
 use rediskube_model::catalog::ZoneSpreadSpec;
 use rediskube_model::problem::Problem;
+use rediskube_service::catalog::{self, spread};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::named::{self, Name};
+use super::catalog::{Worded, lines, warn};
+use super::name::Name;
 use crate::session::Postponed;
 use crate::typed::{Change, Context, Plan, Resource, Result, State};
 
 pub struct ZoneSpread;
 
+const SUBJECT: &str = "The spread";
+
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 pub struct Outputs {
-    /// What is wrong with the spread's record. Any finding plans an update that mends it.
+    /// What is wrong with the spread's record. Any finding plans an update that repairs it.
     findings: Vec<String>,
 }
 
@@ -36,9 +40,15 @@ impl Resource for ZoneSpread {
 
     async fn plan(cx: &Context, change: Change<'_, Self>) -> Result<Plan> {
         if let Some(spread) = change.config.known() {
-            cx.session.ledger.record_spread(spread.clone());
+            cx.session.batch.ledger.record_spread(spread.clone());
             if change.prior.is_none() && cx.session.connection().is_some() {
-                named::warn_if_taken::<ZoneSpreadSpec>(cx, &spread.name).await?;
+                warn(
+                    cx,
+                    SUBJECT,
+                    spread::plan_create(cx.scope()?, spread)
+                        .await
+                        .about(SUBJECT)?,
+                );
             }
         } else if let Some(spread) = change.config.known_for(&["name"]) {
             cx.session
@@ -47,45 +57,44 @@ impl Resource for ZoneSpread {
         Ok(Plan::keep().with("findings", Outputs::default().findings))
     }
 
-    async fn create(cx: &Context, spread: &ZoneSpreadSpec) -> Result<Outputs> {
-        named::create(cx, &spread.name, spread, true).await?;
+    async fn create(cx: &Context, spec: &ZoneSpreadSpec) -> Result<Outputs> {
+        spread::create(cx.scope()?, spec).await.about(SUBJECT)?;
         Ok(Outputs::default())
     }
 
-    async fn read(
-        cx: &Context,
-        State { mut args, .. }: State<Self>,
-    ) -> Result<Option<State<Self>>> {
-        let name = args.name.clone();
-        let Some(record) = named::get(cx, &name).await? else {
-            return Ok(None);
-        };
-        let place = named::records::<ZoneSpreadSpec>(cx)?.place(&name);
-        let findings = named::refresh(&mut args, Some(record), &place)
-            .into_iter()
-            .collect();
-        Ok(Some(State {
+    async fn read(cx: &Context, state: State<Self>) -> Result<Option<State<Self>>> {
+        let read = spread::read(cx.scope()?, state.args).await.about(SUBJECT)?;
+        Ok(read.map(|(args, finding)| State {
             args,
-            outputs: Outputs { findings },
+            outputs: Outputs {
+                findings: lines(finding),
+            },
         }))
     }
 
-    async fn update(cx: &Context, state: &mut State<Self>, spread: &ZoneSpreadSpec) -> Result<()> {
-        named::check_as_planned(cx, &spread.name, &state.args, spread).await?;
-        named::write(cx, &spread.name, spread).await?;
+    async fn update(cx: &Context, state: &mut State<Self>, spec: &ZoneSpreadSpec) -> Result<()> {
+        spread::update(cx.scope()?, &state.args, spec)
+            .await
+            .about(SUBJECT)?;
         state.outputs = Outputs::default();
         Ok(())
     }
 
     async fn delete(cx: &Context, state: &State<Self>) -> Result<()> {
-        named::delete::<ZoneSpreadSpec>(cx, &state.args.name).await
+        spread::destroy(cx.scope()?, &state.args)
+            .await
+            .about(SUBJECT)
     }
 
     async fn import(cx: &Context, identity: Name) -> Result<ZoneSpreadSpec> {
-        named::import(cx, &identity.name).await
+        catalog::import(cx.scope()?, &identity.name)
+            .await
+            .about(SUBJECT)
     }
 
     async fn import_ids(cx: &Context) -> Result<Vec<String>> {
-        named::names::<ZoneSpreadSpec>(cx).await
+        catalog::names::<ZoneSpreadSpec>(cx.scope()?)
+            .await
+            .about(SUBJECT)
     }
 }

@@ -1,7 +1,7 @@
 //! A block as the user wrote it, decoded as far as it is known.
 
 use rediskube_model::problem::Problem;
-use rediskube_plugin::{Attributes, Diagnostic, Failure, Value};
+use rediskube_plugin::{Attributes, Diagnostic, Errors, Value};
 use serde::de::DeserializeOwned;
 use serde_path_to_error::Segment;
 
@@ -43,7 +43,7 @@ impl<A: DeserializeOwned> Config<A> {
     pub(super) fn validated(self, validate: impl FnOnce(&A) -> Vec<Problem>) -> Result<Self> {
         match self.known().map(validate) {
             Some(problems) if !problems.is_empty() => {
-                Err(Failure(problems.into_iter().map(invalid).collect()))
+                Err(Errors(problems.into_iter().map(invalid).collect()))
             }
             _ => Ok(self),
         }

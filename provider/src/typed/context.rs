@@ -3,8 +3,10 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
+use rediskube_kubernetes::connection::Connection;
+use rediskube_model::record::Owner;
 use rediskube_plugin::{Call, Diagnostic};
-use rediskube_runtime::connection::Connection;
+use rediskube_service::Scope;
 use tokio_util::sync::CancellationToken;
 
 use super::Result;
@@ -31,6 +33,14 @@ impl Context {
                           a depends_on on the resource that they come from, so that it is read during apply. \
                           For an import, apply that resource first.";
             Diagnostic::error("The Kubernetes cluster is not known yet", detail).into()
+        })
+    }
+
+    pub fn scope(&self) -> Result<Scope<'_>> {
+        Ok(Scope {
+            connection: self.connection()?,
+            batch: &self.session.batch,
+            owner: &Owner::Terraform,
         })
     }
 

@@ -20,7 +20,7 @@ use std::fmt::Display;
 use std::str::FromStr;
 
 use rediskube_model::problem::Problem;
-pub use rediskube_plugin::{Diagnostic, Failure};
+pub use rediskube_plugin::{Diagnostic, Errors};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -30,7 +30,7 @@ pub use context::{Context, OrFail};
 pub use registry::Registry;
 pub use resource::not_importable;
 
-pub type Result<T> = std::result::Result<T, Failure>;
+pub type Result<T> = std::result::Result<T, Errors>;
 
 /// A struct whose fields are attributes.
 pub trait Fields: Serialize + DeserializeOwned + JsonSchema + Send + Sync + 'static {}

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use rediskube_kubernetes::connection::{Connection, Settings};
 use rediskube_plugin::provider::{self as wire, Block};
 use rediskube_plugin::{Attributes, Call, Plugin, Schema, Value};
-use rediskube_runtime::connection::{Connection, Settings};
 use serde_json::json;
 
 use super::resource::Adapter;

@@ -1,8 +1,8 @@
 //! The live reader, `snapshot`, and what happens without the rights.
 
 use rediskube_acceptance::{Cli, Testbed, empty, eventually, scenario};
+use rediskube_kubernetes::inventory::{Reader, snapshot};
 use rediskube_model::inventory::Inventory;
-use rediskube_runtime::inventory::{Reader, snapshot};
 use serde_json::{Value, json};
 
 use crate::cases::{case, common_objects};

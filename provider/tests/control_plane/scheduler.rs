@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 
 use rediskube_acceptance::{Testbed, empty, eventually};
+use rediskube_kubernetes::inventory::Reader;
+use rediskube_kubernetes::render;
 use rediskube_model::cluster::ClusterSpec;
 use rediskube_model::inventory::Inventory;
 use rediskube_model::layout::{Layout, MemberId, Role, Seat};
 use rediskube_model::names::HOSTNAME_LABEL;
 use rediskube_model::record::{Arguments, Record, Terms};
 use rediskube_placement::{Request, attempt};
-use rediskube_runtime::inventory::Reader;
-use rediskube_runtime::render;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::cases::{Case, case, common_objects};
 
@@ -61,11 +61,9 @@ fn objects(record: &Record, inventory: &Inventory) -> Vec<Value> {
     let claims = seats
         .clone()
         .filter(lacks_claim)
-        .map(|seat| render::claim(record, seat.member));
-    (claims
-        .chain(seats.map(|seat| render::pod(record, seat, render::Pin::Required)))
-        .map(|object| object.body))
-    .collect()
+        .map(|seat| json!(render::claim(record, seat.member)));
+    let pods = seats.map(|seat| json!(render::pod(record, seat, render::Pin::Required)));
+    claims.chain(pods).collect()
 }
 
 /// Returns how many cases were placed, and with how many members.

@@ -118,7 +118,7 @@ fn peer_of(script: &str) -> User {
 fn the_scripts_of_other_pods_get_only_what_their_mode_needs() {
     let modes: [(&str, &str, &[&str]); 3] = [
         (
-            include_str!("../../runtime/scripts/cluster.sh"),
+            include_str!("../../kubernetes/scripts/cluster.sh"),
             "",
             &[
                 "CLUSTER RESET",
@@ -130,12 +130,12 @@ fn the_scripts_of_other_pods_get_only_what_their_mode_needs() {
             ],
         ),
         (
-            include_str!("../../runtime/scripts/replicated.sh"),
+            include_str!("../../kubernetes/scripts/replicated.sh"),
             "",
             &["CLIENT PAUSE 1", "CLUSTER FAILOVER", "FLUSHALL", "GET key"],
         ),
         (
-            include_str!("../../runtime/scripts/sentinel.sh"),
+            include_str!("../../kubernetes/scripts/sentinel.sh"),
             "sentinel monitor a 127.0.0.1 1 2\n",
             &[
                 "SENTINEL SET a quorum 1",

@@ -47,10 +47,10 @@ fn a_helm_release_with_a_shard_in_one_zone_ends_up_surviving_a_zone() {
             json!(["7.2.11", null, {"maxmemory-policy": "allkeys-lru"}, "192Mi", "2Gi", NAME, {"role": "cache"}])
         );
         imported.set("shards", "5");
-        imported.go("replicate").fails().says("the old workload has 3 shards");
+        imported.go("replicate").fails().says("the original workload has 3 shards");
         imported.set("shards", "3");
-        imported.release("replicate", &format!("NetworkPolicy {NAME} would keep old and new members apart"));
-        imported.go("replicate").succeeds().says("add as replicas of the old primaries");
+        imported.release("replicate", &format!("NetworkPolicy {NAME} would keep the original servers and the new members apart"));
+        imported.go("replicate").succeeds().says("add as replicas of the original primaries");
         imported.root.plan().is_empty_plan();
         assert!(pairs.iter().all(|(primary, _)| ask(&at(primary), &["INFO"]).contains("connected_slaves:3")));
 

@@ -146,7 +146,7 @@ fn a_replication_and_its_sentinels_keep_both_kinds_of_client() {
             .root
             .apply()
             .succeeds()
-            .says("Service ot-master does not lead to our pods");
+            .says("Service ot-master does not select the new members");
         for writer in writers {
             writer.stop().is_all_there();
         }

@@ -7,7 +7,9 @@ use rediskube_model::quantity::Quantity;
 
 use crate::world::World;
 
-pub const BAD_VALUE: &str = "nonsense";
+/// Validation lets it pass, and the simulated servers refuse it.
+pub const BAD_VALUE: &str = "666";
+pub const STORAGE_CLASSES: [&str; 3] = ["standard", "fast", "cheap"];
 const BAD_IMAGE: &str = "example.com/no-such-image";
 const SHARDS: [u32; 8] = [1, 1, 2, 2, 3, 3, 4, 5];
 const REPLICAS: [u32; 5] = [0, 1, 1, 1, 2];
@@ -107,7 +109,7 @@ pub fn changed(world: &mut World, spec: &ClusterSpec) -> ClusterSpec {
                     spec.config.insert(key, world.pick(&["20", "50"]).into());
                 }
             }
-            12 => spec.storage.class = Some(world.pick(&["standard", "fast", "cheap"]).into()),
+            12 => spec.storage.class = Some(world.pick(&STORAGE_CLASSES).into()),
             _ if world.chance(0.5) => spec.storage.enabled ^= true,
             _ => spec.storage.size = Quantity::from_bytes(spec.storage.size.units() * 2),
         }

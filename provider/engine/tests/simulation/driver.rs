@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
 use futures::FutureExt;
-use rediskube_engine::{Cluster, Fault, Limits, Stopped, converge};
+use rediskube_engine::{CallError, Cluster, Limits, Stopped, converge};
 use rediskube_model::observed::Observed;
 use rediskube_model::record::Record;
 use rediskube_model::step::{Action, Disruption, Step};
@@ -12,6 +12,20 @@ use rediskube_model::step::{Action, Disruption, Step};
 use crate::world::{Revisions, World};
 
 const TIMEOUT: Duration = Duration::from_secs(3600);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Fault {
+    #[error("{0}")]
+    Passing(String),
+    #[error("{0}")]
+    Final(String),
+}
+
+impl CallError for Fault {
+    fn is_transient(&self) -> bool {
+        matches!(self, Self::Passing(_))
+    }
+}
 
 pub enum Halt {
     /// The provider's process is gone, and takes no further part of any step.
@@ -80,10 +94,13 @@ impl Driver<'_> {
 }
 
 impl Cluster for Driver<'_> {
-    async fn observe(&self, record: &Record) -> Result<Observed, Fault> {
+    type Error = Fault;
+    type Access = ();
+
+    async fn observe(&self, record: &Record) -> Result<(Observed, ()), Fault> {
         self.call(|world| {
             world.before_look()?;
-            Ok(world.look(record))
+            Ok((world.look(record), ()))
         })
         .await
     }
@@ -92,6 +109,7 @@ impl Cluster for Driver<'_> {
         &self,
         record: &Record,
         observed: &Observed,
+        (): &(),
         step: &Step,
     ) -> Result<(), Fault> {
         self.call(|world| {

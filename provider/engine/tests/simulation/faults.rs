@@ -9,6 +9,7 @@ use rediskube_model::step::Promotion;
 
 use crate::driver::{Halt, refused};
 use crate::kubernetes::Files;
+use crate::nodes::zone_of;
 use crate::server::Server;
 use crate::world::{SECOND, Time, World};
 
@@ -274,7 +275,7 @@ impl World {
         let mut nodes: BTreeSet<String> = pods.filter_map(|pod| pod.node.clone()).collect();
         match self.rng.random_range(0..4) {
             0 => nodes.clear(),
-            1 => nodes.retain(|node| node[..1] == first[..1]),
+            1 => nodes.retain(|node| zone_of(node) == zone_of(&first)),
             _ => nodes.retain(|_| self.chance(0.3)),
         }
         nodes.insert(first);

@@ -4,15 +4,16 @@ use std::fmt;
 
 use rediskube_model::cluster::Mode;
 use rediskube_model::config::Config;
+use rediskube_model::inventory::Size;
 use rediskube_model::layout::MemberId;
-use rediskube_model::observed::{Claim, TroubleKind};
+use rediskube_model::observed::{Claim, PodErrorKind};
 use rediskube_model::version::Version;
 
 use crate::changes::{is_bad_config, is_bad_image};
 use crate::keys::Keys;
+use crate::nodes::{nodes_in, zone_of};
 use crate::replicated::LastRole;
 use crate::rules::Decision;
-use crate::seater::nodes_in;
 use crate::server::Table;
 use crate::world::{SECOND, Time, World};
 
@@ -25,6 +26,8 @@ pub struct Objects {
     /// The config file, after its revision.
     pub config: Option<(String, Config)>,
     pub claim: Option<(Claim, Files)>,
+    /// Set while the claim is bound.
+    pub volume_zone: Option<String>,
     pub pod: Option<Pod>,
     /// Whether it was serving when it was given a bad template or config file.
     pub was_harmed: bool,
@@ -34,7 +37,8 @@ pub struct Objects {
 pub struct Template {
     pub revision: String,
     pub image: String,
-    pub node: String,
+    pub size: Size,
+    pub node: Option<String>,
     pub zone: String,
     pub pinned: bool,
     pub uses_claim: bool,
@@ -59,7 +63,7 @@ pub struct Pod {
     pub phase: Phase,
     /// When the present phase ends.
     pub due: Time,
-    pub trouble: Option<TroubleKind>,
+    pub pod_error: Option<PodErrorKind>,
     /// Since when its script has held the server back for an election.
     pub held_since: Option<Time>,
     pub deleted_at: Option<Time>,
@@ -116,10 +120,6 @@ impl World {
         self.objects_of(member).pod.as_mut().unwrap()
     }
 
-    pub fn is_down(&self, node: Option<&String>) -> bool {
-        node.is_some_and(|node| self.outages.contains_key(node))
-    }
-
     pub fn delete_pod(&mut self, member: MemberId) {
         let (now, due) = (self.clock.now, self.within(2));
         let pod = self.pod(member);
@@ -146,6 +146,7 @@ impl World {
                 .take_if(|(claim, _)| claim.deleting && !is_in_use)
                 .is_some()
             {
+                objects.volume_zone = None;
                 note!(self, "  the volume of {member} is gone");
                 self.has_dropped_keys = true;
                 self.clock.stir();
@@ -164,17 +165,19 @@ impl World {
         match (pod.deleted_at, &pod.phase) {
             (Some(since), _) => self.stop_pod(member, since),
             (None, Phase::Waiting) => {
-                let trouble = self
+                let pod_error = self
                     .schedule(member)
                     .and_then(|()| self.start(member))
                     .err();
                 let pod = self.pod(member);
                 let is_scheduled = pod.node.is_some();
-                if std::mem::replace(&mut pod.trouble, trouble) != trouble || trouble.is_none() {
+                if std::mem::replace(&mut pod.pod_error, pod_error) != pod_error
+                    || pod_error.is_none()
+                {
                     self.clock.stir();
                 }
-                if let Some(trouble) = trouble {
-                    note!(self, "  {member} has trouble: {trouble:?}");
+                if let Some(pod_error) = pod_error {
+                    note!(self, "  {member} has a pod error: {pod_error:?}");
                     let due = self.clock.now + if is_scheduled { BACK_OFF } else { 2 * SECOND };
                     self.pod(member).due = due;
                     self.clock.has_reached(due);
@@ -196,7 +199,7 @@ impl World {
             address: None,
             phase: Phase::Waiting,
             due: self.within(2),
-            trouble: None,
+            pod_error: None,
             held_since: None,
             deleted_at: None,
             scratch: Files::default(),
@@ -224,23 +227,28 @@ impl World {
         self.free_addresses.extend(address);
     }
 
-    fn schedule(&mut self, member: MemberId) -> Result<(), TroubleKind> {
+    fn schedule(&mut self, member: MemberId) -> Result<(), PodErrorKind> {
         let objects = &self.objects[&member];
         let pod = objects.pod.as_ref().unwrap();
         let (template, claim) = (&pod.template, objects.claim.as_ref());
         let is_unusable =
             |(claim, _): &(Claim, _)| claim.lost || claim.deleting && pod.node.is_none();
         if template.uses_claim && claim.is_none_or(is_unusable) {
-            return Err(TroubleKind::Volume);
+            return Err(PodErrorKind::Volume);
         }
         if pod.node.is_none() {
             let others = nodes_in(&template.zone).filter(|_| !template.pinned);
-            let node = ([template.node.clone()].into_iter().chain(others))
-                .find(|node| !self.is_down(Some(node)));
-            self.pod(member).node = Some(node.ok_or(TroubleKind::Unschedulable)?);
-            if let Some((claim, _)) = &mut self.objects_of(member).claim {
+            let volume_zone = objects.volume_zone.as_ref().filter(|_| template.uses_claim);
+            let reaches_volume = |node: &String| volume_zone.is_none_or(|it| it == zone_of(node));
+            let node = (template.node.clone().into_iter().chain(others))
+                .find(|node| self.takes_new_pods(node) && reaches_volume(node))
+                .ok_or(PodErrorKind::Unschedulable)?;
+            let objects = self.objects_of(member);
+            if let Some((claim, _)) = &mut objects.claim {
                 claim.bound = true;
+                objects.volume_zone.get_or_insert(zone_of(&node).into());
             }
+            self.pod(member).node = Some(node);
         }
         if self.pod(member).address.is_none() {
             let reused = self
@@ -252,10 +260,10 @@ impl World {
         Ok(())
     }
 
-    fn start(&mut self, member: MemberId) -> Result<(), TroubleKind> {
+    fn start(&mut self, member: MemberId) -> Result<(), PodErrorKind> {
         let image = &self.pod(member).template.image;
         if is_bad_image(image) {
-            return Err(TroubleKind::NoSuchImage);
+            return Err(PodErrorKind::NoSuchImage);
         }
         let version = Version::of_image(image).unwrap();
         if member.shard().is_none() {
@@ -265,22 +273,22 @@ impl World {
         let (_, config) = self.objects[&member]
             .config
             .clone()
-            .ok_or(TroubleKind::Volume)?;
+            .ok_or(PodErrorKind::Volume)?;
         match self.before_start(member) {
             Decision::Wait => {
                 self.pod(member).due = self.clock.now + SECOND;
                 return Ok(());
             }
-            Decision::Refuse => return Err(TroubleKind::Crashing),
+            Decision::Refuse => return Err(PodErrorKind::Crashing),
             _ => {}
         }
         if is_bad_config(&config) {
-            return Err(TroubleKind::Crashing);
+            return Err(PodErrorKind::Crashing);
         }
         let files = self.objects[&member].files().unwrap();
         let is_newer = |(writer, _): &(Version, _)| !version.can_read(*writer);
         if files.is_corrupt || files.data.as_ref().is_some_and(is_newer) {
-            return Err(TroubleKind::UnreadableData);
+            return Err(PodErrorKind::UnreadableData);
         }
         let due = self.within(2);
         let pod = self.pod(member);
@@ -292,7 +300,7 @@ impl World {
 impl fmt::Display for Objects {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.pod {
-            Some(pod) => write!(f, "on {:?}, trouble {:?}", pod.node, pod.trouble)?,
+            Some(pod) => write!(f, "on {:?}, pod error {:?}", pod.node, pod.pod_error)?,
             None => write!(f, "no pod")?,
         }
         match self.files().and_then(|files| files.data.as_ref()) {

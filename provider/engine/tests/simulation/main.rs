@@ -1,4 +1,4 @@
-//! The real loop against an in-memory Kubernetes and Redis, under seeded changes and faults.
+//! The real planner and loop against an in-memory Kubernetes and Redis, under seeded changes and faults.
 //!
 //! `SIMULATION_SEED=7` runs one seed and prints its trace. `SIMULATION_RUNS=500` sets how many run,
 //! and `SIMULATION_MODE=sentinel` leaves out the seeds of the other modes.
@@ -15,23 +15,27 @@ macro_rules! note {
 
 mod changes;
 mod client;
+mod cordons;
 mod driver;
 mod failover;
 mod faults;
 mod gossip;
 mod invariants;
+mod inventory;
 mod keys;
 mod kubernetes;
 mod moves;
 mod network;
+mod nodes;
 mod observe;
 mod operator;
+mod planning;
 mod process;
 mod replicated;
 mod replication;
+mod reseating;
 mod rules;
 mod scripts;
-mod seater;
 mod server;
 mod steps;
 mod world;
@@ -57,8 +61,11 @@ const EXPECTED_EVENTS: &[&str] = &[
     "claim lost",
     "failover with open slots",
     "handover with no sentinel",
+    "home role changed",
     "key set aside",
     "marks handed over",
+    "member relocated",
+    "member replaced",
     "moved primary followed",
     "node down",
     "partition",

@@ -1,4 +1,4 @@
-//! Moves of slots, stage by stage as the runtime makes them, with the servers' refusals.
+//! Moves of slots, stage by stage as the service makes them, with the servers' refusals.
 
 use rediskube_model::slots::Slots;
 

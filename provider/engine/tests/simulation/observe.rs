@@ -1,9 +1,9 @@
-//! What the runtime would report of the world.
+//! What the service would report of the world.
 
 use rediskube_model::cluster::{ClusterSpec, Engine};
 use rediskube_model::layout::MemberId;
 use rediskube_model::observed::{
-    self, Entry, Logins, MemberState, Observed, OpenSlot, Parked, Presence, Trouble, TroubleKind,
+    self, Entry, Logins, MemberState, Observed, OpenSlot, Parked, PodError, PodErrorKind, Presence,
     Upstream, Workload,
 };
 use rediskube_model::record::Record;
@@ -47,9 +47,9 @@ impl World {
         let server = (at.map(|at| self.server_state(spec, at)))
             .or_else(|| sentinel.map(|it| self.sentinel_state(spec, it)));
         let is_down = pod.is_some_and(|pod| self.is_down(pod.node.as_ref()));
-        let trouble = match pod {
-            _ if is_down => Some(TroubleKind::NodeDown),
-            Some(pod) if pod.deleted_at.is_none() => pod.trouble,
+        let pod_error = match pod {
+            _ if is_down => Some(PodErrorKind::NodeDown),
+            Some(pod) if pod.deleted_at.is_none() => pod.pod_error,
             _ => None,
         };
         let is_loading = pod.is_some_and(|pod| matches!(pod.phase, Phase::Loading(_)));
@@ -68,7 +68,7 @@ impl World {
                 .map(|(revision, _)| revision.clone()),
             claim: objects.claim.as_ref().map(|(claim, _)| claim.clone()),
             pod: pod.map(|pod| pod_state(pod, is_ready)),
-            trouble: trouble.map(|kind| Trouble {
+            pod_error: pod_error.map(|kind| PodError {
                 kind,
                 message: format!("{kind:?}"),
             }),

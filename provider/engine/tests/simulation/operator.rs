@@ -1,18 +1,15 @@
 //! One run: someone creates a cluster and changes it, and applies again or turns back when that fails.
 
 use rand::RngExt;
-use rediskube_model::catalog::Catalog;
 use rediskube_model::cluster::ClusterSpec;
-use rediskube_model::record::{Arguments, Record, Terms};
 use rediskube_model::step::Disruption;
-use rediskube_reconcile::change::{self, Existing, Wanted};
-use rediskube_reconcile::findings;
+use rediskube_reconcile::plan::Refusal;
 
 use crate::changes::{BAD_VALUE, changed, describe, first_spec, is_bad};
 use crate::driver::apply;
 use crate::faults::AFTERMATH;
 use crate::kubernetes::Objects;
-use crate::seater::seat;
+use crate::reseating::reseating_events;
 use crate::server::Server;
 use crate::world::{SECOND, Time, World};
 
@@ -48,8 +45,9 @@ pub fn run(world: &mut World) -> Result<(), String> {
         spec = pursue(world, wanted, spec)?;
     }
     world.faults.left = 0;
+    world.may_cordon = false;
     settle(world, AFTERMATH);
-    if !current_findings(world).is_empty() {
+    if !world.findings().is_empty() {
         pursue(world, spec.clone(), spec)?;
     }
     settle(world, AFTERMATH);
@@ -103,6 +101,8 @@ fn pursue(
     mut earlier: ClusterSpec,
 ) -> Result<ClusterSpec, String> {
     for _ in 0..MAX_APPLIES {
+        let began = world.clock.now;
+        world.cordon_now_and_then(&wanted);
         let mut attempt = attempt(world, &wanted)?;
         if matches!(attempt, Attempt::Unsure) {
             world.count("loss accepted");
@@ -113,6 +113,7 @@ fn pursue(
             self::attempt(world, &accepting)?;
             attempt = Attempt::Failed;
         }
+        world.uncordon(began);
         let gives_up = match attempt {
             Attempt::Done => return Ok(wanted),
             Attempt::Refused => true,
@@ -139,18 +140,26 @@ fn attempt(world: &mut World, spec: &ClusterSpec) -> Result<Attempt, String> {
     // A pod that fails for a bad change never reads its volume, so no plan can know its state.
     let hides_corruption = (world.objects.values())
         .any(|it| it.is_bad() && it.files().is_some_and(|files| files.is_corrupt));
-    let (record, cap) = match plan(world, spec) {
+    let (record, cap) = match world.plan(spec) {
         Ok(planned) => planned,
-        Err(refusal) => {
-            note!(world, "REFUSED {}: {refusal}", describe(spec));
+        Err(Refusal::UnsafeChange(problems)) => {
+            note!(world, "REFUSED {}: {}", describe(spec), problems[0].message);
             world.count("change refused");
             return Ok(Attempt::Refused);
         }
+        // Every spec is valid, and some node always has room.
+        Err(refusal) => return Err(format!("{} is refused: {refusal:?}", describe(spec))),
     };
+    let reseatings = (world.record.as_ref()).map(|before| reseating_events(before, &record));
     let names = |seats: &[rediskube_model::layout::Seat]| {
-        let names = seats
-            .iter()
-            .map(|seat| format!("{}:{}", seat.member, seat.role));
+        let names = seats.iter().map(|seat| {
+            format!(
+                "{}:{}@{}",
+                seat.member,
+                seat.role,
+                seat.node.as_deref().unwrap_or("?")
+            )
+        });
         names.collect::<Vec<_>>().join(" ")
     };
     note!(
@@ -174,7 +183,12 @@ fn attempt(world: &mut World, spec: &ClusterSpec) -> Result<Attempt, String> {
         .is_some_and(|last| last + AFTERMATH > began);
     match outcome {
         Some(Ok(())) if is_bad(spec) => Err("a bad change was applied".into()),
-        Some(Ok(())) => Ok(Attempt::Done),
+        Some(Ok(())) => {
+            for event in reseatings.into_iter().flatten() {
+                world.count(event);
+            }
+            Ok(Attempt::Done)
+        }
         Some(Err(rediskube_engine::Stopped::Blocked(_))) if is_bad(spec) => {
             world.count("bad change stopped");
             Ok(Attempt::Failed)
@@ -211,60 +225,9 @@ fn is_unsure_with_reason(world: &World, error: &str) -> bool {
     has_never_run || has_last_write || error.contains("has no slots and still holds keys")
 }
 
-/// The record and the cap, as the resource's refresh, plan and apply come to them.
-fn plan(world: &mut World, spec: &ClusterSpec) -> Result<(Record, Disruption), String> {
-    let stored = world.record.clone();
-    let wanted = Wanted {
-        arguments: Arguments {
-            image: change::image_for(spec, stored.as_ref()),
-            ..Arguments::new(spec.clone())
-        },
-        terms: Terms::of(spec, &Catalog::default()).unwrap(),
-    };
-    let Some(stored) = stored else {
-        let layout = seat(world, spec, &[], false);
-        return Ok((
-            Record::new(wanted.arguments, wanted.terms, layout),
-            Disruption::Move,
-        ));
-    };
-    let observed = world.look(&stored);
-    let existing = Existing {
-        record: &stored,
-        observed: &observed,
-    };
-    let repairs = findings(&stored, &observed)
-        .into_iter()
-        .map(|finding| finding.repair);
-    let cap = match stored.settled {
-        Some(_) => repairs.fold(
-            change::disruption_between(&existing.true_spec(), spec),
-            Ord::max,
-        ),
-        None => Disruption::Move,
-    };
-    let layout = seat(
-        world,
-        spec,
-        &existing.current(&wanted),
-        cap == Disruption::Move,
-    );
-    let record = existing.retarget_within(wanted, layout, cap);
-    match change::refusals(existing, &record).into_iter().next() {
-        Some(problem) => Err(problem.message),
-        None => Ok((record, cap)),
-    }
-}
-
-fn current_findings(world: &World) -> Vec<String> {
-    let record = world.record.as_ref().unwrap();
-    let found = findings(record, &world.look(record));
-    found.into_iter().map(|finding| finding.text).collect()
-}
-
 fn finish(world: &mut World) -> Result<(), String> {
     world.violation.clone().map_or(Ok(()), Err)?;
-    if let Some(finding) = current_findings(world).first() {
+    if let Some(finding) = world.findings().first() {
         return Err(format!("in the end, a finding is left: {finding}"));
     }
     let record = world.record.clone().unwrap();
@@ -275,7 +238,8 @@ fn finish(world: &mut World) -> Result<(), String> {
         .servers
         .iter()
         .any(|it| it.is_primary() && !is_home(it));
-    let (record, cap) = plan(world, record.spec())?;
+    let (record, cap) = (world.plan(record.spec()))
+        .map_err(|refusal| format!("in the end, a plan is refused: {refusal:?}"))?;
     let again = apply(world, record, if is_away { cap } else { Disruption::Move });
     match (again.outcome, again.steps) {
         (Some(Ok(())), 0) => Ok(()),

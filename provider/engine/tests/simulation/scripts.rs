@@ -30,11 +30,7 @@ impl World {
     /// What the pod of `asker` finds out about a member in every mode. A replica was in sync if
     /// its link lasted until about `last_beat`.
     pub fn describe(&self, asker: MemberId, member: MemberId, last_beat: Time) -> rules::Member {
-        let name = match member {
-            MemberId::Data { index, .. } | MemberId::Sentinel(index) | MemberId::Proxy(index) => {
-                index
-            }
-        };
+        let name = member.index();
         let Some(server) = self.reach(asker, member).map(|at| &self.servers[at]) else {
             let pod = self.objects.get(&member).and_then(|it| it.pod.as_ref());
             let is_loading = pod.is_some_and(|pod| matches!(pod.phase, Phase::Loading(_)))

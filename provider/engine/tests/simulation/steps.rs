@@ -1,9 +1,9 @@
-//! Each step in the parts that the runtime makes of it. Anything may happen between two parts.
+//! Each step in the parts that the service makes of it. Anything may happen between two parts.
 
 use std::collections::BTreeMap;
 
-use rediskube_engine::Fault;
 use rediskube_model::cluster::Mode;
+use rediskube_model::inventory::Size;
 use rediskube_model::layout::{MemberId, Seat};
 use rediskube_model::observed::{self, Claim, Observed};
 use rediskube_model::record::Record;
@@ -11,7 +11,7 @@ use rediskube_model::slots::Slots;
 use rediskube_model::step::{Action, Step};
 
 use crate::changes::BAD_VALUE;
-use crate::driver::{Halt, refused};
+use crate::driver::{Fault, Halt, refused};
 use crate::kubernetes::{Files, Template};
 use crate::world::{SECOND, World};
 
@@ -248,7 +248,10 @@ impl World {
         let template = Template {
             revision: self.revisions.of_pod(seat.member).to_owned(),
             image: record.target.image.clone(),
-            node: seat.node.clone().unwrap_or_default(),
+            size: (record.spec().containers(seat.role).iter()).fold(Size::default(), |sum, it| {
+                sum + Size::of(&it.cpu, &it.memory)
+            }),
+            node: seat.node.clone(),
             zone: seat.zone.clone().unwrap(),
             pinned: pinned && seat.node.is_some(),
             uses_claim: record.spec().has_claim(seat.member),

@@ -1,7 +1,7 @@
 //! Everything that is simulated, and the passing of time.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
@@ -84,6 +84,9 @@ pub struct World {
     pub partition: Option<Partition>,
     /// Until when each node is down.
     pub outages: BTreeMap<String, Time>,
+    pub cordons: BTreeSet<String>,
+    /// False for the last repair, which must leave no finding.
+    pub may_cordon: bool,
     pub free_addresses: Vec<u32>,
     /// The list of members that the pods' scripts read.
     pub roster: Vec<(MemberId, Role)>,
@@ -120,6 +123,8 @@ impl World {
             may_serve_empty: BTreeMap::new(),
             sentinel_settings: Config::new(),
             outages: BTreeMap::new(),
+            cordons: BTreeSet::new(),
+            may_cordon: true,
             free_addresses: Vec::new(),
             roster: Vec::new(),
             has_logins: false,

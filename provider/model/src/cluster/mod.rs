@@ -133,10 +133,10 @@ pub struct ClusterSpec {
     /// Refuses to destroy or replace the cluster until an apply has set it to false.
     #[serde(default)]
     pub deletion_protection: bool,
-    /// Lets apply mend the cluster even where that discards data. Set it for one apply, when an error asks for it.
+    /// Lets an apply repair the cluster even where that discards data. Set it for one apply, when an error asks for it.
     #[serde(default)]
     pub accept_data_loss: bool,
-    /// For an imported Redis that something else made: `observe` changes nothing, `replicate` adds our members as replicas and can be turned back, and `complete` fails over to them and retires the old ones.
+    /// For an imported Redis that something else made: `observe` changes nothing, `replicate` adds new members as replicas and can be turned back, and `complete` fails over to them and retires the original servers.
     #[serde(default)]
     pub takeover: Takeover,
     /// The name of the Service that `host` names. Unset is the cluster's name.

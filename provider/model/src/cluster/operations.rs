@@ -7,10 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::validate::check_resources;
 use super::{ClusterSpec, SmallResources};
-use crate::names::{check_dns_label, check_dns_name, quoted};
+use crate::names::{check_dns_label, check_dns_name, check_image_name, quoted};
 use crate::problem::{Problem, Problems};
 use crate::scheduling::{Labels, check_labels};
-use crate::version::check_image_name;
 
 const OWN_CONTAINERS: [&str; 2] = ["redis", "exporter"];
 const OWN_FOLDERS: [&str; 2] = ["/data", "/rediskube"];

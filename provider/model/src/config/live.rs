@@ -3,9 +3,8 @@
 use super::file::{has_several_words, words};
 use super::table::{Effect, Table, names_of};
 use super::value::Type;
-use super::{Config, is_in_pod_revision, is_of_a_module};
+use super::{Config, is_in_pod_revision};
 use crate::cluster::ClusterSpec;
-use crate::record::Baseline;
 
 /// What is known of the settings of one cluster's servers.
 #[derive(Clone, Copy)]
@@ -69,19 +68,5 @@ impl ClusterSpec {
                 && !is_in_pod_revision(name)
                 && dialect.effect(name) == Effect::Restart
         })
-    }
-}
-
-impl Baseline {
-    /// What the setting goes back to when it is removed, if that is known.
-    ///
-    /// A module's default may follow the node's cores. And a baseline of release 0.1.0 may hold the
-    /// user's value as the default of an alias, so all of a setting's names must agree.
-    pub fn default_of(&self, name: &str) -> Option<&String> {
-        let default = self.defaults.get(name).filter(|_| !is_of_a_module(name))?;
-        let agrees = |name: &&str| {
-            !self.config.contains_key(*name) || self.defaults.get(*name) == Some(default)
-        };
-        names_of(name).iter().all(agrees).then_some(default)
     }
 }

@@ -10,11 +10,10 @@ mod value;
 
 use std::collections::BTreeMap;
 
-use crate::cluster::{ClusterSpec, Mode};
-use crate::memory;
+use crate::cluster::ClusterSpec;
 use crate::names::quoted;
 use crate::problem::Problems;
-use crate::record::Arguments;
+
 pub use file::{quote, to_file};
 pub use live::{Dialect, on_one_line, sets};
 pub use review::Review;
@@ -27,7 +26,6 @@ const LOAD_MODULE: &str = "loadmodule";
 /// How the settings of the modules in the Redis 8 image start. Any other module's have a dot.
 const BUNDLED_PREFIXES: [&str; 4] = ["search-", "ts-", "bf-", "cf-"];
 const MAX_VALUE_BYTES: usize = 4096;
-const DEFAULT_NODE_TIMEOUT_MS: u64 = 5000;
 
 /// Settings that the provider or the start script decides, with what to use instead.
 const OWNED: &[(&str, &[&str])] = &[
@@ -154,62 +152,6 @@ pub fn is_of_a_module(key: &str) -> bool {
     key.contains('.') || BUNDLED_PREFIXES.iter().any(|start| key.starts_with(start))
 }
 
-impl Arguments {
-    pub fn server_config(&self) -> Config {
-        const MIB: u64 = 1 << 20;
-        let (spec, memory) = (&self.spec, self.memory_limit());
-        let snapshots = spec.storage.enabled && !spec.appends();
-        let mut config: Config = [
-            (
-                "appendonly",
-                if spec.appends() { "yes" } else { "no" }.into(),
-            ),
-            (
-                "save",
-                if snapshots {
-                    "3600 1 300 100 60 10000"
-                } else {
-                    ""
-                }
-                .into(),
-            ),
-            ("maxmemory", self.memory_rule.max_memory(memory).to_string()),
-            (
-                "repl-backlog-size",
-                (memory / 32).clamp(MIB, 256 * MIB).to_string(),
-            ),
-            ("repl-diskless-sync", "yes".into()),
-            ("repl-diskless-sync-delay", "0".into()),
-        ]
-        .into_iter()
-        .map(|(key, value): (&str, String)| (key.to_owned(), value))
-        .collect();
-        if spec.mode == Mode::Cluster {
-            config.insert(
-                "cluster-node-timeout".into(),
-                DEFAULT_NODE_TIMEOUT_MS.to_string(),
-            );
-        }
-        config.extend(spec.config.clone());
-        self.limit_buffers(&mut config);
-        config
-    }
-
-    /// A digest of a data member's config file.
-    pub fn config_revision(&self) -> String {
-        crate::digest::short(to_file(&self.server_config()))
-    }
-
-    /// The bytes of data that one shard can hold.
-    pub fn max_memory(&self) -> u64 {
-        let limit = self.memory_limit();
-        match self.spec.config.contains_key("maxmemory") {
-            true => memory::limit(&self.spec.config, "maxmemory").unwrap_or(limit),
-            false => self.memory_rule.max_memory(limit),
-        }
-    }
-}
-
 impl ClusterSpec {
     pub fn module_count(&self) -> usize {
         let value = self.config.get(LOAD_MODULE);
@@ -237,7 +179,8 @@ impl ClusterSpec {
             problems.check(&["config", key], check_setting(key, value));
         }
         let limit = &self.resources.memory;
-        if memory::limit(&self.config, "maxmemory") > Some(limit.units().unsigned_abs()) {
+        let max_memory = self.config.get("maxmemory").and_then(|it| parse_bytes(it));
+        if max_memory > Some(limit.units().unsigned_abs()) {
             problems.add(&["config", "maxmemory"], format!("is more than resources.memory ({limit}), so the kernel would kill the server first"));
         }
     }

@@ -1,5 +1,6 @@
 use super::table::Table;
 use super::*;
+use crate::record::Arguments;
 
 fn on(image: &str, settings: &[(&str, &str)]) -> ClusterSpec {
     ClusterSpec {

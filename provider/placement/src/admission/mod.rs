@@ -9,8 +9,7 @@ use rediskube_model::layout::Role;
 use rediskube_model::quantity::Quantity;
 
 use crate::site::Site;
-pub use limits::pod_size;
-pub use quota::{Bill, Charge, bill, check_quotas, shared_bill};
+pub use quota::{bill, check_quotas, shared_bill};
 
 /// Something that admission would refuse.
 #[derive(Debug)]

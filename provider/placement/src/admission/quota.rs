@@ -6,28 +6,12 @@ use rediskube_model::inventory::{MemberPod, Quota, Size};
 use rediskube_model::layout::{MemberId, Role, Seat};
 use rediskube_model::scheduling::Operator;
 
-use super::limits::{CPU, EPHEMERAL_STORAGE, MEMORY, containers, total};
 use super::{Fix, Objection, amount, objects, resources_path};
-use crate::Booking;
+use crate::booking::{Bill, Booking, Charge};
+use crate::pod_size::{CPU, EPHEMERAL_STORAGE, MEMORY, containers, total};
 use crate::roster::Roster;
 use crate::site::Site;
 use crate::words::path;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Charge {
-    pub quota: String,
-    pub resource: String,
-    /// In thousandths.
-    pub amount: i128,
-}
-
-/// What one member adds to the quotas of its namespace.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Bill {
-    /// The pod, and the objects that come with a new member.
-    pub pod: Vec<Charge>,
-    pub claim: Vec<Charge>,
-}
 
 const ONE: i128 = 1000;
 

@@ -12,11 +12,12 @@ use rediskube_model::problem::Problem;
 use crate::admission::{self, Objection};
 use crate::booking::{Booked, Booking, Place};
 use crate::compile::{Compiled, compile};
+use crate::placement::Placement;
+use crate::request::Request;
 use crate::roster::{Roster, Volume};
 use crate::site::{Origin, Site};
 use crate::solver::puzzle::{Change, Goal, Puzzle, Scope, Seating};
 use crate::solver::{self, Moves, SEARCH_LIMIT, Unsolved};
-use crate::{Placement, Request};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Effort {
@@ -28,7 +29,7 @@ pub enum Effort {
 }
 
 #[derive(Debug)]
-pub enum Failure {
+pub enum NoLayout {
     Invalid(Vec<Problem>),
     Unreadable(Gap),
     Storage(String),
@@ -47,12 +48,12 @@ pub fn plan(
     inventory: &Inventory,
     request: &Request,
     effort: Effort,
-) -> Result<Placement, Failure> {
+) -> Result<Placement, NoLayout> {
     validate(inventory, request)?;
     let lenient = request.spec.capacity_check == CapacityCheck::Warn;
-    let invalid = |problem| Failure::Invalid(vec![problem]);
+    let invalid = |problem| NoLayout::Invalid(vec![problem]);
     let result = match inventory.gap("pods") {
-        Some(gap) => Err(Failure::Unreadable(gap.clone())),
+        Some(gap) => Err(NoLayout::Unreadable(gap.clone())),
         None => plan_on(
             Site::new(inventory, request).map_err(invalid)?,
             request,
@@ -61,7 +62,7 @@ pub fn plan(
         ),
     };
     match result {
-        Err(Failure::Unsolved(_) | Failure::Unreadable(_)) if lenient => plan_on(
+        Err(NoLayout::Unsolved(_) | NoLayout::Unreadable(_)) if lenient => plan_on(
             Site::assuming_room(inventory, request).map_err(invalid)?,
             request,
             effort,
@@ -71,7 +72,7 @@ pub fn plan(
     }
 }
 
-fn validate(inventory: &Inventory, request: &Request) -> Result<(), Failure> {
+fn validate(inventory: &Inventory, request: &Request) -> Result<(), NoLayout> {
     let mut problems = request.spec.validate();
     if inventory.nodes.len() > MAX_NODES {
         problems.push(Problem {
@@ -85,7 +86,7 @@ fn validate(inventory: &Inventory, request: &Request) -> Result<(), Failure> {
     problems
         .is_empty()
         .then_some(())
-        .ok_or(Failure::Invalid(problems))
+        .ok_or(NoLayout::Invalid(problems))
 }
 
 /// Plans again for as long as a running pod of the cluster itself would repel a member.
@@ -94,7 +95,7 @@ fn plan_on(
     request: &Request,
     effort: Effort,
     room_is_assumed: bool,
-) -> Result<Placement, Failure> {
+) -> Result<Placement, NoLayout> {
     loop {
         let placement = plan_once(&site, request, effort, room_is_assumed)?;
         let arriving = placement
@@ -117,7 +118,7 @@ fn plan_once(
     request: &Request,
     effort: Effort,
     room_is_assumed: bool,
-) -> Result<Placement, Failure> {
+) -> Result<Placement, NoLayout> {
     let roster = Roster::new(site, request);
     if let Some(fault) = site
         .supply
@@ -125,12 +126,12 @@ fn plan_once(
         .as_ref()
         .filter(|_| needs_volumes(&roster))
     {
-        return Err(Failure::Storage(fault.clone()));
+        return Err(NoLayout::Storage(fault.clone()));
     }
     let compiled = compile(site, &roster);
     let (seating, limit_was_reached) =
         strongest(&compiled.puzzle, site.spread.survive, request, effort)
-            .map_err(Failure::Unsolved)?;
+            .map_err(NoLayout::Unsolved)?;
     let circumstances = Circumstances {
         room_is_assumed,
         limit_was_reached,
@@ -144,7 +145,7 @@ fn plan_once(
     }
     objections.extend(admission::check_quotas(site, &placement.booking));
     if !objections.is_empty() {
-        return Err(Failure::Admission(objections));
+        return Err(NoLayout::Admission(objections));
     }
     if effort == Effort::Full {
         placement.warnings = warnings::of(site, &roster, request, &placement, circumstances);

@@ -7,12 +7,13 @@ use rediskube_model::layout::{Layout, Survive, Survives};
 
 use super::Circumstances;
 use crate::booking::Place;
-use crate::refusal::shortfall;
+use crate::causes::shortfall;
+use crate::placement::Placement;
+use crate::request::Request;
 use crate::roster::Roster;
 use crate::site::Site;
 use crate::solver::puzzle::Scope;
 use crate::words::{count, some_of};
-use crate::{Placement, Request};
 
 pub fn of(
     site: &Site,

@@ -1,9 +1,7 @@
 //! Why a cluster cannot be placed, and what would help.
 
-mod causes;
 mod more_nodes;
 mod remedies;
-pub mod survey;
 mod trial;
 
 use std::fmt;
@@ -12,13 +10,13 @@ use rediskube_model::inventory::Inventory;
 use rediskube_model::layout::Survive;
 use rediskube_model::problem::Problem;
 
-use crate::Request;
-use crate::plan::Failure;
+use crate::plan::NoLayout;
+use crate::request::Request;
 use crate::site::Site;
 use crate::solver::Unsolved;
 use crate::solver::puzzle::Scope;
 use crate::words::path;
-pub use causes::shortfall;
+use crate::{causes, survey};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Refusal {
@@ -42,10 +40,10 @@ pub enum RefusalKind {
 }
 
 impl RefusalKind {
-    pub(crate) fn of(failure: &Failure) -> Self {
+    pub(crate) fn of(failure: &NoLayout) -> Self {
         match failure {
-            Failure::Invalid(_) => Self::Invalid,
-            Failure::Unsolved(Unsolved::LimitReached) => Self::SearchLimit,
+            NoLayout::Invalid(_) => Self::Invalid,
+            NoLayout::Unsolved(Unsolved::LimitReached) => Self::SearchLimit,
             _ => Self::Impossible,
         }
     }
@@ -75,9 +73,9 @@ impl fmt::Display for Refusal {
 
 impl std::error::Error for Refusal {}
 
-pub fn explain(inventory: &Inventory, request: &Request, failure: Failure) -> Refusal {
+pub fn explain(inventory: &Inventory, request: &Request, failure: NoLayout) -> Refusal {
     let name = &request.spec.name;
-    if let Failure::Invalid(problems) = &failure {
+    if let NoLayout::Invalid(problems) = &failure {
         return invalid(name, problems);
     }
     let site = match Site::new(inventory, request) {
@@ -95,20 +93,20 @@ pub fn explain(inventory: &Inventory, request: &Request, failure: Failure) -> Re
         remedies: remedies.into_iter().map(|remedy| remedy.advice).collect(),
     };
     match failure {
-        Failure::Invalid(_) => {}
-        Failure::Unreadable(gap) => {
+        NoLayout::Invalid(_) => {}
+        NoLayout::Unreadable(gap) => {
             refusal.title = format!("The room for {name} cannot be checked");
             refusal.attribute = path(&["capacity_check"]);
             refusal.reasons = vec![format!(
                 "To see what is free on each node it must read all pods, but {gap}."
             )];
         }
-        Failure::Storage(fault) => {
+        NoLayout::Storage(fault) => {
             refusal.title = format!("{name} cannot get its volumes");
             refusal.attribute = path(&["storage", "class"]);
             refusal.reasons = vec![fault];
         }
-        Failure::Admission(objections) => {
+        NoLayout::Admission(objections) => {
             refusal.title = format!("Namespace {} would not admit {name}", site.spec.namespace);
             refusal.attribute = objections
                 .first()
@@ -117,7 +115,7 @@ pub fn explain(inventory: &Inventory, request: &Request, failure: Failure) -> Re
             refusal.reasons = objections.into_iter().map(|it| it.reason).collect();
             refusal.reasons.dedup();
         }
-        Failure::Unsolved(unsolved) => no_layout(&site, request, unsolved, &mut refusal),
+        NoLayout::Unsolved(unsolved) => no_layout(&site, request, unsolved, &mut refusal),
     }
     refusal
 }

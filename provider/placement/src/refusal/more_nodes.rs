@@ -6,12 +6,12 @@ use rediskube_model::inventory::{Node, Usage};
 use rediskube_model::layout::{Role, Survive};
 use rediskube_model::names::HOSTNAME_LABEL;
 
-use super::causes::domains_needed;
 use super::remedies::Remedy;
-use super::survey::{Obstacle, Offer, seats_by_zone, survey};
 use super::trial::{Trial, least};
+use crate::causes::domains_needed;
 use crate::room::Room;
 use crate::site::Site;
+use crate::survey::{Obstacle, Offer, seats_by_zone, survey};
 use crate::words::count;
 
 const MOST_ZONES: usize = 4;

@@ -11,10 +11,11 @@ use rediskube_model::inventory::{Inventory, Namespace};
 use rediskube_model::layout::{Role, Survives};
 use rediskube_model::quantity::Quantity;
 
-use crate::plan::{Effort, Failure, plan};
+use crate::plan::{Effort, NoLayout, plan};
+use crate::pod_size::pod_size;
+use crate::request::{Current, Request};
 use crate::site::Site;
 use crate::solver::Unsolved;
-use crate::{Current, Request, admission};
 
 /// After this many, no more remedies are sought, so that the refusal still comes soon.
 const MOST_UNDECIDED: usize = 12;
@@ -142,8 +143,7 @@ impl<'a> Trial<'a> {
         };
         // What admission added to the pod as it was asked for, it will add to this one too.
         let as_asked = Request::new(self.original.spec, self.original.catalog);
-        let size =
-            |request: &Request, role: Role| admission::pod_size(request, self.site.namespace, role);
+        let size = |request: &Request, role: Role| pod_size(request, self.site.namespace, role);
         request.admitted = (self.original.admitted.iter())
             .map(|(&role, admitted)| {
                 (
@@ -153,7 +153,7 @@ impl<'a> Trial<'a> {
             })
             .collect();
         let result = plan(&self.inventory, &request, effort);
-        if matches!(result, Err(Failure::Unsolved(Unsolved::LimitReached))) {
+        if matches!(result, Err(NoLayout::Unsolved(Unsolved::LimitReached))) {
             self.undecided.set(self.undecided.get() + 1);
         }
         result.ok().map(|placement| placement.layout.survives)

@@ -17,8 +17,9 @@ use rediskube_model::names::{HOSTNAME_LABEL, LEGACY_ZONE_LABEL, ZONE_LABEL};
 use rediskube_model::problem::Problem;
 use rediskube_model::scheduling::{Operator, Requirement};
 
+use crate::pod_size::pod_size;
+use crate::request::Request;
 use crate::room::{PLENTY, Resource, Room};
-use crate::{Request, admission};
 pub use filter::{Ban, Block};
 pub use host::{Host, Origin};
 pub use supply::Supply;
@@ -74,7 +75,7 @@ impl<'a> Site<'a> {
                 pool,
                 pool_requirements: pool.map_or(0, |pool| pool.requirements().len()),
                 constraints: spec.constraints(role, catalog)?,
-                size: admission::pod_size(request, namespace, role),
+                size: pod_size(request, namespace, role),
             };
             demands.insert(role, demand);
         }

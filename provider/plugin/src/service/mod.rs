@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use tonic::{Request, Response, Status};
 
-use crate::diagnostic::{Diagnostic, Failure};
+use crate::diagnostic::{Diagnostic, Errors};
 use crate::proto::{self, controller};
 use crate::provider::{Block, Call, Plugin, Source};
 use crate::{codec, wire};
@@ -56,7 +56,7 @@ async fn read_source(
     source: &dyn Source,
     call: &Call,
     request: &proto::ConfigRequest,
-) -> Result<proto::Encoded, Failure> {
+) -> Result<proto::Encoded, Errors> {
     let attributes = &source.schema().attributes;
     let config = codec::decode(attributes, request.config.as_ref())?;
     Ok(codec::encode(

@@ -1,7 +1,7 @@
 //! The calls on a managed resource.
 
 use crate::codec::{self, decode, encode};
-use crate::diagnostic::{Diagnostic, Failure};
+use crate::diagnostic::{Diagnostic, Errors};
 use crate::provider::{Call, ImportKey, Resource, State};
 use crate::schema::Schema;
 use crate::value::Value;
@@ -11,7 +11,7 @@ use crate::{proto, wire};
 fn outgoing(
     resource: &dyn Resource,
     mut value: Value,
-) -> Result<(Option<proto::Encoded>, Option<proto::Identity>), Failure> {
+) -> Result<(Option<proto::Encoded>, Option<proto::Identity>), Errors> {
     resource.schema().clear_write_only(&mut value);
     let identity = match resource.identity(&value) {
         Some(identity) => Some(encode(&resource.identity_schema().attributes, &identity)?),
@@ -43,7 +43,7 @@ fn stored(
 pub fn upgrade(
     resource: &dyn Resource,
     request: &proto::UpgradeRequest,
-) -> Result<proto::Encoded, Failure> {
+) -> Result<proto::Encoded, Errors> {
     let schema = resource.schema();
     let mut json = stored(schema, request)?;
     if request.version < schema.version {
@@ -57,7 +57,7 @@ pub fn upgrade(
 pub fn upgrade_identity(
     resource: &dyn Resource,
     request: &proto::UpgradeRequest,
-) -> Result<proto::Identity, Failure> {
+) -> Result<proto::Identity, Errors> {
     let schema = resource.identity_schema();
     let data = encode(&schema.attributes, &stored(schema, request)?.into())?;
     Ok(proto::Identity { data: Some(data) })
@@ -67,7 +67,7 @@ pub async fn read(
     resource: &dyn Resource,
     call: &Call,
     request: proto::ReadRequest,
-) -> Result<proto::ReadReply, Failure> {
+) -> Result<proto::ReadReply, Errors> {
     let value = decode(&resource.schema().attributes, request.state.as_ref())?;
     let State { value, private } = resource
         .read(
@@ -91,7 +91,7 @@ pub async fn plan(
     resource: &dyn Resource,
     call: &Call,
     request: proto::PlanRequest,
-) -> Result<proto::PlanReply, Failure> {
+) -> Result<proto::PlanReply, Errors> {
     let schema = resource.schema();
     let prior = State {
         value: decode(&schema.attributes, request.prior.as_ref())?,
@@ -115,7 +115,7 @@ pub async fn apply(
     resource: &dyn Resource,
     call: &Call,
     request: proto::ApplyRequest,
-) -> Result<proto::ApplyReply, Failure> {
+) -> Result<proto::ApplyReply, Errors> {
     let attributes = &resource.schema().attributes;
     let prior = decode(attributes, request.prior.as_ref())?;
     let planned = State {
@@ -137,7 +137,7 @@ pub async fn import(
     resource: &dyn Resource,
     call: &Call,
     request: proto::ImportRequest,
-) -> Result<proto::Imported, Failure> {
+) -> Result<proto::Imported, Errors> {
     let data = request.identity.and_then(|identity| identity.data);
     let key = match decode(&resource.identity_schema().attributes, data.as_ref())? {
         Value::Null => ImportKey::Id(request.id),

@@ -7,7 +7,7 @@ use tokio::sync::RwLock;
 use tokio_util::sync::CancellationToken;
 
 use super::Kind;
-use crate::diagnostic::{Diagnostic, Failure};
+use crate::diagnostic::{Diagnostic, Errors};
 use crate::provider::{Call, Plugin};
 use crate::{logs, proto, wire};
 
@@ -46,7 +46,7 @@ impl Service {
     ) -> (Option<T>, Vec<proto::Diagnostic>)
     where
         T: Send + 'static,
-        F: Future<Output = Result<T, Failure>> + Send + 'static,
+        F: Future<Output = Result<T, Errors>> + Send + 'static,
     {
         let started = Instant::now();
         let call = Call::new(self.cancel.child_token());
@@ -94,13 +94,13 @@ mod tests {
             &self.0
         }
 
-        fn validate(&self, _: &Value) -> Result<(), Failure> {
+        fn validate(&self, _: &Value) -> Result<(), Errors> {
             Ok(())
         }
     }
 
     impl Provider for Bare {
-        fn configure(&self, config: &Value) -> Result<(), Failure> {
+        fn configure(&self, config: &Value) -> Result<(), Errors> {
             panic!("cannot handle {config:?}")
         }
     }

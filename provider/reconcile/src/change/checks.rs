@@ -9,8 +9,8 @@ use rediskube_model::step::Disruption;
 
 use super::fit::{check_room_for_data, stalling_keys};
 use super::{Existing, versions};
-use crate::provision::has_lost_its_data;
-use crate::roll::only_copy;
+use crate::member::has_lost_its_data;
+use crate::obstacle::Cause;
 use crate::view::View;
 
 pub fn refusals(existing: Existing, target: &Record) -> Vec<Problem> {
@@ -23,7 +23,10 @@ pub fn refusals(existing: Existing, target: &Record) -> Vec<Problem> {
         let mut lone = lone_restarts(&view)
             .filter(|member| view.server(*member).is_none_or(|server| server.keys > 0));
         if let Some(member) = lone.next() {
-            problems.add(&["replicas_per_shard"], only_copy(&view.name(member)));
+            let cause = Cause::RestartDropsOnlyCopy {
+                member: view.name(member),
+            };
+            problems.add(&["replicas_per_shard"], cause.to_string());
         }
     }
     problems.into_vec()
@@ -54,7 +57,7 @@ pub fn refusals_of_replacement(existing: Existing, target: &Record) -> Vec<Probl
 fn lone_restarts<'a>(view: &'a View) -> impl Iterator<Item = MemberId> + 'a {
     let restarting = view
         .seats()
-        .filter(|(seat, state)| view.is_outdated(seat) && state.trouble.is_none());
+        .filter(|(seat, state)| view.is_outdated(seat) && state.pod_error.is_none());
     restarting
         .map(|(seat, _)| seat.member)
         .filter(|member| member.shard().is_some() && view.spec.replica_count() == 0)

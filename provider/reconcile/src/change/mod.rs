@@ -3,7 +3,7 @@
 mod checks;
 mod disruption;
 mod fit;
-mod salvage;
+mod recover;
 mod seating;
 mod summary;
 mod versions;
@@ -14,15 +14,14 @@ use rediskube_model::cluster::ClusterSpec;
 use rediskube_model::config;
 use rediskube_model::layout::{Layout, MemberId, Role, Seat};
 use rediskube_model::memory::limit;
-use rediskube_model::observed::{MemberState, Observed, TroubleKind};
+use rediskube_model::observed::{MemberState, Observed, PodErrorKind};
 use rediskube_model::record::{Arguments, Rebalance, Record, Staleness, Terms};
 use rediskube_model::step::Disruption;
 use rediskube_model::takeover::{Progress, Takeover};
 use rediskube_model::version::Version;
 use rediskube_placement::Current;
 
-use crate::findings::where_it_is;
-use crate::provision::has_failed;
+use crate::member::{has_failed, where_it_is};
 use crate::settings::has_started_otherwise;
 use crate::view::View;
 pub use checks::{refusals, refusals_of_replacement, warnings};
@@ -30,7 +29,6 @@ pub use disruption::disruption_between;
 pub use seating::kept_shards_beyond;
 pub use summary::Summary;
 pub(crate) use summary::listed;
-pub(crate) use versions::unreadable;
 
 /// A cluster that exists.
 #[derive(Clone, Copy)]
@@ -112,7 +110,7 @@ impl<'a> Existing<'a> {
             .collect();
         let has_objects = |seat: &&Seat| {
             let state = view.state(seat.member);
-            let is_leaving = seat.member.is_old()
+            let is_leaving = seat.member.is_original()
                 || (self.record.is_retiring(seat.member) && state.workload.is_none());
             !is_leaving
                 && (state.workload.is_some() || state.claim.is_some() || state.pod.is_some())
@@ -138,7 +136,7 @@ impl<'a> Existing<'a> {
                     ..where_it_is(seat, state)
                 },
                 replace: has_other_storage(&wanted.arguments.spec, seat.member, state),
-                restarts: !runs_on && state.trouble_kind() != Some(TroubleKind::NodeDown),
+                restarts: !runs_on && state.pod_error_kind() != Some(PodErrorKind::NodeDown),
             }
         });
         current.collect()
@@ -174,7 +172,7 @@ impl<'a> Existing<'a> {
             terms: wanted.terms,
             layout,
             finished: false,
-            is_salvaged: false,
+            is_recovered: false,
             ..self.record.clone()
         }
     }

@@ -8,7 +8,7 @@ use rediskube_model::step::Disruption;
 use rediskube_placement::{self as placement, Current, Request};
 
 use super::{Existing, Summary, Wanted, disruption_between};
-use crate::Finding;
+use crate::finding::{Difference, Finding};
 
 impl Existing<'_> {
     /// The current members. One that could not be scheduled again is seated anew, if `cap` allows.
@@ -65,15 +65,13 @@ impl Existing<'_> {
     /// What the nodes and the catalog say against the layout.
     pub fn seating_findings(&self, inventory: &Inventory, catalog: &Catalog) -> Vec<Finding> {
         let spec = self.record.spec();
-        let finding = |text: String| Finding::new(Disruption::Move, text);
+        let finding = |difference| Finding::new(Disruption::Move, difference);
         // A pool or spread that is gone is a finding of its own resource.
         let Ok(terms) = Terms::of(spec, catalog) else {
             return Vec::new();
         };
         if terms != self.record.terms {
-            return vec![finding(
-                "its node pool or zone spread has changed since the members were placed".into(),
-            )];
+            return vec![finding(Difference::PoolOrSpreadChanged)];
         }
         let request = Request {
             current: self.current(&self.wanted()),
@@ -83,7 +81,7 @@ impl Existing<'_> {
             self.observed
                 .members
                 .get(&current.seat.member)
-                .is_some_and(|state| state.trouble.is_none())
+                .is_some_and(|state| state.pod_error.is_none())
         };
         let stuck = request
             .current
@@ -91,10 +89,8 @@ impl Existing<'_> {
             .filter(is_running)
             .filter_map(|current| {
                 let why = placement::why_unschedulable(inventory, &request, &current.seat)?;
-                Some(finding(format!(
-                    "{} could not be scheduled again if it restarted: {why}",
-                    self.record.name_of(current.seat.member)
-                )))
+                let member = self.record.name_of(current.seat.member);
+                Some(finding(Difference::NotReschedulable { member, why }))
             });
         let planned = self.record.layout.survives;
         let better = (planned < rediskube_model::layout::Survives::Zone)
@@ -104,11 +100,10 @@ impl Existing<'_> {
             .map(|placement| placement.layout.survives)
             .filter(|possible| *possible > planned);
         stuck
-            .chain(better.map(|possible| {
-                finding(format!(
-                    "survives is \"{planned}\", and the nodes now allow \"{possible}\""
-                ))
-            }))
+            .chain(
+                better
+                    .map(|possible| finding(Difference::SaferLayoutPossible { planned, possible })),
+            )
             .collect()
     }
 }

@@ -1,11 +1,12 @@
 //! Whether the running members can be rolled to another version.
 
 use rediskube_model::problem::Problems;
-use rediskube_model::record::Record;
+use rediskube_model::record::{Record, Stage};
 use rediskube_model::version::{Version, needs_bus_extensions};
 
 use super::Existing;
-use crate::provision::has_failed;
+use crate::member::has_failed;
+use crate::roll::unreadable;
 
 /// The versions that write the data: those of the primaries.
 pub(super) fn data_versions(existing: Existing) -> Vec<Version> {
@@ -43,7 +44,7 @@ pub(super) fn check_version(existing: Existing, target: &Record, problems: &mut 
 }
 
 fn unknown_writer(existing: Existing, target: &Record) -> Option<String> {
-    if !existing.record.is_salvaged || !existing.changes_version(&target.target) {
+    if existing.record.stage() != Stage::Recovered || !existing.changes_version(&target.target) {
         return None;
     }
     let mut shards = existing.record.slots.keys();
@@ -57,14 +58,8 @@ fn unknown_writer(existing: Existing, target: &Record) -> Option<String> {
 
 pub(super) fn unreadable_data(existing: Existing, target: &Record) -> Option<String> {
     let mut writers = data_versions(existing).into_iter();
-    writers.find_map(|writer| unreadable(&target.target.image, writer))
-}
-
-pub(crate) fn unreadable(image: &str, writer: Version) -> Option<String> {
-    let version = Version::of_image(image).filter(|version| !version.can_read(writer))?;
-    Some(format!(
-        "{version} cannot read the data, which {writer} has written. Stay on {writer} or go to a later version"
-    ))
+    let cause = writers.find_map(|writer| unreadable(&target.target.image, writer))?;
+    Some(cause.to_string())
 }
 
 fn broken_bus(existing: Existing, target: &Record) -> Option<String> {

@@ -8,7 +8,8 @@ use rediskube_model::slots::Slots;
 use rediskube_model::step::Action;
 
 use super::membership::forget;
-use crate::next::{Obstacle, Verdict, steps, wait};
+use crate::obstacle::{Cause, Obstacle};
+use crate::verdict::{Verdict, steps, wait};
 use crate::view::View;
 
 pub(crate) fn has_never_formed(view: &View) -> bool {
@@ -51,13 +52,11 @@ pub(crate) fn cover_slots(view: &View) -> Verdict {
         .iter()
         .find(|entry| !entry.is_failing && entry.address.is_some())
     {
-        return wait([Obstacle::lasting(
-            120,
-            format!(
-                "slots {} belong to {}, which is not a member",
-                stranger.slots, stranger.id
-            ),
-        )]);
+        let cause = Cause::SlotsOfStranger {
+            slots: stranger.slots.clone(),
+            id: stranger.id.clone(),
+        };
+        return wait([Obstacle::lasting(120, cause)]);
     }
     let shares = shares(view, &unserved);
     let is_empty = |member: MemberId| {
@@ -67,13 +66,7 @@ pub(crate) fn cover_slots(view: &View) -> Verdict {
     let was_lost = !gone.is_empty()
         || (!view.record.slots.is_empty() && shares.iter().any(|(member, _)| is_empty(*member)));
     if was_lost && view.spec.is_persistent() && !view.spec.accept_data_loss {
-        return wait([Obstacle::lasting(
-            5,
-            format!(
-                "no member has the data of slots {unserved}. Restore their volumes or, to serve these \
-             slots empty, set accept_data_loss = true for one apply"
-            ),
-        )]);
+        return wait([Obstacle::lasting(5, Cause::SlotsLost { slots: unserved })]);
     }
     let ids: BTreeSet<&str> = gone.iter().map(|entry| entry.id.as_str()).collect();
     let is_free = |(member, slots): &(MemberId, Slots)| {
@@ -97,7 +90,7 @@ pub(crate) fn cover_slots(view: &View) -> Verdict {
         .or_else(|| {
             wait([Obstacle::lasting(
                 120,
-                format!("nobody serves slots {unserved}"),
+                Cause::SlotsNotClaimable { slots: unserved },
             )])
         })
 }

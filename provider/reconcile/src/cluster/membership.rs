@@ -7,7 +7,8 @@ use rediskube_model::observed::{Server, Table};
 use rediskube_model::step::Action;
 
 use super::has_never_formed;
-use crate::next::{Obstacle, Verdict, steps, wait};
+use crate::obstacle::{Cause, Obstacle};
+use crate::verdict::{Verdict, steps, wait};
 use crate::view::View;
 
 /// The servers that belong in the tables. A retiring one does only while it has or guards slots.
@@ -70,10 +71,8 @@ pub(crate) fn meet(view: &View) -> Verdict {
 /// Waits until every table gives each member the role and the slots that it claims itself.
 pub(crate) fn agree(view: &View) -> Verdict {
     if !view.serves_all_slots() {
-        return wait([Obstacle::passing(format!(
-            "slots {} are not served",
-            view.served.complement()
-        ))]);
+        let slots = view.served.complement();
+        return wait([Obstacle::passing(Cause::SlotsNotServed { slots })]);
     }
     let (member, _) = participants(view).find(|(member, server)| {
         let is_known = |peer: &Server| {
@@ -85,17 +84,8 @@ pub(crate) fn agree(view: &View) -> Verdict {
         !server.table.is_ok
             || !participants(view).all(|(peer, other)| peer == *member || is_known(other))
     })?;
-    let obstacle = Obstacle::lasting(
-        180,
-        format!(
-            "{} does not yet see the cluster as the others do",
-            view.name(member)
-        ),
-    );
-    wait([Obstacle {
-        key: "the tables disagree".into(),
-        ..obstacle
-    }])
+    let member = view.name(member);
+    wait([Obstacle::lasting(180, Cause::TablesDisagree { member })])
 }
 
 /// Whether a table knows of a later claim to a serving primary's slots, as when its successor is down.

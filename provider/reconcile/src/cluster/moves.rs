@@ -12,7 +12,8 @@ use rediskube_model::step::Action;
 
 use super::balance::{Owners, Weights, after, even_out};
 use super::room::{lack_of_room, make_room, resize};
-use crate::next::{Obstacle, Verdict, amend, steps, wait};
+use crate::obstacle::{Cause, Obstacle};
+use crate::verdict::{Verdict, amend, steps, wait};
 use crate::view::View;
 
 /// How many slots one pair has open at a time where they cannot move atomically.
@@ -137,9 +138,10 @@ pub(crate) fn slots_are_at_rest(view: &View) -> bool {
 pub(crate) fn finish_moves(view: &View) -> Verdict {
     if !is_whole(view) {
         return reunite(view).or_else(|| {
-            wait(view.serves_all_slots().then(|| {
-                Obstacle::lasting(120, "two primaries claim the same slots or shard".into())
-            }))
+            wait(
+                view.serves_all_slots()
+                    .then(|| Obstacle::lasting(120, Cause::SlotsDisputed)),
+            )
         });
     }
     if view
@@ -147,7 +149,7 @@ pub(crate) fn finish_moves(view: &View) -> Verdict {
         .servers()
         .any(|(_, server)| server.table.is_moving)
     {
-        return wait([Obstacle::passing("slots are moving".into())]);
+        return wait([Obstacle::passing(Cause::SlotsMoving)]);
     }
     let owned = slots_by_shard(view);
     let mut actions = Vec::new();
@@ -185,7 +187,9 @@ pub(crate) fn finish_moves(view: &View) -> Verdict {
 }
 
 fn not_yet(slot_move: &SlotMove) -> Obstacle {
-    Obstacle::passing(format!("shard {} cannot take its slots yet", slot_move.to))
+    Obstacle::passing(Cause::ReceiverNotReady {
+        shard: slot_move.to,
+    })
 }
 
 /// A primary that is stopping hands over with its open slots, which must hold still until its script has ended.
@@ -196,9 +200,11 @@ fn await_handover(view: &View, slot_move: &SlotMove) -> Verdict {
     let stopping = members.filter(|(_, state)| {
         state.server().is_some() && state.pod.as_ref().is_some_and(|pod| pod.deleting)
     });
-    wait(
-        stopping.map(|(member, _)| Obstacle::passing(format!("{} is stopping", view.name(member)))),
-    )
+    wait(stopping.map(|(member, _)| {
+        Obstacle::passing(Cause::Stopping {
+            member: view.name(member),
+        })
+    }))
 }
 
 /// A replica of the receiver that has lost its link could be elected, unless it has restarted since.
@@ -208,11 +214,9 @@ fn await_replicas(view: &View, slot_move: &SlotMove) -> Verdict {
         view.follows_leader(*member) && upstream.is_some_and(|it| it.has_synced && !it.link_is_up)
     });
     wait(behind.map(|(member, _)| {
-        Obstacle::passing(format!(
-            "{} is out of sync, and could be elected without the keys that move. If it cannot \
-             catch up, delete its pod",
-            view.name(member)
-        ))
+        Obstacle::passing(Cause::ReceiverReplicaBehind {
+            member: view.name(member),
+        })
     }))
 }
 
@@ -353,13 +357,11 @@ pub(crate) fn rebalance(view: &View, turn: Rebalance) -> Verdict {
     for slot_move in &round {
         let ((_, source), (_, target)) = (view.leader(slot_move.from)?, view.leader(slot_move.to)?);
         if !target.version.can_read(source.version) {
-            return wait([Obstacle::lasting(
-                0,
-                format!(
-                    "slots cannot move from {0} to {1}: apply the earlier number of shards first, with a version that brings every member to {0}",
-                    source.version, target.version
-                ),
-            )]);
+            let cause = Cause::ReceiverTooOld {
+                giver: source.version,
+                receiver: target.version,
+            };
+            return wait([Obstacle::lasting(0, cause)]);
         }
         atomically &= source.table.moves_atomically
             && target.table.moves_atomically

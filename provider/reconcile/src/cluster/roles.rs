@@ -1,59 +1,14 @@
-//! Who leads each shard, and getting the others to follow.
+//! Gives each shard a primary, and has the others follow it.
 
 use rediskube_model::layout::MemberId;
 use rediskube_model::observed::{Entry, MemberState, Presence, Server};
 use rediskube_model::step::{Action, Disruption, Promotion};
 
-use crate::next::{Next, Obstacle, Verdict, steps, wait};
-use crate::provision::{has_lost_its_data, holds_nothing};
+use crate::member::{has_lost_its_data, holds_nothing};
+use crate::obstacle::{Cause, Obstacle};
+use crate::verdict::{Next, Verdict, steps, wait};
 use crate::view::View;
-
-/// The primary that has the shard's slots. A shard with none yet is led by its home primary, unless
-/// another member has its keys, or is being sent some.
-pub(crate) fn leader(view: &View, shard: u32) -> Option<MemberId> {
-    let servers = || {
-        view.shard(shard)
-            .filter_map(|(member, state)| Some((member, state.server()?)))
-    };
-    let primaries = || servers().filter(|(_, server)| server.table.myself.follows.is_none());
-    let owners = primaries().filter(|(_, server)| !server.table.myself.slots.is_empty());
-    if let Some((owner, _)) = owners.max_by_key(|(_, server)| server.table.myself.epoch) {
-        return Some(owner);
-    }
-    let has_data = |server: &Server| {
-        server.keys > 0 || lost_primary(view, server).is_some_and(|lost| !lost.slots.is_empty())
-    };
-    let has_orphan =
-        servers().any(|(_, server)| lost_primary(view, server).is_some() && has_data(server));
-    let may_be_elsewhere = !view.is_led(shard)
-        && view.shard(shard).any(|(member, state)| {
-            state.server().is_none() && !(view.record.is_retiring(member) && holds_nothing(state))
-        });
-    if has_orphan || may_be_elsewhere {
-        return None;
-    }
-    let is_followed =
-        |id: &String| servers().any(|(_, server)| server.table.myself.follows.as_ref() == Some(id));
-    let home = view.record.layout.home_primary(shard);
-    let rank = |(member, server): &(MemberId, &Server)| {
-        (
-            server.keys,
-            !server.table.open.is_empty(),
-            Some(*member) == home,
-            is_followed(&server.table.myself.id),
-        )
-    };
-    primaries().max_by_key(rank).map(|(member, _)| member)
-}
-
-/// The entry of the primary that a replica follows, when no serving member is that primary.
-fn lost_primary<'a>(view: &View, server: &'a Server) -> Option<&'a Entry> {
-    let id = server.table.myself.follows.as_ref()?;
-    server
-        .table
-        .entry(id)
-        .filter(|_| view.member_with_id(id).is_none())
-}
+use crate::view::cluster::lost_primary;
 
 /// Promotes a replica where the servers will not do so by themselves.
 pub(crate) fn promote_orphans(view: &View) -> Verdict {
@@ -101,7 +56,7 @@ fn promotion(view: &View, shard: u32) -> Option<Result<(MemberId, Promotion), Ob
     };
     // That we cannot reach a member does not mean that its clients cannot.
     let is_down = |state: &MemberState| {
-        is_gone_for_good(state) || (state.presence == Presence::Absent && state.trouble.is_some())
+        is_gone_for_good(state) || (state.presence == Presence::Absent && state.pod_error.is_some())
     };
     // A replica that has not heard of a move would win those slots back, with its old keys.
     let has_moved = view.observed.servers().any(|(_, other)| {
@@ -115,24 +70,22 @@ fn promotion(view: &View, shard: u32) -> Option<Result<(MemberId, Promotion), Ob
         return None;
     }
     let may_return = !view.shard(shard).all(|(_, state)| is_gone_for_good(state));
-    let name = view.name(heir);
+    let name = || view.name(heir);
     let doubt = match (has_synced(server), may_return) {
         (true, _) => None,
-        (false, true) => Some(format!(
-            "{name} has restarted since and may lack its last writes"
-        )),
+        (false, true) => Some(Cause::HeirHasRestarted {
+            shard,
+            heir: name(),
+        }),
         (false, false) => {
-            (server.keys == 0 && view.spec.is_persistent()).then(|| format!("{name} has no data"))
+            (server.keys == 0 && view.spec.is_persistent()).then(|| Cause::HeirHasNoData {
+                shard,
+                heir: name(),
+            })
         }
     };
     if let Some(doubt) = doubt.filter(|_| !view.spec.accept_data_loss) {
-        return Some(Err(Obstacle::lasting(
-            20,
-            format!(
-                "the primary of shard {shard} is down, and {doubt}. Bring the primary back or, to promote \
-             {name} as it is, set accept_data_loss = true for one apply"
-            ),
-        )));
+        return Some(Err(Obstacle::lasting(20, doubt)));
     }
     let voters = || server.table.owners();
     let present = voters()

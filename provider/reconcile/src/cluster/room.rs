@@ -4,12 +4,13 @@ use rediskube_model::config::Config;
 use rediskube_model::layout::MemberId;
 use rediskube_model::memory::{evicts, limit, way_out};
 use rediskube_model::record::SlotMove;
-use rediskube_model::sizes::{IDLE_BYTES, mebibytes};
+use rediskube_model::sizes::IDLE_BYTES;
 use rediskube_model::step::Action;
 
 use super::balance::Weights;
-use crate::next::{Obstacle, Verdict, steps};
+use crate::obstacle::{Cause, Obstacle};
 use crate::roll::roll_shard;
+use crate::verdict::{Verdict, steps};
 use crate::view::View;
 
 /// For the error of the estimate, and for what clients write while an open batch moves.
@@ -32,18 +33,15 @@ pub(super) fn lack_of_room(view: &View, weights: &Weights, batch: &SlotMove) -> 
     let most = limit(&receiver.config, "maxmemory").map_or(asked, |live| live.min(asked));
     let needed = needed_for(receiver.data_bytes.saturating_add(bytes), &receiver.config);
     let may_evict = view.spec.accept_data_loss && evicts(&receiver.config);
-    (bytes > 0 && needed > most && !may_evict).then(|| Obstacle {
-        key: format!("shard {} is full", batch.to),
-        ..Obstacle::lasting(
-            5,
-            format!(
-                "the receiving shard is full: with the next slots {} needs {}, and its maxmemory is {}. {}",
-                view.name(member),
-                mebibytes(needed),
-                mebibytes(most),
-                way_out(&receiver.config)
-            ),
-        )
+    (bytes > 0 && needed > most && !may_evict).then(|| {
+        let cause = Cause::ReceiverFull {
+            shard: batch.to,
+            member: view.name(member),
+            needed_bytes: needed,
+            max_bytes: most,
+            way_out: way_out(&receiver.config),
+        };
+        Obstacle::lasting(5, cause)
     })
 }
 

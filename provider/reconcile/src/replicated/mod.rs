@@ -4,7 +4,5 @@
 mod roles;
 mod sentinels;
 
-pub(crate) use roles::{follow, leader, mark_formed, promote_orphan};
-pub(crate) use sentinels::{
-    blind_spot, configure_sentinels, correct_sentinels, findings, forget_stale,
-};
+pub(crate) use roles::{follow, mark_formed, promote_orphan};
+pub(crate) use sentinels::{configure_sentinels, correct_sentinels, findings, forget_stale};

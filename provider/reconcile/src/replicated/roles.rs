@@ -1,54 +1,16 @@
-//! Who is primary, and getting the others to follow.
+//! Promotes a member when none is primary, and has the others follow the primary.
 
 use rediskube_model::layout::MemberId;
-use rediskube_model::observed::{MemberState, Presence, Server};
+use rediskube_model::observed::{MemberState, Server};
 use rediskube_model::slots::Slots;
 use rediskube_model::step::{Action, Promotion, Step};
 
-use super::sentinels::{is_chosen, watches};
-use crate::next::{Obstacle, Verdict, amend, steps, wait};
-use crate::provision::has_lost_its_data;
-use crate::retire::is_removed;
+use crate::member::has_lost_its_data;
+use crate::obstacle::{Cause, Obstacle};
+use crate::verdict::{Verdict, amend, steps, wait};
 use crate::view::View;
-
-const SHARD: u32 = 0;
-
-fn data_servers<'a>(view: &View<'a>) -> impl Iterator<Item = (MemberId, &'a Server)> + use<'a> {
-    view.shard(SHARD)
-        .filter_map(|(member, state)| Some((member, state.server()?)))
-}
-
-/// The primary that the sentinels name or, where none can be right, the only one there is.
-pub(crate) fn leader(view: &View, _shard: u32) -> Option<MemberId> {
-    let primaries: Vec<MemberId> = data_servers(view)
-        .filter(|(_, server)| server.upstream.is_none())
-        .map(|(member, _)| member)
-        .collect();
-    let named_by = |member: &MemberId| {
-        watches(view)
-            .filter(|(_, watch)| watch.primary == view.spec.member_host(*member))
-            .count()
-    };
-    if watches(view).any(|(_, watch)| watch.is_failing_over) && primaries.len() > 1 {
-        return None;
-    }
-    if let Some(named) = primaries.iter().find(|member| is_chosen(view, **member)) {
-        return Some(*named);
-    }
-    // A named member that we cannot reach may be serving its clients.
-    let may_lead_unseen = view.shard(SHARD).any(|(member, state)| {
-        state.server().is_none() && named_by(&member) > 0 && !is_down(view, member)
-    });
-    match primaries.as_slice() {
-        [only] if !may_lead_unseen => Some(*only),
-        _ => None,
-    }
-}
-
-fn is_down(view: &View, member: MemberId) -> bool {
-    let state = view.state(member);
-    state.presence == Presence::Absent && (state.trouble.is_some() || is_removed(view, member))
-}
+use crate::view::replicated::{SHARD, data_servers, is_down};
+use crate::view::sentinels::watches;
 
 /// The record then says that there is data to lose.
 pub(crate) fn mark_formed(view: &View) -> Verdict {
@@ -75,10 +37,7 @@ pub(crate) fn promote_orphan(view: &View) -> Verdict {
         .filter(|(_, server)| server.upstream.is_none())
         .count();
     if primaries > 1 && view.leader(SHARD).is_none() {
-        return wait([Obstacle::lasting(
-            120,
-            "several members are primary, and no sentinel says which is right".into(),
-        )]);
+        return wait([Obstacle::lasting(120, Cause::SeveralPrimaries)]);
     }
     let missing: Vec<(MemberId, &MemberState)> = view
         .shard(SHARD)
@@ -129,23 +88,18 @@ pub(crate) fn promote_orphan(view: &View) -> Verdict {
             server.offset,
         )
     })?;
-    let name = view.name(heir);
+
     let may_have_newer = missing
         .iter()
-        .any(|(member, state)| !has_lost_its_data(state) && !is_removed(view, *member));
+        .any(|(member, state)| !has_lost_its_data(state) && !view.is_removed(*member));
     let has_nothing = server.keys == 0 && !missing.is_empty();
     if !has_synced(server)
         && (may_have_newer || has_nothing)
         && !view.record.slots.is_empty()
         && !view.spec.accept_data_loss
     {
-        return wait([Obstacle::lasting(
-            20,
-            format!(
-                "there is no primary, and a member that is down may have later writes than {name}. Bring it \
-             back or, to promote {name} as it is, set accept_data_loss = true for one apply"
-            ),
-        )]);
+        let heir = view.name(heir);
+        return wait([Obstacle::lasting(20, Cause::HeirMayBeBehind { heir })]);
     }
     if view.record.slots.is_empty() && may_have_newer {
         return None;
@@ -170,7 +124,7 @@ pub(crate) fn promote_orphan(view: &View) -> Verdict {
     // The sentinels and the pods get the first try. A failover that finds no replica is begun again
     // and again, so it holds the promotion up without starting the wait anew.
     let is_failing_over = watches(view).any(|(_, watch)| watch.is_failing_over);
-    let obstacle = Obstacle::lasting(15, "there is no primary".into());
+    let obstacle = Obstacle::lasting(15, Cause::NoPrimary);
     wait([Obstacle {
         last_resort: Some(Step::On(heir, Action::Promote(how))),
         patience: obstacle.patience.filter(|_| !is_failing_over),

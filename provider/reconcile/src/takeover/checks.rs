@@ -1,4 +1,4 @@
-//! What a takeover refuses, and what it cannot keep, given the arguments and the old workload.
+//! What a takeover refuses, and what it cannot keep, given the arguments and the original workload.
 
 use rediskube_model::acl::{DEFAULT_USER, Users};
 use rediskube_model::cluster::{ClusterSpec, Mode};
@@ -7,7 +7,7 @@ use rediskube_model::problem::{Problem, Problems};
 use rediskube_model::record::{Arguments, Record};
 use rediskube_model::sizes::mebibytes;
 use rediskube_model::step::Disruption;
-use rediskube_model::takeover::Survey;
+use rediskube_model::survey::Survey;
 
 use crate::view::View;
 
@@ -24,25 +24,29 @@ pub fn refusals(
     users: &Users,
 ) -> Vec<Problem> {
     let spec = &target.spec;
-    let (old, mut problems) = (&survey.spec, Problems::default());
-    for obstacle in &survey.obstacles {
-        problems.add(&["takeover"], obstacle);
+    let (original, mut problems) = (&survey.spec, Problems::default());
+    for refusal in &survey.refusals {
+        problems.add(&["takeover"], refusal);
     }
-    if spec.mode != old.mode {
-        let mode = format!("{:?}", old.mode).to_lowercase();
+    if spec.mode != original.mode {
+        let mode = format!("{:?}", original.mode).to_lowercase();
         problems.add(
             &["mode"],
-            format!("the old workload can only become a cluster in {mode} mode"),
+            format!("the original workload can only become a cluster in {mode} mode"),
         );
-    } else if spec.shard_count() != old.shard_count() {
-        let shards = old.shard_count();
-        problems.add(&["shards"], format!("the old workload has {shards} shards. Take it over with that many, and change the number afterwards"));
+    } else if spec.shard_count() != original.shard_count() {
+        let shards = original.shard_count();
+        problems.add(&["shards"], format!("the original workload has {shards} shards. Take it over with that many, and change the number afterwards"));
     }
-    match (&old.tls, &spec.tls) {
-        (Some(_), None) => problems.add(&["tls"], "the old members speak TLS, so ours must too"),
-        (None, Some(_)) => {
-            problems.add(&["tls"], "the old members do not speak TLS, so ours cannot")
-        }
+    match (&original.tls, &spec.tls) {
+        (Some(_), None) => problems.add(
+            &["tls"],
+            "the original servers use TLS, so the new members must too",
+        ),
+        (None, Some(_)) => problems.add(
+            &["tls"],
+            "the original servers do not use TLS, so the new members cannot",
+        ),
         _ => {}
     }
     let needed = observed
@@ -77,8 +81,8 @@ pub fn refusals(
 }
 
 fn check_sentinels(survey: &Survey, spec: &ClusterSpec, problems: &mut Problems) {
-    let old = &survey.predecessor;
-    if let Some(name) = old
+    let original = &survey.original;
+    if let Some(name) = original
         .master_name
         .as_ref()
         .filter(|name| **name != spec.master_name())
@@ -94,7 +98,7 @@ fn check_sentinels(survey: &Survey, spec: &ClusterSpec, problems: &mut Problems)
             "its clients give the sentinels no password, so set this to false",
         );
     }
-    for service in &old.services {
+    for service in &original.services {
         let name = &service.name;
         if service.component.as_deref() == Some("proxy") && spec.proxy_count() == 0 {
             problems.add(
@@ -130,7 +134,7 @@ pub fn losses(survey: &Survey, target: &Arguments, users: &Users) -> Vec<String>
         .all(|spec| !spec.config.contains_key("maxmemory"))
     {
         losses.push(format!(
-            "the old members have no maxmemory, and ours hold {} each",
+            "the original servers have no maxmemory, and the new members hold {} each",
             mebibytes(target.max_memory())
         ));
     }
@@ -140,7 +144,7 @@ pub fn losses(survey: &Survey, target: &Arguments, users: &Users) -> Vec<String>
         .iter()
         .filter(|(key, value)| config.get(*key) != Some(value));
     losses.extend(dropped.map(|(key, value)| {
-        format!("the old members have {key} = {value:?}, and config does not")
+        format!("the original servers have {key} = {value:?}, and config does not")
     }));
     losses
 }

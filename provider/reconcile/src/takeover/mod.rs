@@ -1,6 +1,6 @@
-//! Replaces a Redis that something else made: ours copy, take over, and the old members go.
+//! Replaces a Redis that something else made: ours copy, take over, and the original members go.
 //!
-//! Once ours lead every shard, the old members are retiring members like any others.
+//! Once ours lead every shard, the original members are retiring members like any others.
 
 mod checks;
 pub(crate) mod phases;
@@ -9,5 +9,5 @@ mod summary;
 
 pub use checks::{has_every_primary, losses, refusals};
 pub use seating::{in_turns, staged, turned_back};
-pub(crate) use summary::findings_of_old;
+pub(crate) use summary::findings_of_original;
 pub use summary::steps;

@@ -1,20 +1,21 @@
-//! The phases of the loop while old members may still lead.
+//! The phases of the loop while original members may still lead.
 
 use std::collections::BTreeSet;
 
-use rediskube_model::layout::{MemberId, Role, Seat};
+use rediskube_model::layout::{MemberId, MemberKind, Role, Seat};
 use rediskube_model::names;
 use rediskube_model::step::Action;
 use rediskube_model::takeover::{Progress, Takeover};
 
-use crate::next::{Next, Obstacle, Verdict, amend, steps, wait};
+use crate::obstacle::{Cause, Obstacle};
+use crate::verdict::{Next, Verdict, amend, steps, wait};
 use crate::view::View;
 use crate::{cluster, health, retire, roll};
 
 fn reach(view: &View, progress: Progress) -> Verdict {
     amend(view, |record| {
-        if let Some(old) = &mut record.predecessor {
-            old.progress = progress;
+        if let Some(original) = &mut record.original {
+            original.progress = progress;
         }
     })
 }
@@ -23,7 +24,7 @@ fn is_led_by_ours(view: &View, shard: u32) -> bool {
     view.is_led(shard)
         && view
             .leader(shard)
-            .is_some_and(|(leader, _)| !leader.is_old())
+            .is_some_and(|(leader, _)| !leader.is_original())
 }
 
 /// What comes before any other step.
@@ -40,43 +41,42 @@ pub(crate) fn gate(view: &View) -> Verdict {
         .or_else(|| guard_copies(view))
 }
 
-/// An old primary that restarts forgets our user, so ours keep their data even if it has lost its own.
+/// An original primary that restarts forgets our user, so ours keep their data even if it has lost its own.
 fn guard_copies(view: &View) -> Verdict {
     let ours = view
         .observed
         .servers()
-        .filter(|(member, _)| !member.is_old() && !view.is_in_sync(*member));
+        .filter(|(member, _)| !member.is_original() && !view.is_in_sync(*member));
     let mut fuller = ours.filter_map(|(member, server)| {
         let (leader, primary) = view.leader_of(member)?;
-        let has_lost_data = leader.is_old() && primary.offset < server.offset && primary.keys < server.keys.div_ceil(2);
-        has_lost_data.then(|| {
-            format!(
-                "{} has started again with {} keys, and {} still has {}. Save those or, to drop them, set accept_data_loss = true for one apply",
-                view.name(leader), primary.keys, view.name(member), server.keys
-            )
+        let has_lost_data = leader.is_original()
+            && primary.offset < server.offset
+            && primary.keys < server.keys.div_ceil(2);
+        has_lost_data.then(|| Cause::OriginalLostData {
+            original: view.name(leader),
+            original_keys: primary.keys,
+            copy: view.name(member),
+            copy_keys: server.keys,
         })
     });
     wait(
         fuller
             .next()
             .filter(|_| !view.spec.accept_data_loss)
-            .map(|reason| Obstacle {
-                key: "an old primary has lost its data".into(),
-                ..Obstacle::lasting(0, reason)
-            }),
+            .map(|cause| Obstacle::lasting(0, cause)),
     )
 }
 
-/// Old members were sorted into shards at plan. Following the wrong one would drop a copy.
+/// Original members were sorted into shards at plan. Following the wrong one would drop a copy.
 fn shards_are_unchanged(view: &View) -> Verdict {
     let owned = cluster::slots_by_shard(view);
     let is_changed = |(shard, slots)| view.record.slots.get(shard) != Some(slots);
-    wait(owned.iter().any(is_changed).then(|| {
-        Obstacle::lasting(
-            10,
-            "slots have moved between the old members since the plan".into(),
-        )
-    }))
+    wait(
+        owned
+            .iter()
+            .any(is_changed)
+            .then(|| Obstacle::lasting(10, Cause::OriginalSlotsMoved)),
+    )
 }
 
 /// Before all else, since clients find no primary until their Services select ours.
@@ -85,32 +85,30 @@ fn note_handover(view: &View) -> Verdict {
         .observed
         .servers()
         .filter(|(member, server)| member.shard().is_some() && server.upstream.is_none());
-    let (old, ours): (Vec<_>, Vec<_>) = primaries
+    let (original, ours): (Vec<_>, Vec<_>) = primaries
         .map(|(member, _)| member)
-        .partition(|member| member.is_old());
+        .partition(|member| member.is_original());
     let heir = ours.first().filter(|_| !view.is_sharded())?;
-    match old.first().filter(|_| !view.spec.accept_data_loss) {
+    match original.first().filter(|_| !view.spec.accept_data_loss) {
         None => reach(view, Progress::HandedOver),
         Some(rival) => wait([Obstacle::lasting(
             20,
-            format!(
-                "{} has taken over, and {} is a primary too, which clients may have written to since. Save what \
-                 it holds or, to drop it, set accept_data_loss = true for one apply",
-                view.name(*heir),
-                view.name(*rival)
-            ),
+            Cause::OriginalStillPrimary {
+                heir: view.name(*heir),
+                original: view.name(*rival),
+            },
         )]),
     }
 }
 
-/// Until the handover begins, failovers are the old workload's own business, and ours may be far behind.
+/// Until the handover begins, failovers are the original workload's own business, and ours may be far behind.
 pub(crate) fn when_failovers_are_ours(view: &View, phase: fn(&View) -> Verdict) -> Verdict {
     let is_rescue = view.spec.takeover == Takeover::Complete && view.spec.accept_data_loss;
     (is_rescue || view.record.progress() == Some(Progress::HandingOver)).then(|| phase(view))?
 }
 
 pub(crate) fn remove_own_spent(view: &View) -> Verdict {
-    retire::remove_spent_among(view, |member| !member.is_old())
+    retire::remove_spent_among(view, |member| !member.is_original())
 }
 
 /// Our sentinels and proxies have no primary to see yet, so they need only be running.
@@ -124,20 +122,19 @@ pub(crate) fn all_are_well(view: &View) -> Verdict {
         let silent = view.record.retiring.iter().filter(|seat| {
             seat.member.shard() == Some(shard) && view.server(seat.member).is_none()
         });
-        let causes: String = silent
+        let causes = silent
             .filter_map(|seat| health::ailment(view, seat))
-            .map(|obstacle| format!("; {}", obstacle.reason))
+            .map(|obstacle| obstacle.cause)
             .collect();
-        Obstacle {
-            key: format!("shard {shard} has no primary"),
-            ..Obstacle::lasting(60, format!("shard {shard} has no primary{causes}"))
-        }
+        Obstacle::lasting(60, Cause::ShardHasNoPrimary { shard, causes })
     });
-    let unwell = view.seats().filter(|(seat, state)| match seat.member {
-        MemberId::Data { .. } => true,
-        MemberId::Sentinel(_) => state.server().is_none(),
-        MemberId::Proxy(_) => state.trouble.is_some() || state.address().is_none(),
-    });
+    let unwell = view
+        .seats()
+        .filter(|(seat, state)| match seat.member.kind() {
+            MemberKind::Data { .. } => true,
+            MemberKind::Sentinel => state.server().is_none(),
+            MemberKind::Proxy => state.pod_error.is_some() || state.address().is_none(),
+        });
     wait(unled.chain(unwell.filter_map(|(seat, _)| health::ailment(view, seat))))
 }
 
@@ -189,7 +186,9 @@ pub(crate) fn advance(view: &View) -> Verdict {
     retire::remove_spent_among(view, has_heirs)
         .or_else(|| {
             wait(left.next().map(|seat| {
-                Obstacle::passing(format!("{} is still needed", view.name(seat.member)))
+                Obstacle::passing(Cause::StillNeeded {
+                    member: view.name(seat.member),
+                })
             }))
         })
         .or_else(|| start(view, |seat| seat.member.shard() == next))
@@ -197,8 +196,9 @@ pub(crate) fn advance(view: &View) -> Verdict {
 
 fn start(view: &View, is_due: impl Fn(&Seat) -> bool) -> Verdict {
     amend(view, |record| {
-        let waiting = record.predecessor.iter_mut().flat_map(|old| {
-            old.waiting
+        let waiting = record.original.iter_mut().flat_map(|original| {
+            original
+                .waiting
                 .extract_if(.., |seat| is_due(seat))
                 .collect::<Vec<_>>()
         });
@@ -216,24 +216,18 @@ fn is_fit_to_lead(view: &View) -> Verdict {
         .data_servers()
         .filter(|(_, server)| !server.files_are_whole);
     let writing = writing.map(|(seat, _)| {
-        Obstacle::passing(format!(
-            "{} is writing its data to disk",
-            view.name(seat.member)
-        ))
+        Obstacle::passing(Cause::WritingData {
+            member: view.name(seat.member),
+        })
     });
-    // One that runs and cannot be told to stand down would promote an old replica beside ours.
+    // One that runs and cannot be told to stand down would promote an original replica beside ours.
     let deaf = view.record.retiring.iter().filter(|seat| {
         let state = view.state(seat.member);
-        seat.role == Role::Sentinel && state.server().is_none() && state.trouble.is_none()
+        seat.role == Role::Sentinel && state.server().is_none() && state.pod_error.is_none()
     });
     let deaf = deaf.map(|seat| {
-        Obstacle::lasting(
-            60,
-            format!(
-                "the sentinel in {} does not answer. If it has been replaced, plan again",
-                view.name(seat.member)
-            ),
-        )
+        let pod = view.name(seat.member);
+        Obstacle::lasting(60, Cause::OriginalSentinelUnreachable { pod })
     });
     wait(writing.chain(deaf))
 }
@@ -242,33 +236,27 @@ fn disarm_sentinels(view: &View) -> Verdict {
     let armed = view
         .observed
         .servers()
-        .filter(|(member, server)| member.is_old() && server.watch.is_some());
+        .filter(|(member, server)| member.is_original() && server.watch.is_some());
     steps(armed.map(|(member, _)| (member, Action::Unwatch)))
 }
 
-/// Takes our members away, and all that the old ones know of them.
+/// Takes our members away, and all that the original ones know of them.
 fn turn_back(view: &View) -> Verdict {
     let ours: BTreeSet<MemberId> = view
         .record
         .seats()
         .map(|seat| seat.member)
-        .filter(|member| !member.is_old())
+        .filter(|member| !member.is_original())
         .collect();
     let is_doubtful = |shard: &u32| !view.is_led(*shard) || is_led_by_ours(view, *shard);
     let doubtful = view.record.slots.keys().copied().find(is_doubtful);
     if let Some(shard) = doubtful.filter(|_| !ours.is_empty() && !view.spec.accept_data_loss) {
-        return wait([Obstacle::lasting(
-            20,
-            format!(
-                "no old member leads shard {shard}, so ours may hold its only copy. Bring the old primary back, or set \
-                 accept_data_loss = true for one apply: with \"complete\" ours lead as they are, and with \"observe\" they go"
-            ),
-        )]);
+        return wait([Obstacle::lasting(20, Cause::NoOriginalPrimary { shard })]);
     }
-    let old = || {
+    let original = || {
         view.observed
             .servers()
-            .filter(|(member, _)| member.is_old())
+            .filter(|(member, _)| member.is_original())
     };
     let domain = view
         .spec
@@ -280,7 +268,7 @@ fn turn_back(view: &View) -> Verdict {
                 .seats()
                 .all(|seat| view.spec.member_host(seat.member) != *host)
     };
-    let mut misled = old().filter(|(_, server)| {
+    let mut misled = original().filter(|(_, server)| {
         server
             .watch
             .as_ref()
@@ -294,9 +282,9 @@ fn turn_back(view: &View) -> Verdict {
         })
         .or_else(|| {
             steps(
-                old()
+                original()
                     .filter(|(_, server)| server.feeds_replicas)
-                    .map(|(member, _)| (member, Action::Dismiss)),
+                    .map(|(member, _)| (member, Action::DropReplicationUser)),
             )
         })
         .or_else(|| {

@@ -1,4 +1,4 @@
-//! Which of our members start when, and their seats where the old ones take the room.
+//! Which of our members start when, and their seats where the original ones take the room.
 
 use rediskube_model::catalog::Catalog;
 use rediskube_model::cluster::{ClusterSpec, Mode};
@@ -6,7 +6,8 @@ use rediskube_model::inventory::{Inventory, Size};
 use rediskube_model::layout::{Layout, MemberId, Role, Seat, Survive};
 use rediskube_model::observed::Observed;
 use rediskube_model::record::{Arguments, Record};
-use rediskube_model::takeover::{ControllerKind, OldMember, Survey};
+use rediskube_model::survey::Survey;
+use rediskube_model::takeover::{ControllerKind, OriginalMember};
 use rediskube_placement::{Current, Placement, Request, attempt};
 
 /// How many shards are tried as the first to go.
@@ -30,8 +31,8 @@ pub fn staged(mut record: Record, observed: &Observed, turns: &[u32]) -> Record 
         |seat: &mut Seat| !exists(seat) && (seat.member.shard().is_none() || turn(seat) > Some(0));
     let mut waiting: Vec<Seat> = record.layout.seats.extract_if(.., must_wait).collect();
     waiting.sort_by_key(turn);
-    if let Some(old) = &mut record.predecessor {
-        old.waiting = waiting;
+    if let Some(original) = &mut record.original {
+        original.waiting = waiting;
     }
     // So that a create does not take it for its own unfinished work.
     record.settled.get_or_insert_with(|| record.target.clone());
@@ -43,10 +44,10 @@ pub fn turned_back(record: &Record, spec: &ClusterSpec) -> Record {
     let mut record = record.clone();
     record.retiring.append(&mut record.layout.seats);
     record
-        .predecessor
+        .original
         .iter_mut()
-        .for_each(|old| old.waiting.clear());
-    // The old logins and certificates must still open our members.
+        .for_each(|original| original.waiting.clear());
+    // The earlier logins and certificates must still open our members.
     let spec = ClusterSpec {
         takeover: spec.takeover,
         accept_data_loss: spec.accept_data_loss,
@@ -70,12 +71,13 @@ pub fn in_turns(
     survey: &Survey,
 ) -> Option<(Placement, Vec<u32>)> {
     // A Deployment cannot give up its pods one by one.
-    let is_deployed = |old: &OldMember| {
-        old.controller
+    let is_deployed = |original: &OriginalMember| {
+        original
+            .controller
             .as_ref()
             .is_some_and(|each| each.kind == ControllerKind::Deployment)
     };
-    if request.spec.mode != Mode::Cluster || survey.predecessor.members.values().any(is_deployed) {
+    if request.spec.mode != Mode::Cluster || survey.original.members.values().any(is_deployed) {
         return None;
     }
     let search = Search {

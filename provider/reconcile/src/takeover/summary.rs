@@ -1,4 +1,4 @@
-//! A takeover in words: what is wrong with the old workload, and what an apply will do.
+//! A takeover in words: what is wrong with the original workload, and what an apply will do.
 
 use std::collections::BTreeSet;
 
@@ -10,37 +10,30 @@ use rediskube_model::step::Disruption;
 use rediskube_model::takeover::Takeover;
 
 use crate::change::{Summary, listed};
-use crate::findings::{Finding, healthy_seats};
+use crate::finding::{Difference, Finding};
+use crate::live::healthy_seats;
 use crate::view::View;
 use crate::{cluster, health};
 
 /// For a workload with none of our members. Nothing repairs these but a takeover.
-pub(crate) fn findings_of_old(view: &View) -> Vec<Finding> {
+pub(crate) fn findings_of_original(view: &View) -> Vec<Finding> {
     let ailments = view
         .record
         .seats()
         .filter_map(|seat| health::ailment(view, seat));
-    let mut texts: Vec<String> = ailments.map(|obstacle| obstacle.reason).collect();
+    let mut found: Vec<Difference> = ailments.map(|it| Difference::Unwell(it.cause)).collect();
     let seats = healthy_seats(view);
     for shard in view.record.slots.keys() {
         let members: Vec<&Seat> = seats
             .iter()
             .filter(|seat| seat.member.shard() == Some(*shard))
             .collect();
-        let names: Vec<String> = members.iter().map(|seat| view.name(seat.member)).collect();
-        match (names.as_slice(), shared_place(&members)) {
-            ([only], _) => texts.push(format!("{only} holds the only copy of its data")),
-            ([_, _, ..], Some(place)) => texts.push(format!(
-                "{} hold the same data, and are all {place}",
-                names.join(" and ")
-            )),
-            _ => {}
-        }
+        found.extend(exposed_copies(view, &members));
     }
-    let (voter, voters) = if view.is_sharded() {
-        (Role::Primary, "primaries")
+    let voter = if view.is_sharded() {
+        Role::Primary
     } else {
-        (Role::Sentinel, "sentinels")
+        Role::Sentinel
     };
     let zones: Vec<&String> = seats
         .iter()
@@ -49,33 +42,44 @@ pub(crate) fn findings_of_old(view: &View) -> Vec<Finding> {
         .collect();
     let share = |zone: &&String| zones.iter().filter(|other| *other == zone).count();
     if let Some(zone) = zones.iter().find(|zone| 2 * share(zone) >= zones.len()) {
-        texts.push(format!(
-            "{} of the {} {voters} are in {zone}, so no failover could be voted without it",
-            share(zone),
-            zones.len()
-        ));
+        found.push(Difference::VotersInOneZone {
+            voter,
+            zone: zone.to_string(),
+            there: share(zone),
+            all: zones.len(),
+        });
     }
     if view.spec.mode == Mode::Sentinel
         && view.record.seats().all(|seat| seat.role != Role::Sentinel)
     {
-        texts.push("there are no sentinels, so nothing fails over".into());
+        found.push(Difference::NoSentinels);
     }
     let general = view.is_sharded().then(|| cluster::findings(view));
-    texts.extend(general.into_iter().flatten().map(|finding| finding.text));
-    texts.dedup();
-    texts
+    found.extend(general.into_iter().flatten().map(|it| it.difference));
+    found.dedup_by_key(|it| it.to_string());
+    found
         .into_iter()
-        .map(|text| Finding::new(Disruption::None, text))
+        .map(|difference| Finding::new(Disruption::None, difference))
         .collect()
 }
 
-fn shared_place(seats: &[&Seat]) -> Option<String> {
+/// Whether one pod, node or zone holds every copy of a shard.
+fn exposed_copies(view: &View, seats: &[&Seat]) -> Option<Difference> {
+    let members: Vec<String> = seats.iter().map(|seat| view.name(seat.member)).collect();
     let only = |place: fn(&Seat) -> Option<&String>| {
         let mut places: BTreeSet<_> = seats.iter().map(|seat| place(seat)).collect();
         places.pop_first().flatten().filter(|_| places.is_empty())
     };
-    let node = only(|seat| seat.node.as_ref()).map(|node| format!("on node {node}"));
-    node.or_else(|| only(|seat| seat.zone.as_ref()).map(|zone| format!("in {zone}")))
+    let node = only(|seat| seat.node.as_ref()).cloned();
+    let zone = only(|seat| seat.zone.as_ref()).cloned();
+    match (members.as_slice(), node, zone) {
+        ([member], ..) => Some(Difference::OnlyCopy {
+            member: member.clone(),
+        }),
+        (_, Some(node), _) => Some(Difference::CopiesOnOneNode { members, node }),
+        (_, None, Some(zone)) => Some(Difference::CopiesInOneZone { members, zone }),
+        (_, None, None) => None,
+    }
 }
 
 /// What an apply towards this record does, in order.
@@ -85,15 +89,21 @@ pub fn steps(target: &Record, observed: &Observed) -> Vec<String> {
         let names: BTreeSet<String> = seats.map(|seat| target.name_of(seat.member)).collect();
         Vec::from_iter(names)
     };
-    let own = names(&mut target.retiring.iter().filter(|seat| !seat.member.is_old()));
+    let own = names(
+        &mut target
+            .retiring
+            .iter()
+            .filter(|seat| !seat.member.is_original()),
+    );
     let mut lines = vec![
-        listed("add as replicas of the old primaries:", &summary.added),
+        listed("add as replicas of the original primaries:", &summary.added),
         listed("restart", &summary.restarted),
         listed("remove, with their volumes,", &own),
     ];
     if target.spec().takeover == Takeover::Observe {
         lines.push(Some(
-            "have the old members forget ours, and drop the user that ours copied with".into(),
+            "have the original servers forget the new members, and drop their replication user"
+                .into(),
         ));
     }
     if target.spec().takeover != Takeover::Complete {
@@ -103,9 +113,9 @@ pub fn steps(target: &Record, observed: &Observed) -> Vec<String> {
         .waiting()
         .iter()
         .partition(|seat| seat.member.shard().is_some());
-    let old = |shard: Option<Option<u32>>| {
+    let original = |shard: Option<Option<u32>>| {
         let is_due = |seat: &&Seat| {
-            seat.member.is_old()
+            seat.member.is_original()
                 && shard.map_or(
                     later
                         .iter()
@@ -127,14 +137,14 @@ pub fn steps(target: &Record, observed: &Observed) -> Vec<String> {
     lines.push(listed("fail over, with no way back, to", &summary.promoted));
     let mut due = None;
     for seats in later.chunk_by(|one, other| one.member.shard() == other.member.shard()) {
-        lines.push(old(due));
+        lines.push(original(due));
         lines.push(listed(
             "in the room that this leaves, add and fail over to",
             &names(&mut seats.iter().copied()),
         ));
         due = seats.first().map(|seat| seat.member.shard());
     }
-    lines.push(listed("point at our pods the Services", &kept));
-    lines.push(old(due));
+    lines.push(listed("point at the new members the Services", &kept));
+    lines.push(original(due));
     lines.into_iter().flatten().collect()
 }

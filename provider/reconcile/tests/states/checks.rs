@@ -2,7 +2,7 @@
 
 use rediskube_model::cluster::{ClusterSpec, Mode};
 use rediskube_model::layout::MemberId;
-use rediskube_model::observed::{MemberState, Observed, Presence, Trouble, TroubleKind};
+use rediskube_model::observed::{MemberState, Observed, PodError, PodErrorKind, Presence};
 use rediskube_model::record::{Arguments, Record};
 use rediskube_model::slots::Slots;
 use rediskube_model::step::{Action, Disruption, Step};
@@ -43,9 +43,9 @@ fn running(mode: Mode, image: &str) -> (Record, Observed) {
     (record, observed)
 }
 
-fn salvaged(mut record: Record, observed: &Observed) -> Record {
+fn recovered(mut record: Record, observed: &Observed) -> Record {
     record.slots.clear();
-    record.is_salvaged = true;
+    record.is_recovered = true;
     let record = &record;
     Existing { record, observed }.with_what_servers_know()
 }
@@ -79,12 +79,12 @@ fn a_version_that_breaks_the_bus_is_refused_only_where_there_is_one() {
 fn with_the_record_gone_the_version_is_asked_for_or_the_change_stops() {
     for mode in [Mode::Cluster, Mode::Standalone] {
         let (stored, mut observed) = running(mode, "redis:8.0.2");
-        let record = salvaged(stored.clone(), &observed);
+        let record = recovered(stored.clone(), &observed);
         assert!(refusal(&record, &observed, "redis:7.4.7").contains("cannot read the data"));
         assert_eq!(refusal(&record, &observed, "redis:8.8.0"), "");
 
         observed.members.get_mut(&MEMBER).unwrap().presence = Presence::Absent;
-        let record = salvaged(stored, &observed);
+        let record = recovered(stored, &observed);
         assert!(refusal(&record, &observed, "redis:7.4.7").contains("is not known"));
         assert_eq!(refusal(&record, &observed, "redis:8.0.2"), "");
     }
@@ -98,8 +98,8 @@ fn a_volume_is_deleted_only_under_a_plan_that_says_move() {
     let mut rebuilds = |presence| {
         let state = observed.members.get_mut(&MEMBER).unwrap();
         state.presence = presence;
-        state.trouble = Some(Trouble {
-            kind: TroubleKind::UnreadableData,
+        state.pod_error = Some(PodError {
+            kind: PodErrorKind::UnreadableData,
             message: String::new(),
         });
         let next = next(&record, &Revisions::default(), &observed, Disruption::Move);

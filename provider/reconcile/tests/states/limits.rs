@@ -58,9 +58,9 @@ fn a_kill_and_a_restart_loop_are_told_while_the_member_runs_and_plan_nothing() {
 fn a_member_that_cannot_write_is_a_finding_and_stops_an_apply() {
     let (record, mut observed) = applied(&[], &[], &[]);
     server(&mut observed).failed_write = Some(FailedWrite::AppendOnlyFile);
-    let reason = obstacle_in(&record, &observed).reason;
+    let reason = obstacle_in(&record, &observed).to_string();
     assert!(reason.contains("a-0-0 cannot write its append-only file"));
-    assert_eq!(findings(&record, &observed)[0].text, reason);
+    assert_eq!(findings(&record, &observed)[0].to_string(), reason);
 }
 
 #[test]
@@ -89,7 +89,7 @@ fn a_volume_grows_while_its_member_is_down_and_the_apply_waits_for_it() {
     let obstacle = obstacle_in(&record, &observed);
     assert!(
         obstacle
-            .reason
+            .to_string()
             .ends_with("has not grown to 2Gi: ControllerResizeError: over quota")
     );
     assert_eq!(obstacle.patience, Some(Duration::ZERO));

@@ -160,7 +160,7 @@ fn no_batch_begins_that_would_not_fit() {
     };
     assert!(
         obstacles[0]
-            .reason
+            .to_string()
             .contains("a-0-0 needs 42Mi, and its maxmemory is 40Mi")
     );
 }
@@ -215,7 +215,7 @@ fn an_open_batch_holds_still_while_a_primary_stops() {
         let mut shrink = Shrink::new("noeviction", MIB).with_open_batch();
         shrink.state(member).pod.as_mut().unwrap().deleting = true;
         assert!(
-            matches!(shrink.next(), Next::Wait(obstacles) if obstacles[0].reason.ends_with("is stopping"))
+            matches!(shrink.next(), Next::Wait(obstacles) if obstacles[0].to_string().ends_with("is stopping"))
         );
     }
 }

@@ -2,7 +2,7 @@
 
 use rediskube_model::layout::MemberId;
 use rediskube_model::observed::{
-    Claim, MemberState, Observed, Parked, Presence, Server, Trouble, TroubleKind, Upstream,
+    Claim, MemberState, Observed, Parked, PodError, PodErrorKind, Presence, Server, Upstream,
 };
 use rediskube_model::record::Record;
 use rediskube_model::step::{Action, Disruption, Promotion, Step};
@@ -72,7 +72,7 @@ fn an_empty_member_does_not_lead_in_its_place_unasked() {
     let next = next_with(0, MemberState::default());
     let asks = |reason: &str| reason.contains("accept_data_loss");
     assert!(
-        matches!(&next, Next::Wait(obstacles) if obstacles.iter().any(|it| asks(&it.reason))),
+        matches!(&next, Next::Wait(obstacles) if obstacles.iter().any(|it| asks(&it.to_string()))),
         "{next:?}"
     );
 }
@@ -82,8 +82,8 @@ fn a_member_that_keeps_exiting_and_has_no_volume_is_not_waited_for() {
     let record = moving(RETIRING, STAYING);
     let retiring = MemberState {
         claim: None,
-        trouble: Some(Trouble {
-            kind: TroubleKind::Crashing,
+        pod_error: Some(PodError {
+            kind: PodErrorKind::Crashing,
             message: "Bad directive".into(),
         }),
         ..up_to_date(&record)

@@ -4,7 +4,7 @@ use rediskube_model::cluster::Engine;
 use rediskube_model::config::Config;
 use rediskube_model::layout::{MemberId, Role};
 use rediskube_model::observed::{
-    Claim, MemberState, Observed, Presence, Server, Trouble, TroubleKind,
+    Claim, MemberState, Observed, PodError, PodErrorKind, Presence, Server,
 };
 use rediskube_model::record::{Arguments, Baseline, Record};
 use rediskube_model::step::{Action, Disruption, Step};
@@ -235,8 +235,8 @@ fn a_member_that_the_file_of_an_abandoned_change_stops_gets_the_new_one() {
     let member = observed.members.get_mut(&MEMBER).unwrap();
     member.config_revision = Some("another".into());
     member.presence = Presence::Absent;
-    member.trouble = Some(Trouble {
-        kind: TroubleKind::Crashing,
+    member.pod_error = Some(PodError {
+        kind: PodErrorKind::Crashing,
         message: "Bad directive".into(),
     });
     assert_eq!(
@@ -253,7 +253,7 @@ fn an_upgrade_that_started_after_the_plan_is_not_turned_back() {
     observed.members.get_mut(&MEMBER).unwrap().claim = Some(Claim::default());
     let next = next(&record, &Revisions::default(), &observed, Disruption::Move);
     assert!(
-        matches!(&next, Next::Wait(obstacles) if obstacles[0].reason.contains("Redis 6.2 cannot read")),
+        matches!(&next, Next::Wait(obstacles) if obstacles[0].to_string().contains("Redis 6.2 cannot read")),
         "{next:?}"
     );
 }
@@ -289,7 +289,7 @@ fn no_change_begins_until_every_pod_has_the_list_of_members() {
     observed.members_revision = "new".into();
     let waiting = next(&record, &Revisions::default(), &observed, Disruption::None);
     assert!(
-        matches!(&waiting, Next::Wait(why) if why[0].reason.contains("list of members")),
+        matches!(&waiting, Next::Wait(why) if why[0].to_string().contains("list of members")),
         "{waiting:?}"
     );
     server(&mut observed).members_revision = "new".into();

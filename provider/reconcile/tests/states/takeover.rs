@@ -1,24 +1,24 @@
 //! The states of a takeover in which a step would lose data.
 
-use rediskube_model::layout::MemberId;
+use rediskube_model::layout::{MemberId, MemberKind};
 use rediskube_model::observed::{
-    MemberState, Observed, Presence, Server, Trouble, TroubleKind, Upstream,
+    MemberState, Observed, PodError, PodErrorKind, Presence, Server, Upstream,
 };
 use rediskube_model::record::Record;
 use rediskube_model::step::{Action, Disruption, Promotion, Step};
-use rediskube_model::takeover::{FIRST_OLD_INDEX, Predecessor, Progress, Takeover};
+use rediskube_model::takeover::{Original, Progress, Takeover};
 use rediskube_reconcile::takeover::turned_back;
 use rediskube_reconcile::{Next, Revisions, next};
 
 use crate::{moving, primary, up_to_date};
 
 const OURS: MemberId = MemberId::Data { shard: 0, index: 0 };
-const OLD: MemberId = MemberId::Data {
-    shard: 0,
-    index: FIRST_OLD_INDEX,
+const ORIGINAL: MemberId = MemberId::Original {
+    kind: MemberKind::Data { shard: 0 },
+    position: 0,
 };
 
-/// One old primary, and one of ours that has copied its 100 keys and then lost the link.
+/// One original primary, and one of ours that has copied its 100 keys and then lost the link.
 struct Case {
     record: Record,
     observed: Observed,
@@ -26,17 +26,17 @@ struct Case {
 
 impl Case {
     fn new(takeover: Takeover) -> Self {
-        let mut record = moving(OLD, OURS);
+        let mut record = moving(ORIGINAL, OURS);
         record.target.spec.takeover = takeover;
-        record.predecessor = Some(Predecessor::default());
+        record.original = Some(Original::default());
         let upstream = Upstream {
-            host: record.spec().member_host(OLD),
+            host: record.spec().member_host(ORIGINAL),
             has_synced: true,
             ..Upstream::default()
         };
         let state = up_to_date(&record);
         let observed = Observed {
-            members: [(OURS, state.clone()), (OLD, state)].into(),
+            members: [(OURS, state.clone()), (ORIGINAL, state)].into(),
             ..Observed::default()
         };
         let copy = Server {
@@ -45,7 +45,7 @@ impl Case {
         };
         Self { record, observed }
             .serving(OURS, copy)
-            .serving(OLD, primary(100, 5000))
+            .serving(ORIGINAL, primary(100, 5000))
     }
 
     fn serving(mut self, member: MemberId, server: Server) -> Self {
@@ -54,15 +54,15 @@ impl Case {
         self
     }
 
-    fn without_the_old(mut self) -> Self {
-        let trouble = Some(Trouble {
-            kind: TroubleKind::Crashing,
+    fn without_the_original(mut self) -> Self {
+        let pod_error = Some(PodError {
+            kind: PodErrorKind::Crashing,
             message: String::new(),
         });
         self.observed.members.insert(
-            OLD,
+            ORIGINAL,
             MemberState {
-                trouble,
+                pod_error,
                 ..MemberState::default()
             },
         );
@@ -103,27 +103,27 @@ impl Case {
         assert!(
             obstacles
                 .iter()
-                .any(|obstacle| obstacle.reason.contains(text)),
+                .any(|obstacle| obstacle.to_string().contains(text)),
             "{obstacles:?}"
         );
     }
 }
 
 #[test]
-fn an_old_primary_that_came_back_empty_is_not_copied() {
+fn an_original_primary_that_came_back_empty_is_not_copied() {
     let empty = || Server {
         users_drift: Some("missing".into()),
         ..primary(0, 0)
     };
     for stage in [Takeover::Observe, Takeover::Replicate, Takeover::Complete] {
         Case::new(stage)
-            .serving(OLD, empty())
+            .serving(ORIGINAL, empty())
             .stops_for("has started again with 0 keys");
     }
-    let admit = Next::Steps(vec![Step::On(OLD, Action::WriteUsers)]);
+    let admit = Next::Steps(vec![Step::On(ORIGINAL, Action::WriteUsers)]);
     assert_eq!(
         Case::new(Takeover::Replicate)
-            .serving(OLD, empty())
+            .serving(ORIGINAL, empty())
             .accepting_loss()
             .next(),
         admit
@@ -131,7 +131,7 @@ fn an_old_primary_that_came_back_empty_is_not_copied() {
     assert_eq!(
         Case::new(Takeover::Replicate)
             .serving(
-                OLD,
+                ORIGINAL,
                 Server {
                     keys: 100,
                     ..empty()
@@ -145,10 +145,10 @@ fn an_old_primary_that_came_back_empty_is_not_copied() {
 #[test]
 fn ours_lead_without_a_handover_only_when_the_loss_is_accepted() {
     Case::new(Takeover::Complete)
-        .without_the_old()
+        .without_the_original()
         .stops_for("shard 0 has no primary");
     let Next::Wait(obstacles) = Case::new(Takeover::Complete)
-        .without_the_old()
+        .without_the_original()
         .accepting_loss()
         .next()
     else {
@@ -167,12 +167,12 @@ fn turning_back_does_not_drop_the_only_copy() {
         Next::Steps(vec![Step::On(OURS, Action::Remove)])
     );
     Case::new(Takeover::Observe)
-        .without_the_old()
-        .stops_for("ours may hold its only copy");
+        .without_the_original()
+        .stops_for("the new members may hold its only copy");
 }
 
 #[test]
-fn an_old_primary_beside_ours_is_not_retired_unasked() {
+fn an_original_primary_beside_ours_is_not_retired_unasked() {
     let both = Case::new(Takeover::Complete).serving(OURS, primary(100, 5000));
     both.stops_for("is a primary too");
     let Next::Save(record) = both.accepting_loss().next() else {

@@ -2,17 +2,17 @@
 
 use rediskube_engine::Ledger;
 use rediskube_fuzz::{Fuzz, fuzz_tests};
+use rediskube_kubernetes::inventory::snapshot;
 use rediskube_model::catalog::Catalog;
 use rediskube_model::cluster::ClusterSpec;
 use rediskube_model::inventory::Inventory;
 use rediskube_placement::{Request, check, place};
-use rediskube_runtime::inventory::snapshot;
 
 use super::request;
 
 fuzz_tests!(requests: 500, snapshots: 300);
 
-const SNAPSHOT: &str = include_str!("../../../runtime/src/inventory/sample.yaml");
+const SNAPSHOT: &str = include_str!("../../../kubernetes/src/inventory/sample.yaml");
 const REQUESTS: [&str; 2] = [
     "\
 node_pools:

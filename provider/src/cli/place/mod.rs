@@ -8,8 +8,9 @@ use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use rediskube_placement::{Outcome, Placement, Refusal, RefusalKind, Request};
-use rediskube_runtime::inventory::snapshot;
+use rediskube_kubernetes::inventory::snapshot;
+use rediskube_placement::{Outcome, Placement, Refusal, RefusalKind};
+use rediskube_service::preview::placement_on;
 
 const REFUSED: u8 = 1;
 const BAD_INPUT: u8 = 2;
@@ -78,16 +79,11 @@ fn place(args: &Args) -> Result<(String, Result<Placement, Refusal>), Vec<String
     let inventory = read(&args.snapshot, MAX_SNAPSHOT_MIB)
         .and_then(|bytes| snapshot::parse(&bytes).map_err(|error| error.to_string()))
         .map_err(|fault| in_file(&args.snapshot, vec![fault]))?;
-    match ledger.preview(&inventory, &Request::new(&spec, &Default::default())) {
+    match placement_on(&ledger, &inventory, &Default::default(), &spec) {
         Err(refusal) if refusal.kind == RefusalKind::Invalid => {
             Err(in_file(&args.request, refusal.reasons))
         }
-        mut result => {
-            if let Ok(placement) = &mut result {
-                placement.warnings.extend(spec.config_warnings());
-            }
-            Ok((spec.name, result))
-        }
+        result => Ok((spec.name, result)),
     }
 }
 

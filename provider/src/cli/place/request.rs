@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use rediskube_engine::Ledger;
+use rediskube_kubernetes::inventory::document;
 use rediskube_model::catalog::{NodePoolSpec, TaintSpec, ZoneSpreadSpec};
 use rediskube_model::cluster::ClusterSpec;
 use rediskube_model::layout::Role;
 use rediskube_model::problem::Problem;
-use rediskube_runtime::inventory::document;
 use serde::Deserialize;
 
 /// What `place --request` reads.

@@ -1,7 +1,7 @@
 //! Checks `config` at plan against the server that is to run it.
 
 use super::Cluster;
-use super::refusal::refuse;
+use super::errors::unsafe_change;
 use crate::typed::{Change, Context, Diagnostic, Result};
 
 pub fn check(cx: &Context, change: &Change<'_, Cluster>) -> Result<()> {
@@ -14,5 +14,8 @@ pub fn check(cx: &Context, change: &Change<'_, Cluster>) -> Result<()> {
         let summary = format!("Check {} of {}", warning.path.join("."), spec.name);
         cx.warn(Diagnostic::warning(summary, warning.message).at(warning.path));
     }
-    refuse(spec, review.refusals)
+    match review.refusals.is_empty() {
+        true => Ok(()),
+        false => Err(unsafe_change(&spec.name, review.refusals)),
+    }
 }

@@ -1,33 +1,28 @@
 //! `rediskube_cluster`.
 
-mod apply;
 mod config;
-mod conflicts;
+mod errors;
 mod identity;
-pub mod live;
-pub mod outputs;
-mod proposal;
-mod refusal;
+mod outputs;
 pub mod sources;
-mod takeover;
+mod summary;
+mod warnings;
 
 use rediskube_model::cluster::ClusterSpec;
 use rediskube_model::problem::Problem;
 use rediskube_model::record::Arguments;
 use rediskube_model::step::Disruption;
-use rediskube_model::takeover::Takeover;
-use rediskube_reconcile::change::disruption_between;
-use rediskube_runtime::deployment::{self, Deployment};
+use rediskube_model::survey::Unreachable;
+use rediskube_reconcile::plan::Prior;
+use rediskube_service::cluster::{self as service, ClusterId, Lookup, Run};
 
-use super::NAME_IS_TAKEN;
 use crate::session::Postponed;
 use crate::typed::{
     Change, Context, Diagnostic, OrFail, Plan, Resource, Result, State, not_importable,
 };
+use errors::Operation;
 pub use identity::Identity;
-use live::{Live, Lookup};
-use outputs::{Endpoints, Outputs};
-use proposal::Proposal;
+use outputs::{Endpoints, Outputs, Status};
 
 pub struct Cluster;
 
@@ -53,15 +48,13 @@ impl Resource for Cluster {
     }
 
     async fn plan(cx: &Context, change: Change<'_, Self>) -> Result<Plan> {
-        let observed = change
-            .prior
-            .zip(change.config.known())
-            .filter(|(prior, spec)| takeover::only_observes(prior, spec));
-        if let Some((prior, spec)) = observed.filter(|_| cx.session.connection().is_some()) {
-            Box::pin(takeover::report(cx, prior, spec)).await?;
+        let observed = (change.prior.zip(change.config.known()))
+            .filter(|(state, spec)| prior(state).only_observes(spec));
+        if let Some((state, spec)) = observed.filter(|_| cx.session.connection().is_some()) {
+            Box::pin(show_observed(cx, state, spec)).await?;
         }
         let is_at_rest =
-            |prior: &State<Self>| observed.is_some() || prior.outputs.status.findings.is_empty();
+            |state: &State<Self>| observed.is_some() || state.outputs.status.findings.is_empty();
         if !change.changed && change.prior.is_some_and(is_at_rest) {
             return Ok(Plan::keep());
         }
@@ -74,145 +67,166 @@ impl Resource for Cluster {
         let Some(spec) = change.config.known() else {
             let named = change.config.known_for(&["name", "namespace"]);
             cx.warn_postponed(
-                &named.map_or("A cluster".into(), |spec| Self::identity(spec).to_string()),
+                &named.map_or("A cluster".into(), |spec| ClusterId::of(spec).to_string()),
                 &change.config.unknown(),
             );
             return Ok(plan);
         };
         let cap = change
             .prior
-            .map_or(Disruption::None, |prior| cap(prior, spec));
+            .map_or(Disruption::None, |state| prior(state).cap(spec));
+        let (plan, id) = (plan.with("disruption", cap), ClusterId::of(spec));
         if observed.is_some() {
-            return Ok(plan.with("disruption", cap));
+            return Ok(plan);
         }
         let unknown = postponed(cx, spec);
         if cx.session.connection().is_none() || !unknown.is_empty() {
-            cx.warn_postponed(&Self::identity(spec).to_string(), &unknown);
-            return Ok(plan.with("disruption", cap));
+            cx.warn_postponed(&id.to_string(), &unknown);
+            return Ok(plan);
         }
-        match Box::pin(show(cx, spec, change.prior, cap)).await {
+        let planned = Box::pin(service::plan(cx.scope()?, spec, change.prior.map(prior))).await;
+        match planned.map_err(|error| Operation::Read.failure(&id, error)) {
+            Ok(planned) => {
+                let findings = change.prior.map(|it| &it.outputs.status.findings[..]);
+                cx.warn(summary::of_plan(
+                    &id,
+                    &planned,
+                    findings.unwrap_or_default(),
+                ));
+            }
             // A destroy starts with this plan, and must not fail for what it is about to remove.
             Err(failure) if !change.changed => {
                 for error in failure.0 {
                     let detail = format!("{}\n\n{}", error.summary, error.detail);
                     cx.warn(Diagnostic::warning(
-                        format!("Apply may not be able to repair {}", Self::identity(spec)),
+                        format!("Apply may not be able to repair {id}"),
                         detail,
                     ));
                 }
             }
-            outcome => outcome?,
+            Err(failure) => return Err(failure),
         }
-        Ok(plan.with("disruption", cap))
+        Ok(plan)
     }
 
-    async fn plan_delete(cx: &Context, prior: &State<Self>) -> Result<()> {
-        if prior.outputs.maker.is_some() {
-            let summary = format!(
-                "The imported workload {} stays",
-                Self::identity(&prior.args)
-            );
+    async fn plan_delete(cx: &Context, state: &State<Self>) -> Result<()> {
+        let id = ClusterId::of(&state.args);
+        if state.outputs.maker.is_some() {
             cx.warn(Diagnostic::warning(
-                summary,
+                format!("The imported workload {id} stays"),
                 "Only what the provider has added to it is removed.",
             ));
         }
-        apply::check_unprotected(&prior.args)
+        service::check_unprotected(&state.args).map_err(|it| Operation::Destroy.failure(&id, it))
     }
 
     async fn create(cx: &Context, spec: &ClusterSpec) -> Result<Outputs> {
-        apply::create(cx, spec).await
+        let run = Run::new(cx.scope()?, cx.cancel());
+        let created = service::create(&run, spec).await;
+        let reading = finish(cx, run, spec, Operation::Create, created)?;
+        Ok(Outputs::of(spec, &reading))
     }
 
     async fn read(cx: &Context, state: State<Self>) -> Result<Option<State<Self>>> {
-        let (connection, id) = (cx.connection()?, Self::identity(&state.args));
-        let read = async {
-            let Some(live) = Live::read(
-                connection,
-                &id.deployment(connection),
-                Lookup::of(&state, &state.args),
-            )
-            .await?
-            else {
-                return Ok(None);
-            };
-            let args = match live.is_only_observed() {
-                true => ClusterSpec {
-                    takeover: Takeover::Observe,
-                    ..state.args.clone()
-                },
-                false => live.existing().true_spec(),
-            };
-            // A plan with no changes has no other occasion to say it.
-            let earlier = (live.record.settled.iter()).filter(|it| it.has_unbudgeted_default());
-            for warning in earlier.filter_map(Arguments::memory_warning) {
-                let summary = format!("{id} keeps the maxmemory of an earlier release");
-                cx.warn(Diagnostic::warning(summary, format!("With it, {warning}.")));
-            }
-            let findings = live.findings(connection, &cx.session.inventory).await?;
-            Ok::<_, rediskube_engine::Fault>(Some(State {
-                outputs: Outputs::of(&args, &live, findings),
-                args,
-            }))
+        let (id, lookup) = (
+            ClusterId::of(&state.args),
+            Lookup::of(&prior(&state), &state.args),
+        );
+        let read = Box::pin(service::read(cx.scope()?, &id, lookup)).await;
+        let Some(reading) = read.or_fail(Operation::Read.cannot(&id))? else {
+            return Ok(None);
         };
-        Box::pin(read).await.or_fail(format!("Cannot read {id}"))
+        // A plan with no changes has no other occasion to say it.
+        let settled = reading.snapshot.record.settled.iter();
+        let earlier = settled.filter(|it| it.has_unbudgeted_default());
+        for warning in earlier.filter_map(Arguments::memory_warning) {
+            let summary = format!("{id} keeps the maxmemory of an earlier release");
+            cx.warn(Diagnostic::warning(summary, format!("With it, {warning}.")));
+        }
+        let args = reading.snapshot.spec(&state.args);
+        Ok(Some(State {
+            outputs: Outputs::of(&args, &reading),
+            args,
+        }))
     }
 
     async fn update(cx: &Context, state: &mut State<Self>, spec: &ClusterSpec) -> Result<()> {
-        apply::update(cx, cap(state, spec), state, spec).await
+        let run = Run::new(cx.scope()?, cx.cancel());
+        let update = service::update(&run, prior(state), spec).await;
+        if let Some(reading) = &update.reading {
+            let in_effect = if update.outcome.is_ok() {
+                spec
+            } else {
+                &state.args
+            };
+            state.outputs = Outputs::of(in_effect, reading);
+        }
+        finish(cx, run, spec, Operation::Update, update.outcome)
     }
 
     async fn delete(cx: &Context, state: &State<Self>) -> Result<()> {
-        apply::delete(cx, state).await
+        let run = Run::new(cx.scope()?, cx.cancel());
+        let destroyed = service::destroy(&run, prior(state)).await;
+        finish(cx, run, &state.args, Operation::Destroy, destroyed)
     }
 
-    async fn import(cx: &Context, id: Identity) -> Result<ClusterSpec> {
-        match id
-            .deployment(cx.connection()?)
-            .record()
-            .await
-            .or_fail(format!("Cannot import {id}"))?
-        {
-            Some(record) => Ok(record.settled.unwrap_or(record.target).spec),
-            None => match takeover::import(cx, &id).await? {
-                Some(spec) => Ok(spec),
-                None => {
-                    let cause = format!(
-                        "There is no cluster, workload or pod {id}. `terraform-provider-rediskube discover` lists the Redis that others made"
-                    );
-                    // Listing them takes rights in every namespace.
-                    let error = match Self::import_ids(cx).await {
-                        Ok(ids) => not_importable(&cause, &ids),
-                        Err(_) => Diagnostic::error("Cannot import", format!("{cause}.")),
-                    };
-                    Err(error.into())
-                }
-            },
+    async fn import(cx: &Context, identity: Identity) -> Result<ClusterSpec> {
+        let id = identity.id();
+        let imported = service::import(cx.connection()?, &id).await;
+        if let Some(imported) = imported.map_err(|it| Operation::Import.failure(&id, it))? {
+            if imported.needs_login {
+                let detail = format!("For now {}.", Unreachable::NoLogin);
+                cx.warn(Diagnostic::warning(format!("{id} needs a login"), detail));
+            }
+            return Ok(imported.spec);
         }
+        let cause = format!(
+            "There is no cluster, workload or pod {id}. `terraform-provider-rediskube discover` lists the Redis that others made"
+        );
+        // Listing them takes rights in every namespace.
+        let error = match Self::import_ids(cx).await {
+            Ok(ids) => not_importable(&cause, &ids),
+            Err(_) => Diagnostic::error("Cannot import", format!("{cause}.")),
+        };
+        Err(error.into())
     }
 
     async fn import_ids(cx: &Context) -> Result<Vec<String>> {
-        deployment::list(cx.connection()?)
+        service::list(cx.connection()?)
             .await
             .or_fail("Cannot list the clusters")
     }
 }
 
-/// From prior state and configuration alone, so that the plan at apply comes to the same.
-fn cap(prior: &State<Cluster>, spec: &ClusterSpec) -> Disruption {
-    if prior.outputs.maker.is_some() {
-        return if takeover::only_observes(prior, spec) {
+fn prior(State { args, outputs }: &State<Cluster>) -> Prior<'_> {
+    Prior {
+        spec: args,
+        has_original: outputs.maker.is_some(),
+        has_members: !outputs.status.members.is_empty(),
+        // With no findings, `disruption` is that of the last apply.
+        repair: if outputs.status.findings.is_empty() {
             Disruption::None
         } else {
-            Disruption::Move
-        };
+            outputs.disruption
+        },
     }
-    let repair = if prior.outputs.status.findings.is_empty() {
-        Disruption::None
-    } else {
-        prior.outputs.disruption
-    };
-    disruption_between(&prior.args, spec).max(repair)
+}
+
+/// Reports the run's warnings, and words its error.
+fn finish<T>(
+    cx: &Context,
+    run: Run,
+    spec: &ClusterSpec,
+    operation: Operation,
+    outcome: std::result::Result<T, service::Error>,
+) -> Result<T> {
+    let id = ClusterId::of(spec);
+    for warning in run.into_warnings() {
+        warnings::of(&id, warning)
+            .into_iter()
+            .for_each(|it| cx.warn(it));
+    }
+    outcome.map_err(|error| operation.failure(&id, error))
 }
 
 fn postponed(cx: &Context, spec: &ClusterSpec) -> Vec<String> {
@@ -233,61 +247,25 @@ fn postponed(cx: &Context, spec: &ClusterSpec) -> Vec<String> {
         .collect()
 }
 
-/// Checks the change, and says what it will do in one warning.
-async fn show(
-    cx: &Context,
-    spec: &ClusterSpec,
-    prior: Option<&State<Cluster>>,
-    cap: Disruption,
-) -> Result<()> {
-    let (connection, id) = (cx.connection()?, Cluster::identity(spec));
-    let deployment: Deployment = id.deployment(connection);
-    let live = Live::read(
-        connection,
-        &deployment,
-        prior.map_or(Lookup::own(spec), |prior| Lookup::of(prior, spec)),
-    )
-    .await
-    .or_fail(format!("Cannot read {id}"))?;
-    if prior.is_none() && live.is_none() {
-        takeover::check_no_namesake(&deployment, &id).await?;
+/// Says what an original workload survives, and what is wrong with it.
+async fn show_observed(cx: &Context, state: &State<Cluster>, spec: &ClusterSpec) -> Result<()> {
+    let (id, outputs) = (ClusterId::of(spec), &state.outputs);
+    let mut fresh = None;
+    // The refresh had only the state to go by, and the configuration may hold the login.
+    if outputs.status.members.is_empty() {
+        let read = service::observe_original(cx.scope()?, spec).await;
+        fresh = (read
+            .map_err(|it| Operation::Read.failure(&id, it))?
+            .as_ref())
+        .map(Status::of);
     }
-    // With no prior state, one that has been created is either being replaced or will be refused.
-    let is_in_the_way = prior.is_none()
-        && live
-            .as_ref()
-            .is_some_and(|live| live.record.settled.is_some());
-    let live = live.filter(|live| live.record.spec().mode == spec.mode || prior.is_some());
-    let cap = if prior.is_none() {
-        Disruption::Move
-    } else {
-        cap
-    };
-    let proposal = Proposal::make(cx, &deployment, spec, live.as_ref(), cap).await?;
-    match live.as_ref().filter(|_| is_in_the_way) {
-        Some(replaced) => proposal.check_replacement(replaced)?,
-        None => proposal.check(live.as_ref())?,
-    }
-    let mut lines: Vec<String> = prior
-        .iter()
-        .flat_map(|prior| &prior.outputs.status.findings)
-        .map(|finding| format!("Found: {finding}"))
-        .collect();
-    lines.extend(is_in_the_way.then(|| {
-        format!("{id} exists. Unless this plan replaces it, apply will refuse: import it instead. {NAME_IS_TAKEN}")
-    }));
-    lines.extend(proposal.describe(live.as_ref().filter(|live| {
-        (live.record.settled.is_some() || live.is_only_observed()) && !is_in_the_way
-    })));
-    cx.warn(Diagnostic::warning(
-        match proposal.record.awaits_handover() && spec.takeover != Takeover::Complete {
-            true => format!("Plan for {id}: the old members go on leading"),
-            false => format!(
-                "Plan for {id}: survives = \"{}\"",
-                proposal.record.layout.survives
-            ),
-        },
-        lines.join("\n"),
+    let status = fresh.as_ref().unwrap_or(&outputs.status);
+    let maker = outputs.maker.as_deref().unwrap_or_default();
+    cx.warn(summary::of_observed(
+        &id,
+        maker,
+        status.survives,
+        &status.findings,
     ));
     Ok(())
 }

@@ -4,11 +4,10 @@ use rediskube_model::cluster::{ClusterSpec, Mode};
 use rediskube_model::layout::{Member, Survives};
 use rediskube_model::names::{self, REDIS_PORT, SENTINEL_PORT};
 use rediskube_model::step::Disruption;
-use rediskube_reconcile::{Finding, live_members, live_survives};
+use rediskube_service::cluster::Reading;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::live::Live;
 use crate::typed::Plan;
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -51,35 +50,23 @@ pub struct Endpoints {
 }
 
 impl Outputs {
-    pub fn of(spec: &ClusterSpec, live: &Live, findings: Vec<Finding>) -> Self {
+    pub fn of(spec: &ClusterSpec, reading: &Reading) -> Self {
+        let original = reading.snapshot.record.remaining_original();
         Self {
-            disruption: findings
-                .iter()
-                .map(|finding| finding.repair)
-                .max()
-                .unwrap_or_default(),
-            maker: live.record.lingering().map(|old| old.maker.clone()),
-            status: Status::of(live, findings),
+            disruption: reading.repair(),
+            maker: original.map(|it| it.maker.clone()),
+            status: Status::of(reading),
             endpoints: Endpoints::of(spec),
         }
     }
 }
 
 impl Status {
-    pub fn of(live: &Live, findings: Vec<Finding>) -> Self {
-        let is_unread = live.is_only_observed()
-            && live
-                .survey
-                .as_ref()
-                .is_some_and(|survey| survey.silence.is_some());
+    pub fn of(Reading { snapshot, findings }: &Reading) -> Self {
         Self {
-            members: if is_unread {
-                Vec::new()
-            } else {
-                live_members(&live.record, &live.observed)
-            },
-            survives: live_survives(&live.record, &live.observed),
-            findings: findings.into_iter().map(|finding| finding.text).collect(),
+            members: snapshot.members(),
+            survives: snapshot.survives(),
+            findings: findings.iter().map(ToString::to_string).collect(),
         }
     }
 }

@@ -4,14 +4,13 @@ use rediskube_model::acl::DEFAULT_USER;
 use rediskube_model::cluster::Mode;
 use rediskube_model::names::check_dns_label;
 use rediskube_model::problem::{Problem, Problems};
-use rediskube_runtime::deployment;
+use rediskube_service::cluster::{self as service, Lookup};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Identity;
-use super::live::{Live, Lookup};
 use super::outputs::{Endpoints, Status};
-use crate::typed::{Context, Diagnostic, Failure, OrFail, Result, Source};
+use crate::typed::{Context, Diagnostic, Errors, OrFail, Result, Source};
 
 pub struct ClusterSource;
 
@@ -38,22 +37,16 @@ impl Source for ClusterSource {
     }
 
     async fn read(cx: &Context, id: Identity) -> Result<ClusterState> {
-        let (connection, cannot) = (cx.connection()?, format!("Cannot read {id}"));
-        let Some(live) = Live::read(connection, &id.deployment(connection), Lookup::default())
-            .await
-            .or_fail(&cannot)?
-        else {
+        let read = service::read(cx.scope()?, &id.id(), Lookup::default()).await;
+        let Some(reading) = read.or_fail(format!("Cannot read {id}"))? else {
             return Err(not_found(cx, &id).await);
         };
-        let findings = live
-            .findings(connection, &cx.session.inventory)
-            .await
-            .or_fail(&cannot)?;
+        let target = &reading.snapshot.record.target;
         Ok(ClusterState {
-            mode: live.record.spec().mode,
-            image: live.record.target.image.clone(),
-            status: Status::of(&live, findings),
-            endpoints: Endpoints::of(live.record.spec()),
+            mode: target.spec.mode,
+            image: target.image.clone(),
+            status: Status::of(&reading),
+            endpoints: Endpoints::of(&target.spec),
         })
     }
 }
@@ -80,17 +73,10 @@ impl Source for CredentialsSource {
     }
 
     async fn read(cx: &Context, id: Identity) -> Result<Login> {
-        let (deployment, cannot) = (
-            id.deployment(cx.connection()?),
-            format!("Cannot read the login of {id}"),
-        );
-        let Some(record) = deployment.record().await.or_fail(&cannot)? else {
+        let read = service::client_password(cx.connection()?, &id.id()).await;
+        let Some(password) = read.or_fail(format!("Cannot read the login of {id}"))? else {
             return Err(not_found(cx, &id).await);
         };
-        let password = deployment
-            .client_password(record.spec())
-            .await
-            .or_fail(&cannot)?;
         Ok(Login {
             username: DEFAULT_USER.into(),
             password: password.map(|password| password.expose().to_owned()),
@@ -105,9 +91,9 @@ fn validate(id: &Identity) -> Vec<Problem> {
     problems.into_vec()
 }
 
-async fn not_found(cx: &Context, id: &Identity) -> Failure {
+async fn not_found(cx: &Context, id: &Identity) -> Errors {
     let known = match cx.session.connection() {
-        Some(connection) => deployment::list(connection).await.unwrap_or_default(),
+        Some(connection) => service::list(connection).await.unwrap_or_default(),
         None => Vec::new(),
     };
     let known = if known.is_empty() {

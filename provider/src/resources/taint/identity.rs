@@ -45,14 +45,14 @@ impl Identity {
 /// The import id, which is the same for any order of the nodes.
 impl fmt::Display for Identity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut names = self.node_names.clone();
-        names.sort();
-        names.dedup();
-        match &self.node_pool {
-            Some(pool) => write!(f, "pool/{pool}")?,
-            None => write!(f, "nodes/{}", names.join(","))?,
-        }
-        write!(f, "/{}:{:?}", self.key, self.effect)
+        let taint = TaintSpec {
+            node_pool: self.node_pool.clone(),
+            node_names: self.node_names.clone(),
+            key: self.key.clone(),
+            value: String::new(),
+            effect: self.effect,
+        };
+        f.write_str(&taint.id())
     }
 }
 

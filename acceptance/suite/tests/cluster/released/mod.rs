@@ -7,7 +7,8 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use rediskube_acceptance::{Cache, Cli, Testbed, eventually, paths, scenario};
+use rediskube_acceptance::{Cache, Cli, Root, Testbed, eventually, paths, scenario};
+use serde_json::{Value, json};
 
 /// The files of each cluster's one member.
 type Volumes = BTreeMap<String, BTreeMap<String, String>>;
@@ -37,8 +38,16 @@ fn opens(bed: &Testbed, release: &str) {
         .map(|name| bed.cache(Cli::Terraform, name))
         .collect();
     let before: Vec<_> = caches.iter().map(|cache| cache.incarnations()).collect();
+    let records = || Vec::from_iter(volumes.keys().map(|name| record(bed, name)));
+    let stored_records = records();
+    root.plan().has_changes();
+    assert_eq!(records(), stored_records, "a plan writes nothing");
     // It may bring the scripts up to date.
     root.apply().succeeds().says("0 added").says("0 destroyed");
+    for migrated in records() {
+        assert_eq!(migrated["version"], 2);
+        assert_eq!(migrated["owner"], json!({"kind": "terraform"}));
+    }
     let warning = "keeps the maxmemory of an earlier release";
     root.plan().is_empty_plan().says(warning);
     for (cache, before) in caches.iter().zip(before) {
@@ -69,6 +78,35 @@ fn opens(bed: &Testbed, release: &str) {
     root.apply().succeeds().says("1 added");
     assert_eq!(stored_by(&caches[1]), release);
     assert_eq!(max_memory(&caches[1]), 180 << 20, "on retained volumes");
+
+    only_its_owner_changes_it(bed, &root, "standalone");
+}
+
+fn only_its_owner_changes_it(bed: &Testbed, root: &Root, name: &str) {
+    let mut handed_over = record(bed, name);
+    handed_over["owner"] = json!({"kind": "controller", "name": "other"});
+    let patch = json!({"data": {"record.json": handed_over.to_string()}}).to_string();
+    bed.kubectl(&[
+        "patch",
+        "configmap",
+        &format!("{name}-record"),
+        "-p",
+        &patch,
+    ])
+    .succeeds();
+    bed.kubectl(&["delete", "service", name]).succeeds();
+    let target = format!("-target=rediskube_cluster.this[\"{name}\"]");
+    for command in ["apply", "destroy"] {
+        root.run(&[command, "-auto-approve", &target])
+            .fails()
+            .says("belongs to the controller's object other");
+        assert_eq!(record(bed, name), handed_over, "after {command}");
+    }
+}
+
+fn record(bed: &Testbed, name: &str) -> Value {
+    let stored = bed.get(&format!("configmap {name}-record"));
+    serde_json::from_str(stored["data"]["record.json"].as_str().unwrap()).unwrap()
 }
 
 fn max_memory(cache: &Cache) -> u64 {

@@ -1,13 +1,13 @@
-//! The steps outside cluster mode, in the parts that the runtime makes of them.
+//! The steps outside cluster mode, in the parts that the service makes of them.
 
-use rediskube_engine::Fault;
 use rediskube_model::layout::MemberId;
 use rediskube_model::observed::Observed;
 use rediskube_model::record::Record;
 use rediskube_model::step::{Action, Promotion};
+use rediskube_reconcile::failover::{Method, method};
 
 use super::roles::USUAL_PRIORITY;
-use crate::driver::{Halt, refused};
+use crate::driver::{Fault, Halt, refused};
 use crate::world::{SECOND, World};
 
 type Outcome = Result<(), Halt>;
@@ -50,23 +50,16 @@ impl World {
         heir: MemberId,
         how: Promotion,
     ) -> Outcome {
-        let host = record.spec().member_host(heir);
-        let watches =
-            (observed.servers()).filter_map(|(it, server)| Some((it, server.watch.as_ref()?)));
-        let mut sentinels: Vec<_> = watches
-            .map(|(it, watch)| (watch.replicas.get(&host) != Some(&true), it))
-            .collect();
-        sentinels.sort();
-        let sentinels: Vec<MemberId> = sentinels.into_iter().map(|(_, it)| it).collect();
-        match (how, sentinels.first()) {
-            (Promotion::Forced, Some(sentinel)) => {
-                let begun = self.force_failover(self.sentinel_link(*sentinel)?);
+        let method = method(record, observed, heir, how);
+        match method.ok_or(refused("its primary is not serving"))? {
+            Method::Sentinel(sentinel) => {
+                let begun = self.force_failover(self.sentinel_link(sentinel)?);
                 begun.map_err(|refusal| match refusal {
                     "NOGOODSLAVE" => Halt::Fault(Fault::Final(refusal.into())),
                     _ => refused(refusal),
                 })
             }
-            (Promotion::Forced | Promotion::Unilateral, _) => {
+            Method::Unilateral { sentinels } => {
                 for sentinel in sentinels {
                     self.command_sentinel(sentinel, &Action::Unwatch)?;
                     self.interlude()?;
@@ -76,17 +69,15 @@ impl World {
                 self.replica_of(at, None);
                 Ok(())
             }
-            (Promotion::Coordinated, sentinel) => {
-                let upstream = observed.server(heir).and_then(|it| it.upstream.as_ref());
-                let is_upstream = |it: &MemberId| {
-                    upstream.is_some_and(|up| up.host == record.spec().member_host(*it))
-                };
-                let primary = observed.servers().map(|(it, _)| it).find(is_upstream);
-                let primary = primary.ok_or(refused("its primary is not serving"))?;
-                match sentinel {
-                    Some(sentinel) => self.hand_over_through(observed, primary, heir, *sentinel),
-                    None => self.hand_over_alone(observed, primary, heir),
-                }
+            Method::Paused {
+                primary,
+                other_replicas,
+                sentinel,
+            } => self.hand_over_through(observed, primary, heir, &other_replicas, sentinel),
+            Method::Direct { primary } => self.hand_over_alone(observed, primary, heir),
+            other @ (Method::Cluster { .. } | Method::FromOriginal { .. }) => {
+                self.violate(format!("nothing here calls for {other:?}"));
+                Ok(())
             }
         }
     }
@@ -114,13 +105,10 @@ impl World {
         observed: &Observed,
         primary: MemberId,
         heir: MemberId,
+        others: &[MemberId],
         sentinel: MemberId,
     ) -> Outcome {
-        let linked = observed.servers().filter(|(other, server)| {
-            *other != heir && server.upstream.as_ref().is_some_and(|it| it.link_is_up)
-        });
-        let others: Vec<MemberId> = linked.map(|(other, _)| other).collect();
-        self.prefer(observed, heir, &others, sentinel)?;
+        self.prefer(observed, heir, others, sentinel)?;
         self.pause_writes(self.link(observed, primary)?);
         if let Err(halt) = self.await_catching_up(observed, primary, others.iter().chain([&heir])) {
             if !matches!(halt, Halt::Killed) {

@@ -1,6 +1,6 @@
 //! The decisions of the pods' scripts, as pure functions of what a script can find out.
 //!
-//! `provider/runtime/scripts/tests` has the tables that both these and the real scripts must
+//! `provider/kubernetes/scripts/tests` has the tables that both these and the real scripts must
 //! pass, and a README that explains each fact and decision.
 
 pub mod cluster;

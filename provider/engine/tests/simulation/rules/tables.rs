@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::{Decision, Facts, Is, cluster, sentinel};
 
-const TABLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../runtime/scripts/tests");
+const TABLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../kubernetes/scripts/tests");
 
 #[derive(Deserialize)]
 struct Case {

@@ -8,9 +8,9 @@ use rediskube_model::names::ARCH_LABEL;
 use rediskube_model::scheduling::{Taint, Toleration};
 
 use super::{MOST_TRIED, Search};
-use crate::refusal::survey::{Obstacle, survey};
 use crate::refusal::trial::Trial;
 use crate::site::Block;
+use crate::survey::{Obstacle, survey};
 use crate::words::some_of;
 
 impl Search<'_> {

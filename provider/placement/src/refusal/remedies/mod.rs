@@ -9,9 +9,9 @@ use rediskube_model::layout::{Survive, Survives};
 
 use super::more_nodes;
 use super::trial::Trial;
-use crate::Request;
 use crate::admission::Fix;
-use crate::plan::Failure;
+use crate::plan::NoLayout;
+use crate::request::Request;
 use crate::site::Site;
 use crate::words::path;
 
@@ -24,17 +24,17 @@ pub struct Remedy {
     pub advice: String,
 }
 
-pub fn find(site: &Site, request: &Request, failure: &Failure) -> Vec<Remedy> {
+pub fn find(site: &Site, request: &Request, failure: &NoLayout) -> Vec<Remedy> {
     let mut search = Search {
         site,
         base: Trial::new(site, request),
         found: Vec::new(),
     };
     match failure {
-        Failure::Invalid(_) => {}
-        Failure::Unreadable(_) => search.unchecked("set capacity_check = \"warn\""),
-        Failure::Storage(_) => search.storage(),
-        Failure::Admission(objections) => {
+        NoLayout::Invalid(_) => {}
+        NoLayout::Unreadable(_) => search.unchecked("set capacity_check = \"warn\""),
+        NoLayout::Storage(_) => search.storage(),
+        NoLayout::Admission(objections) => {
             search.admission(objections);
             if objections
                 .iter()
@@ -43,7 +43,7 @@ pub fn find(site: &Site, request: &Request, failure: &Failure) -> Vec<Remedy> {
                 search.sizes();
             }
         }
-        Failure::Unsolved(_) => {
+        NoLayout::Unsolved(_) => {
             search.counts();
             search.sizes();
             search.blocks();

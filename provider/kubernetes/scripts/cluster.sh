@@ -1,0 +1,294 @@
+# shellcheck shell=sh
+# How a member of a Redis Cluster looks after itself between applies.
+#
+# A line of CLUSTER NODES is: id, address, flags, primary, ping, pong, epoch, link, slots.
+
+# shellcheck source=provider/kubernetes/scripts/data.sh
+. /rediskube/scripts/data.sh
+# shellcheck source=provider/kubernetes/scripts/promotion.sh
+. /rediskube/scripts/promotion.sh
+# shellcheck source=provider/kubernetes/scripts/lost-slots.sh
+. /rediskube/scripts/lost-slots.sh
+# shellcheck source=provider/kubernetes/scripts/handover.sh
+. /rediskube/scripts/handover.sh
+
+# shellcheck disable=SC2034
+PEER_RULES='+acl|whoami +echo +info +cluster|nodes +cluster|myid +cluster|failover +cluster|setslot +client|pause +client|unpause'
+HOME_AFTER_SECONDS=30
+in_sync_for=0
+stands_aside=no
+held_back_since=
+
+# column NUMBER LINE
+column() {
+  printf '%s\n' "$2" | cut -s -d ' ' -f "$1"
+}
+
+own_line() {
+  grep '^[^ ]* [^ ]* myself'
+}
+
+# The slots follow the state of the link.
+owns_slots() {
+  case $1 in *connected\ [0-9]*) return 0 ;; esac
+  return 1
+}
+
+# look_at HOST: sets their_table, their_line and their_info. It fails for a member that is silent.
+look_at() {
+  their_reply=$(printf 'ACL WHOAMI\nCLUSTER NODES\nINFO\n' | at "$1")
+  has_logged_in "$their_reply" && has "$their_reply" "# Server" || return 1
+  their_table=${their_reply%%"# Server"*}
+  their_info=${their_reply#"$their_table"}
+  their_table=${their_table#*"$NL"}
+  their_line=$(printf '%s\n' "$their_table" | own_line)
+  return 0
+}
+
+write_cluster_config() {
+  cat <<EOF
+cluster-enabled yes
+cluster-config-file nodes.conf
+cluster-allow-replica-migration no
+cluster-replica-no-failover $stands_aside
+cluster-announce-ip $POD_IP
+replica-announce-ip $POD_IP
+EOF
+  [ -d "$TLS" ] || return 0
+  echo "tls-cluster yes"
+  # Clients check a certificate against a name. Redis 6.2 can only send them to an address.
+  if ! "$SERVER" --version | grep -q ' v=6\.'; then
+    printf 'cluster-announce-hostname %s\ncluster-preferred-endpoint-type hostname\n' "$REDISKUBE_HOST"
+  fi
+}
+
+before_start() {
+  prepare_data || return
+  if awaits_handover; then stands_aside=yes; fi
+  { write_config && write_cluster_config; } >"$CONFIG" || return
+  self=$(own_line 2>/dev/null </data/nodes.conf)
+  # The receiver of a first batch has keys before it has slots.
+  if { owns_slots "$self" || has "$self" '-<-'; } && [ -n "$(siblings)" ]; then
+    if owns_slots "$self"; then yield_to_replica || return; fi
+    if ! has_data; then
+      log "this primary has lost its data, and joins as a new member so as not to wipe its replicas"
+      mv /data/nodes.conf /data/nodes.conf.lost
+    fi
+  fi
+  # A replica that finds an empty server at its primary's address would copy it.
+  feeds_replicas=off
+  if has_joined; then feeds_replicas=on; fi
+  write_users "$feeds_replicas" >"$RUN/users.acl"
+}
+
+# A table alone does not show it: a new member writes one at its first start.
+has_joined() {
+  [ -s /data/nodes.conf ] || return 1
+  owns_slots "$self" || has "$self" slave || has "$self" '-<-' ||
+    cut -s -d ' ' -f 4 /data/nodes.conf | grep -qxF "$(column 1 "$self")"
+}
+
+tick() {
+  reply=$(
+    cli <<EOF
+CLUSTER NODES
+INFO replication
+EOF
+  )
+  table=${reply%%"# Replication"*}
+  has "$table" myself, || return 0
+  role=${table#*myself,}
+  role=${role%%"$NL"*}
+  case $table in *disconnected* | *,fail* | *noaddr*)
+    meet_moved_members
+    awaits_handover || forget_replaced_members
+    ;;
+  esac
+  # A member that is stopping must not become a primary.
+  if awaits_handover || [ -e "$STOPPING" ]; then return; fi
+  if [ "$stands_aside" = yes ] && is_ok CONFIG SET cluster-replica-no-failover no; then stands_aside=no; fi
+  if has "$role" nofailover; then stand_again; else held_back_since=; fi
+  if has "$role" slave; then
+    start_feeding_replicas
+    find_primary_line
+    follow_successor || mind_primary
+  else
+    in_sync_for=0
+    if owns_slots "$role"; then start_feeding_replicas; else join_shard; fi
+  fi
+}
+
+# A move keeps its source's replicas from elections until they know the slots' new owner, and may
+# have been cut off. Word from every other primary is as good.
+stand_again() {
+  : "${held_back_since:=$(date +%s)}"
+  printf '%s\n' "$table" | awk -v since="$held_back_since" -v ours="$(column 2 "$role")" \
+    '$3 ~ /^master/ && $1 != ours && $6 / 1000 < since + 2 { exit 1 }' || return 0
+  [ ! -e "$STOPPING" ] && is_ok CONFIG SET cluster-replica-no-failover no && log "standing in elections again"
+}
+
+start_feeding_replicas() {
+  if [ "$feeds_replicas" = off ] && is_ok ACL SETUSER "rediskube-replication-$REDISKUBE_SHARD" on; then
+    feeds_replicas=on
+  fi
+}
+
+# The flag "nofailover" is no fault.
+healthy_lines() {
+  printf '%s\n' "$table" | grep ' connected' | grep -vE '^[^ ]* [^ ]* [^ ]*(,fail|noaddr|handshake)'
+}
+
+member_addresses() {
+  addresses_of "${REDISKUBE_HOST#*.}"
+}
+
+# Servers never look for each other by name, so after a restart they must be introduced again.
+meet_moved_members() {
+  healthy=$(healthy_lines)
+  for address in $(member_addresses); do
+    # A server that meets itself can take its own old word for news, and forget that it is a replica.
+    if [ "$address" = "$POD_IP" ] || has "$healthy" " $address:"; then continue; fi
+    # An id that we know is proof enough that the server is one of ours.
+    id=$(at "$address" CLUSTER MYID)
+    if [ "${#id}" = 40 ] && has "$NL$table" "$NL$id "; then
+      cli CLUSTER MEET "$address" "$PORT" >/dev/null
+    fi
+  done
+}
+
+# A member that lost its volume comes back under a new id.
+forget_replaced_members() {
+  [ "$(healthy_lines | wc -l)" -ge "$(wc -l <"$MEMBERS")" ] || return 0
+  printf '%s\n' "$table" | while read -r id _ flags _ _ _ _ _ slots; do
+    case $flags in *,fail | *,fail,* | *noaddr*) [ -n "$slots" ] || cli CLUSTER FORGET "$id" >/dev/null ;; esac
+  done
+}
+
+# For a primary with no slots: a new member, or one that came back empty.
+join_shard() {
+  orphan='' best_offset=-1 all_answer=yes blank=" $REDISKUBE_HOST " tables=$table
+  for host in $(siblings); do
+    if ! look_at "$host" || ! has "$their_info" "${NL}loading:0"; then
+      all_answer=no
+      continue
+    fi
+    if owns_slots "$their_line"; then
+      follow "$(column 1 "$their_line")" "$(printf '%s\n' "$their_table" | owners)"
+      return
+    fi
+    tables=$tables$NL$their_table
+    if has "$their_info" role:master; then blank="$blank$host "; fi
+    primary=$(printf '%s\n' "$their_table" | grep "^$(column 4 "$their_line") ")
+    owns_slots "$primary" || continue
+    has "$primary" ' disconnected' || has "$(column 3 "$primary")" ,fail || all_answer=no
+    offset=$(field slave_repl_offset "$their_info")
+    if { [ -n "$(seconds_out_of_sync "$their_info")" ] || has "$their_info" :keys=; } &&
+      [ "${offset:-0}" -gt "$best_offset" ]; then
+      orphan=$host best_offset=${offset:-0}
+    fi
+  done
+  # With every other member accounted for, the missing primary can only have been this one.
+  [ "$all_answer" = yes ] || return 0
+  if [ -n "$orphan" ]; then promote "$orphan" -1; else serve_lost_slots "$blank" "$tables"; fi
+}
+
+meet() {
+  if ! has "$table" " $1:" && is_ours "$1"; then cli CLUSTER MEET "$1" "$PORT" >/dev/null; fi
+}
+
+meet_everyone() {
+  for address in $(member_addresses); do meet "$address"; done
+}
+
+# The lines of a table that have slots.
+owners() {
+  grep 'connected [0-9]'
+}
+
+# follow ID OWNERS: as that primary's table has them. They are met first: two new members that meet
+# take small epochs, and a replaced primary that ties with one of those outbids its successor.
+follow() {
+  for address in $(member_addresses); do
+    if has "$2" " $address:"; then meet "$address"; fi
+  done
+  within 1 knows_most_of "$2" || return 0
+  # The server refuses this while it holds keys or slots.
+  within 1 is_ok CLUSTER REPLICATE "$1" || return 0
+  log "following $1"
+  table=$(cli CLUSTER NODES)
+  meet_everyone
+}
+
+# A replica counts its votes among the primaries that it knows, which may be a partition's small side.
+knows_most_of() {
+  [ $((2 * $(cli CLUSTER NODES | owners | wc -l))) -gt "$(printf '%s\n' "$1" | wc -l)" ]
+}
+
+# Sets primary_id and primary_line.
+find_primary_line() {
+  primary_id=${role#* }
+  primary_id=${primary_id%% *}
+  primary_line=$NL$table
+  primary_line=${primary_line#*"$NL$primary_id "}
+  primary_line="$primary_id ${primary_line%%"$NL"*}"
+}
+
+# A replica that first hears of a failover from the old primary can go on following that one.
+follow_successor() {
+  has "$primary_line" ' slave' || return 1
+  successor=$(column 4 "$primary_line")
+  owns_slots "$(healthy_lines | grep "^$successor ")" || return 1
+  is_ok CLUSTER REPLICATE "$successor" && log "following $successor, which has succeeded our primary"
+}
+
+mind_primary() {
+  if has "$reply" master_link_status:up; then
+    in_sync_for=$((in_sync_for + TICK_SECONDS))
+    if [ "$in_sync_for" -gt "$HOME_AFTER_SECONDS" ] && is_home_primary; then go_home; fi
+    return
+  fi
+  in_sync_for=0
+  follow_moved_primary
+  behind=$(seconds_out_of_sync "$reply")
+  # Redis never fails over a primary whose address has gone to another server.
+  if [ "${behind:-0}" -ge 10 ] && has "$primary_line" noaddr && is_best_replica; then
+    log "another server has the primary's address"
+    cli CLUSTER FAILOVER FORCE >/dev/null
+  fi
+}
+
+# Redis goes on calling its primary's old address when it has heard the new one from a third member.
+follow_moved_primary() {
+  healthy_primary=$(healthy_lines | grep "^$primary_id ") || return 0
+  has "$healthy_primary" " $(field master_host "$reply"):" && return
+  log "following the primary to its new address"
+  cli CLUSTER REPLICATE "$primary_id" >/dev/null
+}
+
+go_home() {
+  [ -z "$held_back_since" ] || return 0
+  if is_held_by_an_apply || ! slots_are_closed "$(field master_host "$reply")" || ! files_are_whole localhost; then
+    return
+  fi
+  log "taking the home role back"
+  cli CLUSTER FAILOVER >/dev/null
+  in_sync_for=0
+}
+
+# A failover drops the marks of slots that are on their way.
+slots_are_closed() {
+  closed_line=$(at "$1" CLUSTER NODES | own_line) && ! has "$closed_line" '['
+}
+
+is_ready() {
+  info=$(
+    cli <<EOF
+INFO persistence
+INFO replication
+CLUSTER INFO
+EOF
+  )
+  note_persistence "$info"
+  has "$info" cluster_slots_assigned:16384 && has "$info" "${NL}loading:0" &&
+    { has "$info" role:master || has "$info" master_link_status:up; }
+}

@@ -1,0 +1,155 @@
+//! What Kubernetes would make of a cluster's objects, asked without creating any.
+
+use futures::future::join_all;
+use futures::{StreamExt, TryStreamExt};
+use k8s_openapi::api::core::v1::Pod;
+use rediskube_model::admission::Admission;
+use rediskube_model::layout::{MemberId, Role, Seat};
+use rediskube_model::names;
+use rediskube_model::record::Record;
+
+use super::{ClusterApi, Error};
+use crate::api::Kind;
+use crate::connection::Error as ApiError;
+use crate::inventory::pod_size;
+use crate::object::is_ours;
+use crate::render;
+
+const PARALLEL_READS: usize = 8;
+/// The minor version of the oldest Kubernetes that is tested.
+const OLDEST_KUBERNETES: u32 = 29;
+
+/// The layout of `trial` may be empty.
+pub async fn dry_run(cluster: &ClusterApi, trial: &Record) -> Result<Admission, Error> {
+    let roles = trial.spec().roles();
+    let pods: Vec<_> = roles
+        .iter()
+        .map(|role| try_pod(cluster, trial, *role))
+        .collect();
+    let (pods, taken_names, version) = tokio::join!(
+        join_all(pods),
+        taken_names(cluster, trial),
+        cluster.api.version()
+    );
+    let mut admission = Admission::default();
+    for (role, pod) in roles.into_iter().zip(pods) {
+        note(&mut admission, role, pod)?;
+    }
+    admission.refusals.extend(taken_names?);
+    let version = version.unwrap_or_default();
+    admission.warnings.extend(age_warning(&version.git_version));
+    admission.refusals.dedup();
+    admission.warnings.dedup();
+    Ok(admission)
+}
+
+async fn try_pod(cluster: &ClusterApi, trial: &Record, role: Role) -> Result<Pod, ApiError> {
+    let member = match role {
+        Role::Primary | Role::Replica => MemberId::Data { shard: 0, index: 0 },
+        Role::Sentinel => MemberId::Sentinel(0),
+        Role::Proxy => MemberId::Proxy(0),
+    };
+    let seat = Seat {
+        member,
+        role,
+        node: None,
+        zone: None,
+    };
+    let mut pod = render::pod(trial, &seat, render::Pin::None);
+    pod.metadata.name = Some(format!("{}-dry-run", member.name(&cluster.name)));
+    cluster.api.of::<Pod>().try_create(&pod).await
+}
+
+/// A refusal for each name of ours that something else's object has.
+async fn taken_names(cluster: &ClusterApi, trial: &Record) -> Result<Vec<String>, ApiError> {
+    let spec = trial.spec();
+    let mut named: Vec<(Kind, String)> = render::shared(trial)
+        .iter()
+        .map(|object| (object.kind, object.name().to_owned()))
+        .collect();
+    named.extend(
+        (spec.auth.enabled && spec.auth.secret_name.is_none())
+            .then(|| (Kind::SECRET, names::client_secret(&spec.name))),
+    );
+    let reads: Vec<_> = (named.iter())
+        .map(|(kind, name)| async move { cluster.api.of_kind(*kind).get(name).await })
+        .collect();
+    let objects: Vec<_> = futures::stream::iter(reads)
+        .buffered(PARALLEL_READS)
+        .try_collect()
+        .await?;
+    let taken = (named.into_iter().zip(objects)).filter(|(_, live)| {
+        live.as_ref()
+            .is_some_and(|live| !is_ours(live, &cluster.name))
+    });
+    Ok(taken
+        .map(|((kind, name), _)| Error::NameIsTaken { kind, name }.to_string())
+        .collect())
+}
+
+fn note(admission: &mut Admission, role: Role, answer: Result<Pod, ApiError>) -> Result<(), Error> {
+    match answer {
+        Ok(pod) => {
+            let role = if role == Role::Replica {
+                Role::Primary
+            } else {
+                role
+            };
+            let size = admission.sizes.entry(role).or_default();
+            *size = size.zip(pod_size(&pod).map_err(Error::UnreadablePod)?, i64::max);
+        }
+        Err(error @ ApiError::Forbidden { .. }) => {
+            admission.warnings.push(format!("what admission would refuse, rewrite or inject is not known without a dry run: {error}"));
+        }
+        // Placement counts quotas itself, and knows which pods are being replaced.
+        Err(ApiError::Refused { message, .. }) if message.contains("exceeded quota") => {}
+        Err(ApiError::Refused { code, message })
+            if code == 404
+                || message.contains("not found")
+                || message.contains("no PriorityClass") =>
+        {
+            admission.warnings.push(format!(
+                "admission could not be asked about the pods yet: {message}"
+            ));
+        }
+        Err(ApiError::Refused {
+            code: 400 | 403 | 422,
+            message,
+        }) => admission
+            .refusals
+            .push(format!("Kubernetes would refuse the pods: {message}")),
+        Err(error) => return Err(error.into()),
+    }
+    Ok(())
+}
+
+/// `version` is such as `v1.28.9-eks-036c24b`.
+fn age_warning(version: &str) -> Option<String> {
+    let minor: u32 = version
+        .strip_prefix("v1.")?
+        .split('.')
+        .next()?
+        .parse()
+        .ok()?;
+    (minor < OLDEST_KUBERNETES).then(|| {
+        format!(
+            "Kubernetes {version} is older than 1.{OLDEST_KUBERNETES}, the oldest that is supported. \
+             Before 1.27, a member that is not ready blocks the drain of its node"
+        )
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::age_warning;
+
+    #[test]
+    fn only_a_kubernetes_before_the_oldest_supported_one_is_warned_of() {
+        for old in ["v1.28.9-eks-036c24b", "v1.9.0", "v1.25.3+k3s1"] {
+            assert!(age_warning(old).unwrap().contains(old));
+        }
+        for other in ["v1.29.0-gke.1381000", "v1.34.3", "v1.100.0", "v2.0.0", ""] {
+            assert_eq!(age_warning(other), None);
+        }
+    }
+}

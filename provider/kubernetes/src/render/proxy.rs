@@ -1,0 +1,76 @@
+//! HAProxy's config. It finds the data members by DNS, so it stays the same when they change.
+
+use rediskube_model::acl::EXPORTER_USER;
+use rediskube_model::cluster::{ClusterSpec, MAX_REPLICAS_PER_SHARD};
+use rediskube_model::names::{self, REDIS_PORT};
+
+use super::volumes::TLS_FOLDER;
+
+pub(super) const PROXY_CONFIG_KEY: &str = "haproxy.cfg";
+pub(super) const HEALTH_PORT: u16 = 8404;
+
+pub(super) fn config(spec: &ClusterSpec) -> String {
+    let members = spec.service_host(&names::data_service(&spec.name));
+    // Every member may be moving at once.
+    let slots = 2 * (MAX_REPLICAS_PER_SHARD + 1);
+    // Clients' TLS passes through. Only the check speaks TLS itself.
+    let check_tls = match spec.tls {
+        Some(_) => format!(
+            " check-ssl verify required ca-file {TLS_FOLDER}/ca.crt crt {TLS_FOLDER}/tls.crt"
+        ),
+        None => String::new(),
+    };
+    format!(
+        r#"global
+  maxconn 1000
+  nbthread 1
+  # A stop or a reload would otherwise wait for clients that never leave.
+  hard-stop-after 5s
+  ssl-load-extra-del-ext
+  log stdout format raw local0 notice
+
+resolvers kubernetes
+  parse-resolv-conf
+  accepted_payload_size 8192
+  timeout resolve 1s
+  hold valid 1s
+
+defaults
+  mode tcp
+  log global
+  option tcpka
+  timeout connect 2s
+  timeout check 2s
+  timeout client 24d
+  timeout server 24d
+
+frontend health
+  mode http
+  bind "${{POD_IP}}:{HEALTH_PORT}"
+  monitor-uri /ready
+  monitor fail if {{ nbsrv(primary) eq 0 }}
+  # A restart helps only where the password is outdated.
+  http-request return status 503 if {{ path /alive }} {{ nbsrv(primary) eq 0 }} {{ nbsrv(refusing) gt 0 }}
+  http-request return status 200
+
+frontend clients
+  bind "${{POD_IP}}:{REDIS_PORT}"
+  default_backend primary
+
+backend primary
+  option tcp-check
+  tcp-check send "AUTH {EXPORTER_USER} ${{REDISKUBE_PASSWORD}}\r\n"
+  tcp-check expect string +OK
+  tcp-check send "INFO replication\r\n"
+  tcp-check expect string role:master
+  server-template member {slots} {members}:{REDIS_PORT} resolvers kubernetes init-addr none check inter 1s rise 1 fall 2 on-marked-down shutdown-sessions{check_tls}
+
+backend refusing
+  no log
+  option tcp-check
+  tcp-check send "AUTH {EXPORTER_USER} ${{REDISKUBE_PASSWORD}}\r\n"
+  tcp-check expect string WRONGPASS
+  server-template member {slots} {members}:{REDIS_PORT} resolvers kubernetes init-addr none check inter 10s rise 1 fall 1{check_tls}
+"#
+    )
+}

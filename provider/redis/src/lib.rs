@@ -1,0 +1,24 @@
+//! Talks to Redis servers and sentinels over any byte stream. It decides nothing.
+
+mod cluster;
+mod error;
+#[cfg(test)]
+mod fuzz;
+mod inspect;
+mod link;
+mod migrate;
+pub mod original;
+pub mod replication;
+mod sentinel;
+mod settings;
+mod table;
+mod tls;
+
+pub use cluster::{claim, follow, forget, meet, promote};
+pub use error::{Error, Wait};
+pub use inspect::{full_syncs, inspect};
+pub use link::{Link, LinkError, Login, READER_NAME, Stream, Tls};
+pub use migrate::{Conflict, Method, Move, Peer, close, measure};
+pub use sentinel::Sentinel;
+pub use settings::{Replication, Wanted, configure, switch_files, try_users, write_users};
+pub use tls::Trust;

@@ -1,0 +1,74 @@
+//! Reads, plans, applies and destroys a Redis cluster.
+
+mod apply;
+mod destroy;
+mod driver;
+mod error;
+mod job;
+mod original;
+mod plan;
+mod read;
+mod status;
+
+use std::fmt;
+use std::str::FromStr;
+
+use rediskube_kubernetes::cluster::ClusterApi;
+use rediskube_kubernetes::connection::Connection;
+use rediskube_model::cluster::ClusterSpec;
+use rediskube_model::names::{check_dns_label, check_dns_name, quoted};
+
+pub use apply::{Update, create, update};
+pub use destroy::{check_unprotected, destroy};
+pub use driver::CallError;
+pub use error::{Error, Stop, Warning};
+pub use job::Run;
+pub use original::{Discovered, discover, observe_original};
+pub use plan::{Planned, plan};
+pub use read::{Imported, Lookup, Reading, client_password, import, list, read};
+pub use rediskube_kubernetes::cluster::lease::Holder;
+pub use rediskube_redis::Conflict;
+pub use status::{Status, Watcher};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ClusterId {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl ClusterId {
+    pub fn of(spec: &ClusterSpec) -> Self {
+        Self {
+            namespace: spec.namespace.clone(),
+            name: spec.name.clone(),
+        }
+    }
+
+    fn api(&self, connection: &Connection) -> ClusterApi {
+        ClusterApi::new(connection, &self.namespace, &self.name)
+    }
+}
+
+impl FromStr for ClusterId {
+    type Err = String;
+
+    fn from_str(id: &str) -> Result<Self, String> {
+        let parts = id.split_once('/').filter(|(namespace, name)| {
+            check_dns_label(namespace, 63)
+                .and(check_dns_name(name))
+                .is_ok()
+        });
+        let (namespace, name) =
+            parts.ok_or_else(|| format!("{} is not of the form NAMESPACE/NAME", quoted(id)))?;
+        Ok(Self {
+            namespace: namespace.into(),
+            name: name.into(),
+        })
+    }
+}
+
+impl fmt::Display for ClusterId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}

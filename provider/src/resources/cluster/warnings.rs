@@ -1,0 +1,65 @@
+//! Words the warnings of the cluster operations.
+
+use rediskube_service::cluster::{ClusterId, Conflict, Warning};
+
+use super::errors::remaining;
+use crate::typed::Diagnostic;
+
+const MAX_NAMED_KEYS: usize = 200;
+
+pub fn of(id: &ClusterId, warning: Warning) -> Vec<Diagnostic> {
+    let (summary, detail) = match warning {
+        Warning::Conflicts(conflicts) => return of_conflicts(id, &conflicts),
+        Warning::Incidents(incidents) => (
+            "has had trouble",
+            format!("  - {}", incidents.join("\n  - ")),
+        ),
+        Warning::TakenOver { cleanup_advice } => {
+            ("has been taken over", cleanup_advice.join("\n\n"))
+        }
+        Warning::FindingsRemain {
+            findings,
+            cannot_move,
+        } => ("has findings", remaining(&findings, cannot_move.as_deref())),
+    };
+    vec![Diagnostic::warning(format!("{id} {summary}"), detail)]
+}
+
+fn of_conflicts(id: &ClusterId, conflicts: &[Conflict]) -> Vec<Diagnostic> {
+    let (kept, equal): (Vec<_>, Vec<_>) = conflicts.iter().partition(|it| it.kept_as.is_some());
+    let mut warnings = Vec::new();
+    if !kept.is_empty() {
+        warnings.push(Diagnostic::warning(
+            format!("{} keys of {id} have two copies", kept.len()),
+            format!(
+                "A primary crashed or stalled while slots were moving, and clients then wrote keys that had been sent. \
+                 Each key holds what clients have seen since. Its other copy is kept under a name that \
+                 starts with rediskube:conflict:, which you can merge into the key and then delete.\n{}",
+                listed(&kept)
+            ),
+        ));
+    }
+    if !equal.is_empty() {
+        warnings.push(Diagnostic::warning(
+            format!("{} keys of {id} were on both sides of a move, with equal values", equal.len()),
+            format!(
+                "A primary crashed or stalled while slots were moving. Each key has that value. Usually it was \
+                 only sent twice, but a client may also have created it anew, as by a counter's first INCR.\n{}",
+                listed(&equal)
+            ),
+        ));
+    }
+    warnings
+}
+
+fn listed(conflicts: &[&Conflict]) -> String {
+    let line = |conflict: &&Conflict| {
+        let mut line = format!("\n  {}", conflict.key);
+        if conflict.database != 0 {
+            line += &format!(" in database {}", conflict.database);
+        }
+        line.extend(conflict.kept_as.iter().map(|name| format!(": {name}")));
+        line
+    };
+    conflicts.iter().take(MAX_NAMED_KEYS).map(line).collect()
+}
