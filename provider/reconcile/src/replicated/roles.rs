@@ -89,9 +89,11 @@ pub(crate) fn promote_orphan(view: &View) -> Verdict {
         )
     })?;
 
+    let may_have_data =
+        |member, state: &MemberState| !has_lost_its_data(state) && !view.is_removed(member);
     let may_have_newer = missing
         .iter()
-        .any(|(member, state)| !has_lost_its_data(state) && !view.is_removed(*member));
+        .any(|(member, state)| may_have_data(*member, state));
     let has_nothing = server.keys == 0 && !missing.is_empty();
     if !has_synced(server)
         && (may_have_newer || has_nothing)
@@ -101,7 +103,11 @@ pub(crate) fn promote_orphan(view: &View) -> Verdict {
         let heir = view.name(heir);
         return wait([Obstacle::lasting(20, Cause::HeirMayBeBehind { heir })]);
     }
-    if view.record.slots.is_empty() && may_have_newer {
+    // A claim that has never been bound cannot hold the data of an earlier cluster.
+    let may_have_kept_data = missing.iter().any(|(member, state)| {
+        may_have_data(*member, state) && state.claim.as_ref().is_none_or(|claim| claim.bound)
+    });
+    if view.record.slots.is_empty() && may_have_kept_data {
         return None;
     }
     let host = view.spec.member_host(heir);

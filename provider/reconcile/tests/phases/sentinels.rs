@@ -1,7 +1,9 @@
 //! The phases outside cluster mode: elections, and what the sentinels know.
 
+use rediskube_model::observed::PodErrorKind;
 use rediskube_model::slots::Slots;
 use rediskube_model::step::Action;
+use rediskube_reconcile::Next;
 
 use crate::Expected::{Saves, Waits};
 use crate::builder::{Cluster, id, standalone, with_sentinels};
@@ -276,4 +278,25 @@ fn forget_stale() {
             step("sentinel-1", Action::Rediscover),
         ),
     ]);
+}
+
+#[test]
+fn a_first_election_waits_only_for_members_that_have_had_a_volume() {
+    let created_but_for = |is_bound| {
+        with_sentinels()
+            .record(|it| it.slots.clear())
+            .parked("0-1", 0, None)
+            .parked("0-2", 0, None)
+            .failing("0-0", PodErrorKind::Unschedulable)
+            .state("0-0", |it| it.claim.as_mut().unwrap().bound = is_bound)
+    };
+    let elects = |cluster: Cluster| match cluster.next() {
+        Next::Wait(obstacles) => obstacles.iter().any(|it| it.reason() == "NoPrimary"),
+        other => panic!("{other:?}"),
+    };
+    assert!(elects(created_but_for(false)));
+    assert!(
+        !elects(created_but_for(true)),
+        "a kept volume may hold data"
+    );
 }
