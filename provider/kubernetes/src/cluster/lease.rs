@@ -75,9 +75,7 @@ impl Lease {
     }
 
     pub(super) async fn is_held(&self) -> Result<bool, connection::Error> {
-        Ok(holder(&self.cluster)
-            .await?
-            .is_some_and(|it| it.identity == self.identity))
+        Ok(self.read_own().await?.is_some())
     }
 
     /// Runs `work` while holding the Lease. It is dropped where it stands on `interrupt`, and if

@@ -139,6 +139,11 @@ impl Record {
         &self.target.spec
     }
 
+    /// That of the last apply that finished or, if none has, the target's.
+    pub fn into_applied_spec(self) -> ClusterSpec {
+        self.settled.unwrap_or(self.target).spec
+    }
+
     /// The arguments that members may be running under, the earlier first.
     pub fn settled_and_target(&self) -> impl Iterator<Item = &Arguments> {
         self.settled.iter().chain([&self.target])

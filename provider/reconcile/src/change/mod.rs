@@ -26,6 +26,7 @@ use crate::settings::has_started_otherwise;
 use crate::view::View;
 pub use checks::{refusals, refusals_of_replacement, warnings};
 pub use disruption::disruption_between;
+pub(crate) use seating::kept_claims;
 pub use seating::kept_shards_beyond;
 pub use summary::Summary;
 pub(crate) use summary::listed;

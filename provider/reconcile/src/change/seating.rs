@@ -1,6 +1,7 @@
 //! Seats a new or changed cluster, within what the reviewed plan allows.
 
 use rediskube_model::catalog::Catalog;
+use rediskube_model::cluster::ClusterSpec;
 use rediskube_model::inventory::Inventory;
 use rediskube_model::layout::{Layout, MemberId};
 use rediskube_model::record::{Record, Terms};
@@ -133,14 +134,19 @@ impl Existing<'_> {
 /// The shards of an earlier cluster of this name, going by its claims, that the spec leaves out.
 pub fn kept_shards_beyond(wanted: &Wanted, inventory: &Inventory) -> Option<u32> {
     let spec = &wanted.arguments.spec;
-    let claims = inventory
-        .namespaces
-        .get(&spec.namespace)?
-        .claims
-        .iter()
-        .filter(|(_, claim)| !claim.deleting);
-    let highest = claims
-        .filter_map(|(name, _)| MemberId::from_claim_name(&spec.name, name)?.shard())
+    let highest = kept_claims(spec, inventory)
+        .filter_map(|(_, member)| member.shard())
         .max()?;
     (spec.storage.enabled && highest >= spec.shard_count()).then_some(highest.saturating_add(1))
+}
+
+/// The claims that bear the names of the cluster's members, and are not being deleted.
+pub(crate) fn kept_claims<'a>(
+    spec: &'a ClusterSpec,
+    inventory: &'a Inventory,
+) -> impl Iterator<Item = (&'a String, MemberId)> {
+    let namespace = inventory.namespaces.get(&spec.namespace);
+    (namespace.into_iter().flat_map(|it| &it.claims))
+        .filter(|(_, claim)| !claim.deleting)
+        .filter_map(|(name, _)| Some((name, MemberId::from_claim_name(&spec.name, name)?)))
 }

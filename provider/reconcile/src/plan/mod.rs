@@ -310,8 +310,10 @@ fn check_kept_volumes(wanted: &Wanted, inventory: &Inventory) -> Result<(), Refu
 
 /// What needs no new seat can be repaired with no room anywhere, as when a whole zone is down.
 fn without_new_seats(present: &Snapshot, wanted: Wanted) -> Option<Record> {
-    let is_created = present.record.stage().is_created();
-    let target = present.existing().in_place(wanted).filter(|_| is_created)?;
+    if !present.record.stage().is_created() {
+        return None;
+    }
+    let target = present.existing().in_place(wanted)?;
     (Summary::of(&target, &present.observed).disruption < Disruption::Restart).then_some(target)
 }
 

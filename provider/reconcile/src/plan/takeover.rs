@@ -2,7 +2,6 @@
 
 use rediskube_model::cluster::ClusterSpec;
 use rediskube_model::inventory::Inventory;
-use rediskube_model::layout::MemberId;
 use rediskube_model::problem::Problem;
 use rediskube_model::record::{Arguments, Record};
 use rediskube_model::survey::Survey;
@@ -10,7 +9,7 @@ use rediskube_model::takeover::{Progress, Takeover};
 use rediskube_placement::{self as placement, Placement, Request};
 
 use super::{Facts, Refusal, Snapshot, refuse};
-use crate::change::Wanted;
+use crate::change::{Wanted, kept_claims};
 use crate::takeover::{has_every_primary, in_turns, losses, refusals, turned_back};
 
 /// The target that takes the new members away again, if `spec` asks for that.
@@ -121,10 +120,7 @@ pub(super) fn review(
 
 /// A member that came back with an earlier cluster's slots would take them from the original primaries.
 fn kept_claim(spec: &ClusterSpec, inventory: &Inventory) -> Option<Problem> {
-    let mut claims = inventory.namespaces.get(&spec.namespace)?.claims.iter();
-    let (name, _) = claims.find(|(name, claim)| {
-        !claim.deleting && MemberId::from_claim_name(&spec.name, name).is_some()
-    })?;
+    let (name, _) = kept_claims(spec, inventory).next()?;
     let message = format!(
         "claim {name} is left from an earlier cluster, and the new members must start empty: delete that cluster's claims"
     );

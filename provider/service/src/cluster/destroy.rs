@@ -2,6 +2,7 @@
 
 use rediskube_kubernetes::cluster::records::RecordStore;
 use rediskube_model::cluster::ClusterSpec;
+use rediskube_model::record::Record;
 use rediskube_model::step::Disruption;
 use rediskube_model::takeover::Takeover;
 use rediskube_reconcile::plan::{Prior, check_owner, check_stage};
@@ -35,7 +36,7 @@ pub async fn destroy(run: &Run<'_>, prior: Prior<'_>) -> Result<(), Error> {
             check_owner(record, run.scope.owner)?;
         }
         let has_original = (record.as_ref()).is_some_and(|it| it.remaining_original().is_some());
-        let recorded = record.map(|record| record.settled.unwrap_or(record.target).spec);
+        let recorded = record.map(Record::into_applied_spec);
         recorded.as_ref().map_or(Ok(()), check_unprotected)?;
         if has_original && let Some(found) = job.find(Lookup::original(spec)).await? {
             return Box::pin(turn_back(&job, &found)).await;

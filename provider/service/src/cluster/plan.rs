@@ -2,6 +2,7 @@
 
 use rediskube_kubernetes::cluster::{admission, recovery};
 use rediskube_model::cluster::ClusterSpec;
+use rediskube_model::record::Stage;
 use rediskube_model::step::Disruption;
 use rediskube_reconcile::plan::{self, Change, Facts, Plan, Prior, Snapshot};
 
@@ -32,13 +33,12 @@ pub async fn plan(
     if prior.is_none() && found.is_none() {
         check_name_is_free(&reader.cluster).await?;
     }
-    let is_created = |found: &Found| found.snapshot.record.stage().is_created();
-    let name_is_taken = prior.is_none() && found.as_ref().is_some_and(is_created);
+    let stage = |found: &Found| found.snapshot.record.stage();
+    let name_is_taken = prior.is_none() && found.as_ref().is_some_and(|it| stage(it).is_created());
     let found = found.filter(|it| it.snapshot.record.spec().mode == spec.mode || prior.is_some());
     let cap = prior.map_or(Disruption::Move, |prior| prior.cap(spec));
     let plan = make_plan(&reader, spec, found.as_ref(), cap, name_is_taken).await?;
-    let running =
-        found.filter(|it| !name_is_taken && (is_created(it) || it.snapshot.is_only_observed()));
+    let running = found.filter(|it| !name_is_taken && stage(it) != Stage::Creating);
     Ok(Planned {
         plan,
         running: running.map(|it| it.snapshot),

@@ -109,7 +109,7 @@ pub async fn import(connection: &Connection, id: &ClusterId) -> Result<Option<Im
         .await
         .map_err(Error::unreadable)?
     {
-        let spec = record.settled.unwrap_or(record.target).spec;
+        let spec = record.into_applied_spec();
         return Ok(Some(Imported {
             spec,
             needs_login: false,
