@@ -157,20 +157,23 @@ pub fn exits(pod: &Pod, now: Timestamp) -> Vec<Exit> {
 /// One exit is no error: Kubernetes starts the container again at once.
 fn of_exit(status: &ContainerStatus, answers: bool) -> Option<PodError> {
     let exit = last_exit(status)?;
-    let was_brief = seconds_run(exit).is_some_and(|seconds| seconds < 10);
+    let log = text(&exit.message);
+    let gave_up =
+        is_server(status) && gave_up_on_its_files(exit.exit_code, was_out_of_memory(exit), log);
+    let is_running = (status.state.as_ref()).is_some_and(|it| it.running.is_some());
+    // A primary's script holds back before each start, so its runs are not brief.
+    let will_fail_again =
+        seconds_run(exit).is_some_and(|seconds| seconds < 10) || (gave_up && is_running);
     let is_looping = waiting(status).is_some_and(|it| text(&it.reason) == "CrashLoopBackOff")
         || (status.restart_count >= 1
-            && was_brief
+            && will_fail_again
             && exit.exit_code != 0
             && !status.ready
             && !answers);
     if !is_looping {
         return None;
     }
-    let log = text(&exit.message);
-    let kind = if is_server(status)
-        && gave_up_on_its_files(exit.exit_code, was_out_of_memory(exit), log)
-    {
+    let kind = if gave_up {
         PodErrorKind::UnreadableData
     } else {
         PodErrorKind::Crashing
@@ -226,6 +229,23 @@ mod tests {
         let found = of_pod(&parsed(both), None, &[], false).unwrap();
         assert_eq!(found.kind, PodErrorKind::UnreadableData);
         assert!(found.message.starts_with("container redis"));
+    }
+
+    #[test]
+    fn files_stay_unreadable_while_the_next_start_holds_back() {
+        let after = |message, state: &str| {
+            let exit = json!({"exitCode": 1, "message": message,
+                "startedAt": "2026-01-01T00:00:00Z", "finishedAt": "2026-01-01T00:00:21Z"});
+            kind_of(json!({"name": "redis", "restartCount": 1, "ready": false,
+                "state": {state: exit}, "lastState": {"terminated": exit}}))
+        };
+        let unreadable = "Bad file format reading the append only file";
+        assert_eq!(
+            after(unreadable, "running"),
+            Some(PodErrorKind::UnreadableData)
+        );
+        assert_eq!(after("Out of memory", "running"), None);
+        assert_eq!(after(unreadable, "terminated"), None);
     }
 
     #[test]
