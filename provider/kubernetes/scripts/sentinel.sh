@@ -64,6 +64,7 @@ EOF
   [ -n "$primary" ] || return 0
   cat <<EOF
 sentinel monitor $REDISKUBE_MASTER_NAME $primary $DATA_PORT $(sed -n 's/^quorum //p' "$SETTINGS")
+sentinel config-epoch $REDISKUBE_MASTER_NAME $epoch
 sentinel auth-user $REDISKUBE_MASTER_NAME $ADMIN
 sentinel auth-pass $REDISKUBE_MASTER_NAME $password
 EOF
@@ -109,6 +110,29 @@ find_primary() {
   [ -n "$primary" ] || primary=$(list_primaries)
   # Some versions refuse to start with a name that does not resolve.
   if [ -z "$primary" ] || has "$primary" "$NL" || [ -z "$(addresses_of "$primary")" ]; then primary=; fi
+  [ -z "$primary" ] || choose_epoch
+}
+
+# Of two primaries, that of the higher epoch wins. When most sentinels have forgotten theirs, one that
+# is cut off may still name an earlier primary. The time is higher than any epoch that it can have.
+choose_epoch() {
+  epoch=$(date +%s)
+  epochs=$(for peer in $(hosts_of sentinel); do epoch_at "$peer" & done | cat)
+  if [ -z "$named" ] && are_most_sentinels "$(printf '%s\n' "$epochs" | grep -c idle)"; then return; fi
+  epoch=$(printf '0\n%s\n' "$epochs" | grep '^[0-9]' | sort -n | tail -n 1)
+}
+
+# epoch_at SENTINEL: the epoch in which it has our primary, "idle" if it has none, or nothing.
+epoch_at() {
+  theirs=$(printf 'ACL WHOAMI\nSENTINEL MASTER %s\n' "$REDISKUBE_MASTER_NAME" | ask "$1" "$SENTINEL_PORT")
+  if ! has_logged_in "$theirs"; then
+    [ "$1" != "$REDISKUBE_HOST" ] || echo idle
+  elif has "$theirs" 'No such master'; then
+    echo idle
+  # In a failover it has the epoch of the next primary already.
+  elif has "$theirs" "${NL}ip$NL$primary$NL" && ! has "$theirs" failover_in_progress; then
+    printf '%s\n' "$theirs" | sed -n '/^config-epoch$/{n;p;q;}'
+  fi
 }
 
 # None on the small side of a partition, since a silent member may lead the other.

@@ -219,6 +219,41 @@ fn the_member_that_led_last_leads_after_a_power_cut() {
     });
 }
 
+#[test]
+fn sentinels_that_forget_their_primary_still_outrank_one_that_is_cut_off() {
+    scenario("three-zones").run(|bed| {
+        let cache = with_sentinels(bed, Cli::Terraform);
+        cache.converge();
+        // The failover gives every sentinel an epoch to win with.
+        bed.delete_pod(&cache.pod_name("0-0"));
+        cache.heals();
+        let earlier = await_one_primary(&cache);
+        bed.partition(&bed.nodes_in_zone(&zone_of(&cache, &earlier)));
+        let mut others = cache.data_members();
+        others.retain(|member| *member != earlier);
+        let later = wait_for("a failover", || others.iter().find(|it| cache.leads(it)));
+        let run = |commands: &str| {
+            let scripts = ". /rediskube/scripts/common.sh; . /rediskube/scripts/replicated.sh";
+            bed.sh(&cache.pod_name(later), &format!("{scripts}; {commands}"))
+        };
+        let both_name_it = format!("2 {}.", cache.pod_name(later));
+        let await_both = || {
+            wait_until("both sentinels to name the new primary", || {
+                run("is_failing_over || tally_of_sentinels").mentions(&both_name_it)
+            });
+        };
+        await_both();
+        run("tell_sentinels REMOVE").says("OK");
+        await_both();
+        assert_eq!(cache.run(later, &["SET", "during", "kept"]), "OK");
+
+        bed.heal();
+        cache.heals();
+        assert_eq!(cache.primaries(), [later.as_str()]);
+        assert_eq!(cache.run(later, &["GET", "during"]), "kept");
+    });
+}
+
 fn small_set<'a>(bed: &'a Testbed, name: &str) -> Cache<'a> {
     let mut cache = bed.cache(Cli::Terraform, name);
     cache

@@ -1,7 +1,7 @@
-- name: it watches the member that its peers name
+- name: it watches the member that its peers name, in their epoch
   siblings: [{ is: primary }, { is: primary }]
   sentinels: [2, 2]
-  does: [watch 2]
+  does: [watch 2, inherit]
 
 - name: with no peer to ask it watches the only primary
   siblings: [{ is: replica, in_sync: true }, { is: primary }]
@@ -21,4 +21,9 @@
 - name: most sentinels need not wait for a silent member
   siblings: [{ is: primary }, { is: silent }]
   sentinels: [nobody, silent]
-  does: [watch 1]
+  does: [watch 1, overrule]
+
+- name: one peer that still names a primary is not overruled
+  siblings: [{ is: primary }, { is: silent }]
+  sentinels: [nobody, 1]
+  does: [watch 1, inherit]

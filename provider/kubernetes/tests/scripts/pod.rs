@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use crate::case::{Case, Files, STOPPED_SECONDS_AGO};
 
-const START: u64 = 1_700_000_000;
+pub const START: u64 = 1_700_000_000;
 const ADMIN_PASSWORD: &str = "the-admin-password";
 const GETENT: &str = "#!/bin/sh\ncat \"$ROOT/names/$2\" 2>/dev/null\n";
 /// What the scripts use of BusyBox, as Alpine has it.

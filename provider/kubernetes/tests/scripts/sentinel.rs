@@ -2,12 +2,13 @@
 
 use crate::case::{Case, Idle, Member, Role, Sentinel};
 use crate::check_table;
-use crate::pod::{Place, Pod, SENTINELS};
+use crate::pod::{Place, Pod, SENTINELS, START};
 
 const ME: Place = Place {
     group: 0,
     number: 0,
 };
+const PEERS_EPOCH: u64 = 7;
 const WHO_LEADS: &str = "SENTINEL GET-MASTER-ADDR-BY-NAME";
 
 fn sentinel(number: usize) -> Place {
@@ -71,6 +72,14 @@ fn build(case: &Case, pod: &Pod, members: &[(usize, Member)]) {
             Sentinel::Names(member) => (naming(*member), replicas.as_str()),
             Sentinel::Does(_) => (String::new(), "ERR No such master with that name"),
         };
+        let about = match state {
+            Sentinel::Names(member) => {
+                let host = Place::sibling(*member).host();
+                format!("name\na.default\nip\n{host}\nconfig-epoch\n{PEERS_EPOCH}")
+            }
+            Sentinel::Does(_) => known.to_owned(),
+        };
+        pod.reply(sentinel(number), "SENTINEL MASTER", &about);
         pod.reply(sentinel(number), WHO_LEADS, &named);
         pod.reply(sentinel(number), "SENTINEL REPLICAS", known);
         for (other, _) in answering() {
@@ -131,12 +140,19 @@ fn a_sentinel_that_starts() {
         pod.script_file("sentinel-settings", "quorum 2\n");
         pod.run(me, "sentinel.sh", "before_start");
         let config = pod.read("rediskube/run/redis.conf");
-        let monitored = config
-            .lines()
-            .filter_map(|line| line.strip_prefix("sentinel monitor a.default "));
-        monitored
-            .map(|host| format!("watch {}", Place::number_in(host)))
-            .collect()
+        let decision = |line: &str| match Vec::from_iter(line.split(' '))[..] {
+            ["sentinel", "monitor", _, host, ..] => {
+                Some(format!("watch {}", Place::number_in(host)))
+            }
+            ["sentinel", "config-epoch", _, epoch] => match epoch.parse().unwrap() {
+                0 => None,
+                PEERS_EPOCH => Some("inherit".into()),
+                START => Some("overrule".into()),
+                other => Some(format!("epoch {other}")),
+            },
+            _ => None,
+        };
+        config.lines().filter_map(decision).collect()
     });
 }
 
