@@ -1,6 +1,7 @@
 //! What the model believes of the servers, checked on each pinned server by itself.
 
 mod settings;
+mod stopping;
 mod users;
 
 use rediskube_acceptance::tools::Package;

@@ -212,7 +212,11 @@ impl World {
             Mode::Cluster => Self::hand_over,
             Mode::Sentinel | Mode::Standalone => Self::hand_over_to_sentinels,
         };
-        if self.clock.now < since + GRACE && !hand_over(self, member, since) {
+        // A server refuses to exit while it writes its first append-only file after a full sync.
+        let is_writing = |world: &Self| {
+            (world.server_of(member)).is_some_and(|at| world.servers[at].rewrite.is_some())
+        };
+        if self.clock.now < since + GRACE && (!hand_over(self, member, since) || is_writing(self)) {
             self.clock.has_reached(self.clock.now + SECOND);
             return;
         }

@@ -102,7 +102,7 @@ fn pursue(
 ) -> Result<ClusterSpec, String> {
     for _ in 0..MAX_APPLIES {
         let began = world.clock.now;
-        world.cordon_now_and_then(&wanted);
+        world.cordon_now_and_then();
         let mut attempt = attempt(world, &wanted)?;
         if matches!(attempt, Attempt::Unsure) {
             world.count("loss accepted");
@@ -218,8 +218,10 @@ fn attempt(world: &mut World, spec: &ClusterSpec) -> Result<Attempt, String> {
 /// Nothing may be lost by telling it so.
 fn is_unsure_with_reason(world: &World, error: &str) -> bool {
     let mut retiring = world.record.iter().flat_map(|record| &record.retiring);
+    let has_never_formed = world.record.iter().any(|record| record.slots.is_empty());
     let has_never_run = error.contains("a member that is down may have later writes")
-        && retiring.any(|seat| world.objects.get(&seat.member).is_some_and(Objects::is_bad))
+        && (has_never_formed
+            || retiring.any(|seat| world.objects.get(&seat.member).is_some_and(Objects::is_bad)))
         && world.is_quiet();
     let has_last_write = error.contains("NOGOODSLAVE") && world.is_quiet();
     has_never_run || has_last_write || error.contains("has no slots and still holds keys")

@@ -5,7 +5,7 @@ use rediskube_model::admission::Admission;
 use rediskube_model::catalog::Catalog;
 use rediskube_model::cluster::ClusterSpec;
 use rediskube_model::inventory::Inventory;
-use rediskube_model::record::{Arguments, Owner, Record, Stage};
+use rediskube_model::record::{Arguments, Owner, Record};
 use rediskube_model::step::Disruption;
 use rediskube_reconcile::Finding;
 use rediskube_reconcile::plan::{self, Change, Facts, Prior, Refusal, Snapshot};
@@ -65,7 +65,7 @@ fn cap_of_update(present: &Snapshot, inventory: &Inventory, spec: &ClusterSpec) 
 
 fn all_findings(snapshot: &Snapshot, inventory: &Inventory) -> Vec<Finding> {
     let (existing, mut findings) = (snapshot.existing(), snapshot.findings());
-    if snapshot.record.stage() == Stage::Settled {
+    if snapshot.has_seats_to_check() {
         findings.extend(existing.seating_findings(inventory, &Catalog::default()));
     }
     findings

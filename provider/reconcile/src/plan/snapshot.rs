@@ -43,6 +43,12 @@ impl Snapshot {
         findings(&self.record, &self.observed)
     }
 
+    /// Whether [`Existing::seating_findings`] apply. An unfinished change may have members left to
+    /// restart, which need a node as much as any others.
+    pub fn has_seats_to_check(&self) -> bool {
+        matches!(self.record.stage(), Stage::Settled | Stage::Changing)
+    }
+
     pub fn members(&self) -> Vec<Member> {
         if self.is_only_observed() && self.unreachable().is_some() {
             return Vec::new();

@@ -107,8 +107,10 @@ pub(crate) fn promote_orphan(view: &View) -> Verdict {
     let may_have_kept_data = missing.iter().any(|(member, state)| {
         may_have_data(*member, state) && state.claim.as_ref().is_none_or(|claim| claim.bound)
     });
-    if view.record.slots.is_empty() && may_have_kept_data {
-        return None;
+    if view.record.slots.is_empty() && may_have_kept_data && !view.spec.accept_data_loss {
+        // What keeps that member down decides how long a create waits.
+        let heir = view.name(heir);
+        return wait([Obstacle::lasting(600, Cause::HeirMayBeBehind { heir })]);
     }
     let host = view.spec.member_host(heir);
     // The sentinels refuse a replica that has been out of sync for long, which is right only if

@@ -299,4 +299,5 @@ fn a_first_election_waits_only_for_members_that_have_had_a_volume() {
         !elects(created_but_for(true)),
         "a kept volume may hold data"
     );
+    assert!(elects(created_but_for(true).accepting_data_loss()));
 }

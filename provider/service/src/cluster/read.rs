@@ -5,7 +5,7 @@ use rediskube_kubernetes::cluster::{ClusterApi, recovery};
 use rediskube_kubernetes::connection::Connection;
 use rediskube_model::cluster::{ClusterSpec, Password};
 use rediskube_model::layout::Layout;
-use rediskube_model::record::{Arguments, Record, Stage, Terms};
+use rediskube_model::record::{Arguments, Record, Terms};
 use rediskube_model::step::Disruption;
 use rediskube_model::survey::Unreachable;
 use rediskube_model::takeover::Progress;
@@ -258,7 +258,7 @@ pub(super) async fn all_findings(
     snapshot: &Snapshot,
 ) -> Result<Vec<Finding>, CallError> {
     let (record, mut findings) = (&snapshot.record, snapshot.findings());
-    if record.stage() == Stage::Settled {
+    if snapshot.has_seats_to_check() {
         let spec = record.spec();
         let (catalog, inventory) = tokio::join!(
             scope.catalog_for(spec),

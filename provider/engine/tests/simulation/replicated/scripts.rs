@@ -140,13 +140,20 @@ impl World {
 
     pub fn find_primary(&self, sentinel: MemberId) -> Option<Watch> {
         let (facts, team) = self.ask_around(sentinel, 0);
-        let Decision::Watch(primary) = sentinel::find_primary(&facts)? else {
+        let decisions = sentinel::find_primary(&facts);
+        let Decision::Watch(primary) = *decisions.first()? else {
             return None;
+        };
+        let peers = self.watches_near(sentinel).map(|(_, watch)| watch);
+        let agreeing = peers.filter(|it| it.primary == team[primary] && it.failover.is_none());
+        let epoch = match decisions.get(1) {
+            Some(Decision::Overrule) => self.clock.now / SECOND,
+            _ => agreeing.map(|it| it.epoch).max().unwrap_or(0),
         };
         // Its name must resolve.
         self.objects.get(&team[primary])?.pod.as_ref()?.address?;
         let settings = self.sentinel_settings.clone();
-        Some(Watch::new(team[primary], settings, self.clock.now))
+        Some(Watch::new(team[primary], epoch, settings, self.clock.now))
     }
 
     fn is_failing_over(&self, asker: MemberId) -> bool {

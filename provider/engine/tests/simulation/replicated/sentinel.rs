@@ -56,14 +56,14 @@ impl Sentinel {
 }
 
 impl Watch {
-    pub fn new(primary: MemberId, settings: Config, now: Time) -> Self {
+    pub fn new(primary: MemberId, epoch: u64, settings: Config, now: Time) -> Self {
         Self {
             primary,
             settings,
             heard: [(primary, now)].into(),
             failover: None,
-            epoch: 0,
-            current_epoch: 0,
+            epoch,
+            current_epoch: epoch,
             rests_until: 0,
             astray_since: BTreeMap::new(),
         }

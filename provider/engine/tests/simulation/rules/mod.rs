@@ -135,6 +135,10 @@ pub enum Decision {
     Failover(usize),
     Promote(usize),
     Watch(usize),
+    /// It takes the epoch of the peers that name the same primary.
+    Inherit,
+    /// It takes the time as its epoch.
+    Overrule,
 }
 
 impl Member {

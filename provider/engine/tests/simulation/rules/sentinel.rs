@@ -126,13 +126,17 @@ pub fn hand_over(facts: &Facts) -> Option<Decision> {
 }
 
 /// For a sentinel that knows no primary. It is not among `sentinels`, nor is it a data member.
-pub fn find_primary(facts: &Facts) -> Option<Decision> {
+pub fn find_primary(facts: &Facts) -> Vec<Decision> {
     let answering = 1 + facts
         .sentinels
         .iter()
         .filter(|it| **it != Answer::Silent)
         .count();
-    let is_safe = !facts.any(Is::Silent) || 2 * answering > facts.sentinels.len() + 1;
-    let named = named(facts).map(|(member, _)| member);
-    named.or(only_primary(facts).filter(|_| is_safe)).map(Watch)
+    let are_most = 2 * answering > facts.sentinels.len() + 1;
+    match (named(facts), only_primary(facts)) {
+        (Some((member, _)), _) => vec![Watch(member), Inherit],
+        (None, Some(member)) if are_most => vec![Watch(member), Overrule],
+        (None, Some(member)) if !facts.any(Is::Silent) => vec![Watch(member)],
+        _ => Vec::new(),
+    }
 }

@@ -21,7 +21,7 @@ fn decide(table: &str, mut facts: Facts) -> Vec<Decision> {
         "cluster-join" => cluster::join(&facts),
         "cluster-replica" => cluster::mind_primary(&facts),
         "sentinel-parked" => Vec::from_iter(sentinel::find_role(&facts)),
-        "sentinel-watch" => Vec::from_iter(sentinel::find_primary(&facts)),
+        "sentinel-watch" => sentinel::find_primary(&facts),
         "sentinel-stop" => {
             (facts.me.is, facts.me.offset) = (Is::Primary, 100);
             // Whom it then follows is the sentinels' choice.
