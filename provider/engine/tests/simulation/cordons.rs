@@ -23,15 +23,18 @@ impl World {
         note!(self, "CORDON {:?}", self.cordons);
     }
 
-    pub fn uncordon(&mut self, cordoned_at: Time) {
+    pub fn keeps_a_pod_out(&self) -> bool {
         let mut pods = self.objects.values().filter_map(|it| it.pod.as_ref());
-        let has_kept_a_pod_out = pods.any(|pod| {
+        pods.any(|pod| {
             pod.pod_error == Some(PodErrorKind::Unschedulable)
                 && nodes_in(&pod.template.zone).any(|node| self.cordons.contains(&node))
-        });
+        })
+    }
+
+    pub fn uncordon(&mut self, cordoned_at: Time) {
         let was_disturbed = (self.faults.last).is_some_and(|last| last + AFTERMATH > cordoned_at);
         // The fault that took the pod away has lasted until now.
-        if has_kept_a_pod_out && was_disturbed {
+        if self.keeps_a_pod_out() && was_disturbed {
             self.faults.last = self.faults.last.max(Some(self.clock.now));
         }
         self.cordons.clear();

@@ -14,6 +14,7 @@ use crate::server::Server;
 use crate::world::{SECOND, Time, World};
 
 const MAX_APPLIES: usize = 25;
+const MAY_BE_AHEAD: &str = "a member that is down may have later writes";
 
 enum Attempt {
     Done,
@@ -206,6 +207,12 @@ fn attempt(world: &mut World, spec: &ClusterSpec) -> Result<Attempt, String> {
         {
             Ok(Attempt::Failed)
         }
+        // Nobody knows what its volume holds, and the end of the cordon brings it back.
+        Some(Err(stopped))
+            if stopped.to_string().contains(MAY_BE_AHEAD) && world.keeps_a_pod_out() =>
+        {
+            Ok(Attempt::Failed)
+        }
         Some(Err(stopped)) if !was_disturbed => {
             Err(format!("with no fault, apply stopped: {stopped}"))
         }
@@ -219,7 +226,7 @@ fn attempt(world: &mut World, spec: &ClusterSpec) -> Result<Attempt, String> {
 fn is_unsure_with_reason(world: &World, error: &str) -> bool {
     let mut retiring = world.record.iter().flat_map(|record| &record.retiring);
     let has_never_formed = world.record.iter().any(|record| record.slots.is_empty());
-    let has_never_run = error.contains("a member that is down may have later writes")
+    let has_never_run = error.contains(MAY_BE_AHEAD)
         && (has_never_formed
             || retiring.any(|seat| world.objects.get(&seat.member).is_some_and(Objects::is_bad)))
         && world.is_quiet();
