@@ -146,7 +146,8 @@ ready)
 alive) is_alive ;;
 stop)
   true >"$STOPPING"
-  hand_over
+  # A script that still holds its server back has nothing to hand over.
+  [ ! -e "$RUN/started" ] || hand_over
   ;;
 *) echo "usage: $0 start|started|ready|alive|stop" >&2 && exit 2 ;;
 esac

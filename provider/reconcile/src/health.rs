@@ -132,7 +132,11 @@ pub(crate) fn ailment(view: &View, seat: &Seat) -> Option<Obstacle> {
 fn failing_pod(view: &View, seat: &Seat, error: &PodError) -> Obstacle {
     let seconds = match error.kind {
         // The loop replaces such a volume once a replica has taken over.
-        _ if has_lost_its_data(view.state(seat.member)) => Some(60),
+        _ if has_lost_its_data(view.state(seat.member)) => match view.leader_of(seat.member) {
+            Some(_) => Some(60),
+            // The others may take a minute to show whether they can read their own files.
+            None => Some(180),
+        },
         PodErrorKind::NoSuchImage => Some(0),
         PodErrorKind::NotCreated | PodErrorKind::Crashing => Some(5),
         // An autoscaler may take minutes.
