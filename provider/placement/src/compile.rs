@@ -20,6 +20,17 @@ pub struct Compiled {
     pub holders: Vec<Option<MemberId>>,
 }
 
+/// Clusters that are too small to use every zone start in different ones.
+fn first_zone(site: &Site) -> usize {
+    let (spec, zones) = (site.spec, site.zones.len());
+    let members = spec.shard_count() as usize * (spec.replica_count() as usize + 1);
+    let name = spec.namespace.bytes().chain(spec.name.bytes());
+    match members < zones {
+        true => name.map(usize::from).sum::<usize>() % zones,
+        false => 0,
+    }
+}
+
 pub fn compile(site: &Site, roster: &Roster) -> Compiled {
     let (voters, vote_cap) = voting(site.spec);
     let host = |host: &crate::site::Host| Host {
@@ -37,6 +48,7 @@ pub fn compile(site: &Site, roster: &Roster) -> Compiled {
         puzzle: Puzzle {
             hosts: site.hosts.iter().map(host).collect(),
             zone_count: site.zones.len(),
+            first_zone: first_zone(site),
             unzoned: site.zone_index(None),
             voters,
             vote_cap,

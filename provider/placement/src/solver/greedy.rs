@@ -285,9 +285,8 @@ impl Greedy<'_> {
                 Role::Primary | Role::Replica => load(Role::Primary) + load(Role::Replica),
                 role => load(role),
             },
-            zones_onward: first_zone.map_or(0, |first| {
-                (zone + puzzle.zone_count - first) % puzzle.zone_count
-            }),
+            zones_onward: (zone + puzzle.zone_count - first_zone.unwrap_or(puzzle.first_zone))
+                % puzzle.zone_count,
             host,
             way: at.way,
         })

@@ -10,6 +10,9 @@ use crate::room::Room;
 pub struct Puzzle {
     pub hosts: Vec<Host>,
     pub zone_count: usize,
+    /// Settles a tie between zones. Free room would not do, since it depends on which of a plan's
+    /// clusters came first, and apply may take them in another order.
+    pub first_zone: usize,
     /// The index that stands for "no zone label".
     pub unzoned: Option<usize>,
     pub areas: Vec<Area>,
