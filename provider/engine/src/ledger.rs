@@ -70,6 +70,18 @@ impl Ledger {
         self.entries().overlay(inventory, catalog, None)
     }
 
+    /// The nodes and the catalog as the pools, taints and spreads of this plan will leave them.
+    /// `None` if it has none.
+    pub fn after_catalog(
+        &self,
+        inventory: &Inventory,
+        catalog: &Catalog,
+    ) -> Option<(Inventory, Catalog)> {
+        let entries = self.entries();
+        let has_any = entries.catalog != Catalog::default() || !entries.taints.is_empty();
+        has_any.then(|| entries.marked(inventory, catalog))
+    }
+
     /// Plans the cluster and books its seats, with no other cluster in between.
     pub fn plan(&self, change: &Change, facts: &Facts) -> Result<Plan, plan::Refusal> {
         let (mut entries, id) = (self.entries(), cluster_id(change.spec));
@@ -129,6 +141,14 @@ impl Entries {
         catalog: &Catalog,
         except: Option<&ClusterId>,
     ) -> (Inventory, Catalog) {
+        let (mut inventory, catalog) = self.marked(live, catalog);
+        for (_, booking) in self.bookings.iter().filter(|(id, _)| Some(*id) != except) {
+            booking.apply(&mut inventory);
+        }
+        (inventory, catalog)
+    }
+
+    fn marked(&self, live: &Inventory, catalog: &Catalog) -> (Inventory, Catalog) {
         let (mut inventory, catalog) = (live.clone(), self.catalog(catalog));
         // A pool's selector may match a label that a pool of named nodes puts there.
         let mut pools: Vec<_> = self.catalog.node_pools.values().collect();
@@ -138,9 +158,6 @@ impl Entries {
         }
         for taint in self.taints.values() {
             taint_nodes(&mut inventory, &catalog, taint);
-        }
-        for (_, booking) in self.bookings.iter().filter(|(id, _)| Some(*id) != except) {
-            booking.apply(&mut inventory);
         }
         (inventory, catalog)
     }

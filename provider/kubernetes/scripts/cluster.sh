@@ -145,7 +145,10 @@ member_addresses() {
 # Servers never look for each other by name, so after a restart they must be introduced again.
 meet_moved_members() {
   healthy=$(healthy_lines)
-  for address in $(member_addresses); do
+  listed=$(member_addresses)
+  # A member that was replaced while its node was cut off has no name any more, and must stay out.
+  has "$NL$listed$NL" "$NL$POD_IP$NL" || return 0
+  for address in $listed; do
     # A server that meets itself can take its own old word for news, and forget that it is a replica.
     if [ "$address" = "$POD_IP" ] || has "$healthy" " $address:"; then continue; fi
     # An id that we know is proof enough that the server is one of ours.

@@ -305,15 +305,17 @@ impl<K: DeserializeOwned + Clone> Collection<'_, K> {
 
     /// With a `uid`, only that object and not a later one of the same name. One that is gone is no error.
     pub async fn delete(self, name: &str, uid: Option<&str>) -> Result<(), Error> {
-        match self.delete_with(name, "Background", uid).await {
-            Err(error) if uid.is_some() && error.is_conflict() => Ok(()),
-            outcome => outcome,
-        }
+        self.delete_with(name, "Background", uid, None).await
+    }
+
+    /// With no grace period.
+    pub async fn delete_at_once(self, name: &str, uid: Option<&str>) -> Result<(), Error> {
+        self.delete_with(name, "Background", uid, Some(0)).await
     }
 
     /// Leaves all that the object owns.
     pub async fn delete_alone(self, name: &str) -> Result<(), Error> {
-        self.delete_with(name, "Orphan", None).await
+        self.delete_with(name, "Orphan", None, None).await
     }
 
     async fn delete_with(
@@ -321,6 +323,7 @@ impl<K: DeserializeOwned + Clone> Collection<'_, K> {
         name: &str,
         propagation: &str,
         uid: Option<&str>,
+        grace_period_seconds: Option<i64>,
     ) -> Result<(), Error> {
         let options = DeleteOptions {
             propagation_policy: Some(propagation.into()),
@@ -328,12 +331,16 @@ impl<K: DeserializeOwned + Clone> Collection<'_, K> {
                 uid: Some(uid.into()),
                 ..Preconditions::default()
             }),
+            grace_period_seconds,
             ..DeleteOptions::default()
         };
         let deleted =
             self.api
                 .write::<IgnoredAny>(Method::DELETE, self.path_of(name), JSON, &options);
-        unless_missing(deleted.await).map(drop)
+        match unless_missing(deleted.await) {
+            Err(error) if uid.is_some() && error.is_conflict() => Ok(()),
+            outcome => outcome.map(drop),
+        }
     }
 }
 

@@ -35,7 +35,8 @@ pub enum Action {
     },
     /// Deletes the claim and the pod, so that the member starts empty.
     Rebuild,
-    /// Deletes every object of the member, its claim too. An original member keeps its claims.
+    /// Deletes every object of the member, its claim too, and waits for no node that is down. An
+    /// original member keeps its claims.
     Remove,
     /// Sets these on the server, in order, then writes the config file.
     Configure(Vec<(String, String)>),

@@ -35,7 +35,7 @@ pub use picture::picture;
 pub use placement::Placement;
 pub use refusal::{Refusal, RefusalKind};
 pub use request::{Current, Request};
-pub use restart::why_unschedulable;
+pub use restart::{misplaced, why_unschedulable};
 pub use site::topology_key;
 
 /// The safest layout that the request allows. The same input gives the same answer.

@@ -1,7 +1,7 @@
-//! Whether a member that runs now could start again.
+//! Whether a member that runs now could start again, or may stay where it is.
 
 use rediskube_model::inventory::{Inventory, MemberPod};
-use rediskube_model::layout::Seat;
+use rediskube_model::layout::{MemberId, Seat};
 
 use crate::request::Request;
 use crate::room::{Resource, Room};
@@ -71,4 +71,21 @@ pub fn why_unschedulable(inventory: &Inventory, request: &Request, seat: &Seat) 
             obstacles(&site, offers.iter()),
         ),
     })
+}
+
+/// The members whose nodes are outside their pool, selector or zones, or have a taint that evicts them.
+pub fn misplaced(inventory: &Inventory, request: &Request) -> Vec<MemberId> {
+    let Ok(site) = Site::new(inventory, request) else {
+        return Vec::new();
+    };
+    let must_leave = |seat: &&Seat| {
+        let node = seat.node.as_ref().and_then(|it| inventory.node_index(it));
+        site.demands.contains_key(&seat.role)
+            && node.is_some_and(|at| {
+                site.block_running(seat.role, &site.hosts[at].node)
+                    .is_some()
+            })
+    };
+    let seats = request.current.iter().map(|current| &current.seat);
+    seats.filter(must_leave).map(|seat| seat.member).collect()
 }

@@ -60,6 +60,28 @@ impl Value {
         }
     }
 
+    /// This value with its unknown parts taken from the same places of `actual`.
+    #[must_use]
+    pub fn filled_from(&self, actual: &Self) -> Self {
+        match self {
+            Self::Unknown => actual.clone(),
+            Self::List(items) => {
+                let at = |index| match actual {
+                    Self::List(actual) => actual.get(index).unwrap_or(&Self::Null),
+                    _ => &Self::Null,
+                };
+                let items = items.iter().enumerate();
+                Self::List(items.map(|(index, it)| it.filled_from(at(index))).collect())
+            }
+            Self::Map(entries) => Self::Map(
+                (entries.iter())
+                    .map(|(key, value)| (key.clone(), value.filled_from(actual.get(key))))
+                    .collect(),
+            ),
+            _ => self.clone(),
+        }
+    }
+
     pub fn unknown_paths(&self) -> Vec<Path> {
         let below = |step: String, value: &Self| {
             let paths = value.unknown_paths().into_iter();
@@ -136,5 +158,10 @@ mod tests {
         assert_eq!(value.unknown_paths(), [vec!["size"], vec!["tags", "1"]]);
         assert_eq!(value.to_json(), json!({"name": "a", "tags": [true]}));
         assert_eq!(value.get("size").get("inner"), &Value::Unknown);
+        let actual = Value::from(json!({"name": "b", "size": 2, "tags": [false, false]}));
+        assert_eq!(
+            value.filled_from(&actual).to_json(),
+            json!({"name": "a", "size": 2, "tags": [true, false]})
+        );
     }
 }

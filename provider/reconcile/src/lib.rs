@@ -6,15 +6,18 @@
 pub mod change;
 mod cluster;
 pub mod destroy;
+mod disruption;
 pub mod failover;
 mod finding;
 mod findings;
+pub mod forecast;
 mod health;
 mod incidents;
 mod live;
 mod member;
 mod next;
 mod obstacle;
+mod outage;
 pub mod plan;
 mod provision;
 mod replicated;

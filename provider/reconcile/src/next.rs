@@ -8,9 +8,11 @@ use rediskube_model::step::{Action, Disruption, Step};
 
 use crate::revisions::Revisions;
 use crate::takeover::phases as takeover;
-use crate::verdict::{Next, Verdict, wait};
+use crate::verdict::{Next, Verdict};
 use crate::view::View;
-use crate::{cluster, health, provision, replicated, retire, roll, settings, sync, volumes};
+use crate::{
+    cluster, health, outage, provision, replicated, retire, roll, settings, sync, volumes,
+};
 
 type Phase = fn(&View) -> Verdict;
 
@@ -82,6 +84,19 @@ const REPLICATED_CHANGES: &[Phase] = &[
     volumes::all_sound,
 ];
 
+/// What reaches the healthy members while others are away. None of it restarts or moves a member.
+const CHANGES_IN_AN_OUTAGE: &[Phase] = &[
+    settings::note_data_version,
+    settings::settle_logins,
+    health::all_know_the_members,
+    settings::note_other_starts,
+    settings::configure,
+    replicated::configure_sentinels,
+    outage::write_config_files,
+    settings::keep_baseline,
+    outage::present_volumes_are_sound,
+];
+
 /// While original members may lead, nothing is done to them but to let ours copy and take over.
 const CLUSTER_TAKEOVER_REPAIRS: &[Phase] = &[
     provision::write_objects,
@@ -139,9 +154,15 @@ pub fn next(record: &Record, revisions: &Revisions, observed: &Observed, cap: Di
             None => {}
         }
     }
-    wait(obstacles)
-        .or_else(|| changes.iter().find_map(|phase| phase(&view)))
-        .unwrap_or(Next::Done)
+    let changes = if obstacles.is_empty() {
+        changes
+    } else if outage::can_go_on(&view, &obstacles) {
+        CHANGES_IN_AN_OUTAGE
+    } else {
+        return Next::Wait(obstacles);
+    };
+    let verdict = changes.iter().find_map(|phase| phase(&view));
+    verdict.unwrap_or(Next::Done)
 }
 
 /// What a loop that gives up should still do, so that it leaves no cluster slow to fail over.

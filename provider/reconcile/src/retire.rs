@@ -9,6 +9,7 @@ use rediskube_model::step::Action;
 use crate::cluster;
 use crate::member::has_failed;
 use crate::obstacle::{Cause, Obstacle};
+use crate::outage::is_on_a_dead_node;
 use crate::verdict::{Verdict, amend, steps, wait};
 use crate::view::View;
 
@@ -29,7 +30,7 @@ pub(crate) fn remove_spent_among(view: &View, may_go: impl Fn(MemberId) -> bool)
 pub(crate) fn remove(view: &View, spent: &BTreeSet<MemberId>) -> Verdict {
     let left = spent
         .iter()
-        .filter(|member| has_objects(view.state(**member)));
+        .filter(|member| has_objects(view.state(**member)) || may_come_back(view, **member));
     // An original pod holds room that the next of ours may need.
     let stopping = spent.iter().filter(|member| {
         let state = view.state(**member);
@@ -52,7 +53,12 @@ pub(crate) fn remove(view: &View, spent: &BTreeSet<MemberId>) -> Verdict {
         })
 }
 
-/// A pod or claim that is being deleted may linger for as long as its node is down.
+/// Until its pod has left the API it has a DNS name, by which the others would take it in again.
+fn may_come_back(view: &View, member: MemberId) -> bool {
+    !member.is_original() && is_on_a_dead_node(view, member)
+}
+
+/// A pod or claim that is being deleted may linger.
 fn has_objects(state: &MemberState) -> bool {
     state.workload.is_some()
         || state.config_revision.is_some()

@@ -20,7 +20,7 @@ use std::fmt::Display;
 use std::str::FromStr;
 
 use rediskube_model::problem::Problem;
-pub use rediskube_plugin::{Diagnostic, Errors};
+pub use rediskube_plugin::{Diagnostic, Errors, Value};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -65,6 +65,14 @@ pub trait Resource: Sized + 'static {
     fn upgrade(_version: i64, stored: serde_json::Value) -> Result<serde_json::Value> {
         Ok(stored)
     }
+
+    /// What is stored beside the attributes, hidden from users but not encrypted.
+    fn private(_outputs: &Self::Outputs) -> Vec<u8> {
+        Vec::new()
+    }
+
+    /// Takes up what `private` stored. It is empty in a state of an earlier release.
+    fn restore(_outputs: &mut Self::Outputs, _private: &[u8]) {}
 
     /// Runs for unchanged resources too, and again at apply. A replacement is a `plan_delete` and
     /// then a plan with no prior state.
@@ -137,7 +145,7 @@ pub struct Change<'a, R: Resource> {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
     keeps: bool,
-    known: BTreeMap<&'static str, serde_json::Value>,
+    known: BTreeMap<&'static str, Value>,
 }
 
 impl Plan {
@@ -158,8 +166,13 @@ impl Plan {
     }
 
     /// Makes one output known.
-    pub fn with(mut self, output: &'static str, value: impl Serialize) -> Self {
-        self.known.insert(output, serde_json::json!(value));
+    pub fn with(self, output: &'static str, value: impl Serialize) -> Self {
+        self.with_parts(output, serde_json::json!(value).into())
+    }
+
+    /// Makes the parts of an output known that are not `Value::Unknown`.
+    pub fn with_parts(mut self, output: &'static str, value: Value) -> Self {
+        self.known.insert(output, value);
         self
     }
 }

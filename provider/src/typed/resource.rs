@@ -36,11 +36,20 @@ impl<R: Resource> Adapter<R> {
         }
     }
 
-    fn state(&self, object: &Value) -> Result<State<R>> {
+    fn state(&self, object: &Value, private: &[u8]) -> Result<State<R>> {
+        let mut outputs = self.shape.stored_outputs(object)?;
+        R::restore(&mut outputs, private);
         Ok(State {
             args: self.shape.args(object)?,
-            outputs: self.shape.stored_outputs(object)?,
+            outputs,
         })
+    }
+
+    fn stored(&self, object: Value, state: &State<R>) -> wire::State {
+        wire::State {
+            value: self.shape.store(object, &state.args, &state.outputs),
+            private: R::private(&state.outputs),
+        }
     }
 
     fn config(&self, config: &Value) -> Result<Config<R::Args>> {
@@ -72,9 +81,8 @@ impl<R: Resource> Adapter<R> {
         };
         let keeps_all = is_at_rest
             && self.shape.arguments.iter().all(|name| may_keep(name))
-            && (plan.known.iter()).all(|(name, value)| {
-                Value::from(value.clone()).to_json() == prior.get(name).to_json()
-            });
+            && (plan.known.iter())
+                .all(|(name, value)| value.to_json() == prior.get(name).to_json());
         if keeps_all {
             return prior.clone();
         }
@@ -85,7 +93,7 @@ impl<R: Resource> Adapter<R> {
         }
         for name in self.shape.open_outputs(config) {
             let value = match plan.known.get(name.as_str()) {
-                Some(value) => value.clone().into(),
+                Some(value) => value.clone(),
                 None if plan.keeps && !prior.is_null() => prior.get(name).clone(),
                 None => Value::Unknown,
             };
@@ -97,10 +105,15 @@ impl<R: Resource> Adapter<R> {
     async fn plan_change(
         &self,
         cx: &Context,
-        prior: &Value,
+        wire::State {
+            value: prior,
+            private,
+        }: &wire::State,
         mut written: Value,
     ) -> Result<(Value, Vec<&str>)> {
-        let state = (!prior.is_null()).then(|| self.state(prior)).transpose()?;
+        let state = (!prior.is_null())
+            .then(|| self.state(prior, private))
+            .transpose()?;
         if let (Some(state), Value::Null) = (&state, &written) {
             addresses::plan_to_destroy::<R>(cx, addresses::id::<R>(&state.args))?;
             R::plan_delete(cx, state).await?;
@@ -178,15 +191,18 @@ impl<R: Resource> Adapter<R> {
         &self,
         cx: &Context,
         prior: Value,
-        mut planned: Value,
+        wire::State {
+            value: mut planned,
+            private,
+        }: wire::State,
         config: &Value,
-    ) -> Result<Value> {
+    ) -> Result<wire::State> {
         if planned.is_null() {
-            let state = self.state(&prior)?;
+            let state = self.state(&prior, &private)?;
             if addresses::may_destroy::<R>(cx, addresses::id::<R>(&state.args))? {
                 Self::applying(cx, R::delete(cx, &state)).await?;
             }
-            return Ok(Value::Null);
+            return Ok(wire::State::default());
         }
         let args = self.reviewed(&planned, config)?;
         let outputs = if prior.is_null() {
@@ -194,23 +210,24 @@ impl<R: Resource> Adapter<R> {
             (cx.session.holdings).note_created(R::NAME, addresses::id::<R>(&args));
             outputs
         } else {
-            let mut state = self.state(&prior)?;
+            let mut state = self.state(&prior, &private)?;
             if let Err(failure) = Self::applying(cx, R::update(cx, &mut state, &args)).await {
                 failure
                     .0
                     .into_iter()
                     .for_each(|error| cx.call.report(error));
-                return Ok(self.shape.store(prior, &state.args, &state.outputs));
+                return Ok(self.stored(prior, &state));
             }
             state.outputs
         };
-        let outputs = Value::from(json!(outputs));
+        let actual = Value::from(json!(outputs));
         for name in &self.shape.outputs {
-            if !planned.get(name).is_known() {
-                planned.set(name, outputs.get(name).clone());
-            }
+            planned.set(name, planned.get(name).filled_from(actual.get(name)));
         }
-        Ok(planned)
+        Ok(wire::State {
+            value: planned,
+            private: R::private(&outputs),
+        })
     }
 
     async fn import_args(&self, cx: &Context, key: ImportKey) -> Result<R::Args> {
@@ -269,20 +286,26 @@ impl<R: Resource> wire::Resource for Adapter<R> {
             return Ok(stored);
         }
         let cx = Context::new(&self.session, call);
-        let value = match cx
-            .until_cancelled(R::read(&cx, self.state(&stored.value)?))
-            .await?
-        {
-            Some(state) => self.shape.store(stored.value, &state.args, &state.outputs),
-            None => Value::Null,
-        };
-        Ok(wire::State { value, ..stored })
+        let known = self.state(&stored.value, &stored.private)?;
+        let id = addresses::id::<R>(&known.args);
+        if let Some(state) = cx.until_cancelled(R::read(&cx, known)).await? {
+            return Ok(self.stored(stored.value, &state));
+        }
+        if let Ok(server) = cx.connection()?.server().await {
+            cx.warn(Diagnostic::warning(
+                format!("{} {id} is not in the Kubernetes cluster at {server}", R::NAME),
+                "Terraform forgets it, and creates it there if it is still in the configuration. If \
+                 it lives in another Kubernetes cluster, do not apply: correct the provider's \
+                 kubeconfig or context first.",
+            ));
+        }
+        Ok(wire::State::default())
     }
 
     async fn plan(&self, call: &Call, prior: wire::State, config: Value) -> Result<wire::Plan> {
         let cx = Context::new(&self.session, call);
         let (value, replaced_by) = cx
-            .until_cancelled(self.plan_change(&cx, &prior.value, config))
+            .until_cancelled(self.plan_change(&cx, &prior, config))
             .await?;
         let requires_replace = replaced_by
             .iter()
@@ -302,10 +325,7 @@ impl<R: Resource> wire::Resource for Adapter<R> {
         config: Value,
     ) -> Result<wire::State> {
         let cx = Context::new(&self.session, call);
-        let value = self
-            .apply_change(&cx, prior, planned.value, &config)
-            .await?;
-        Ok(wire::State { value, ..planned })
+        self.apply_change(&cx, prior, planned, &config).await
     }
 
     async fn import(&self, call: &Call, key: ImportKey) -> Result<wire::State> {

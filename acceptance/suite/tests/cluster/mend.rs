@@ -92,22 +92,10 @@ pub fn a_lost_majority_is_mended_while_its_nodes_are_still_down(cache: &mut Cach
     });
     assert!(!cache.leads("0-1") && !cache.leads("1-1"));
 
-    cache
-        .apply()
-        .fails()
-        .says("is on a node that is down")
-        .says("out-of-service");
+    cache.converge_saying("remove sessions-0-0, sessions-1-0");
     written.is_all_there();
     let later = cache.writer().stop();
-    for node in &nodes {
-        bed.kubectl(&["delete", "node", node]).succeeds();
-    }
-    wait_until("the pods to start elsewhere", || {
-        ["0-0", "1-0"].iter().all(|member| {
-            let pod = bed.pod(&cache.pod_name(member));
-            is_ready(&pod) && !nodes.iter().any(|node| pod["spec"]["nodeName"] == *node)
-        })
-    });
-    cache.converge();
+    bed.start_nodes(&nodes);
+    cache.heals();
     later.is_all_there();
 }

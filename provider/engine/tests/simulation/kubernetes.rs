@@ -220,6 +220,10 @@ impl World {
             self.clock.has_reached(self.clock.now + SECOND);
             return;
         }
+        self.drop_pod(member);
+    }
+
+    pub fn drop_pod(&mut self, member: MemberId) {
         self.stop_server(member);
         self.release_address(member);
         self.objects_of(member).pod = None;

@@ -64,6 +64,7 @@ const EXPECTED_EVENTS: &[&str] = &[
     "home role changed",
     "key set aside",
     "marks handed over",
+    "member of a dead node replaced",
     "member relocated",
     "member replaced",
     "moved primary followed",

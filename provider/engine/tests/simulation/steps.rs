@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rediskube_model::cluster::Mode;
 use rediskube_model::inventory::Size;
 use rediskube_model::layout::{MemberId, Seat};
-use rediskube_model::observed::{self, Claim, Observed};
+use rediskube_model::observed::{self, Claim, Observed, PodErrorKind};
 use rediskube_model::record::Record;
 use rediskube_model::slots::Slots;
 use rediskube_model::step::{Action, Step};
@@ -94,6 +94,13 @@ impl World {
                 self.delete_claim(member);
                 self.interlude()?;
                 self.objects_of(member).config = None;
+                self.interlude()?;
+                let was_on_a_dead_node =
+                    observed.members[&member].pod_error_kind() == Some(PodErrorKind::NodeDown);
+                if was_on_a_dead_node && self.objects_of(member).pod.is_some() {
+                    self.drop_pod(member);
+                    self.count("member of a dead node replaced");
+                }
             }
             Action::Tune(settings) => {
                 let at = self.link(observed, member)?;

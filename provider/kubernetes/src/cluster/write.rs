@@ -134,6 +134,13 @@ impl Writer<'_> {
         Ok(())
     }
 
+    /// Takes the pod from the API without word from its kubelet, which kills it if the node returns.
+    pub async fn abandon_pod(&self, member: MemberId, uid: Option<&str>) -> Result<(), Error> {
+        let ClusterApi { api, name } = self.cluster;
+        let pod = member.pod_name(name);
+        Ok(api.of::<Pod>().delete_at_once(&pod, uid).await?)
+    }
+
     pub async fn delete_claim(&self, member: MemberId) -> Result<(), Error> {
         let ClusterApi { api, name } = self.cluster;
         Ok(api

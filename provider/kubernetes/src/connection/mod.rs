@@ -25,6 +25,7 @@ use transport::Transport;
 #[derive(Clone)]
 pub struct Connection {
     client: kube::Client,
+    transport: Arc<Transport>,
     catalog_namespace: Arc<str>,
     /// By name. The clusters of one plan mostly run on the same nodes.
     pub(crate) node_reads: NodeReads,
@@ -59,12 +60,14 @@ impl Connection {
             .unwrap_or("default")
             .into();
         let transport = Arc::new(Transport::new(settings, environment));
+        let shared = transport.clone();
         let service = tower::service_fn(move |request| {
-            let transport = transport.clone();
+            let transport = shared.clone();
             async move { transport.send(request).await }
         });
         Self {
             client: kube::Client::new(service, "default"),
+            transport,
             catalog_namespace,
             node_reads: Arc::default(),
         }
@@ -75,6 +78,11 @@ impl Connection {
     /// port-forwards may idle once they are open.
     pub fn client(&self) -> kube::Client {
         self.client.clone()
+    }
+
+    /// The API server's address, with no credentials in it.
+    pub async fn server(&self) -> Result<String, Error> {
+        self.transport.server().await
     }
 
     pub fn catalog_namespace(&self) -> &str {

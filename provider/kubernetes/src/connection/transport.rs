@@ -103,6 +103,10 @@ impl Transport {
         Ok(current.insert(Arc::new(login)).clone())
     }
 
+    pub async fn server(&self) -> Result<String, Error> {
+        Ok(self.login(None).await?.server.clone())
+    }
+
     pub async fn send(
         &self,
         request: Request<Body>,

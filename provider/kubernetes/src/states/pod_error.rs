@@ -63,8 +63,9 @@ pub fn of_missing_pod(workload: &StatefulSet, events: &[Event]) -> Option<PodErr
 
 pub fn of_down_node(node: &str) -> PodError {
     let message = format!(
-        "node {node} is not ready. Kubernetes starts the pod elsewhere once the node is deleted or \
-         tainted node.kubernetes.io/out-of-service"
+        "node {node} is not ready. An apply replaces the member if its shard has another copy and \
+         another node has room. Otherwise, once the node is surely off, `kubectl taint node {node} \
+         node.kubernetes.io/out-of-service=nodeshutdown:NoExecute` frees the pod and its volume"
     );
     error(PodErrorKind::NodeDown, message)
 }

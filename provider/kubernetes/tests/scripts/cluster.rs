@@ -251,3 +251,28 @@ fn a_replica_whose_primarys_address_is_anothers() {
         decisions(pod)
     });
 }
+
+#[test]
+fn a_member_that_has_lost_its_name_meets_nobody() {
+    crate::check_all(
+        &[("it has a name", true), ("it has none", false)],
+        |case| *case,
+        |(_, is_named), pod| {
+            let (me, other) = (Place::sibling(0), Place::sibling(1));
+            pod.list(me, "primary", *is_named);
+            pod.list(other, "replica", true);
+            pod.reply(me, "INFO", "");
+            pod.reply(other, "CLUSTER MYID", &id(other));
+            let table = format!(
+                "{} 10.9.9.9:6379@16379 master - 0 0 2 disconnected",
+                id(other)
+            );
+            pod.run(
+                me,
+                "cluster.sh",
+                &format!("table='{table}'; meet_moved_members"),
+            );
+            pod.read("commands").contains("CLUSTER MEET")
+        },
+    );
+}

@@ -3,12 +3,12 @@
 use rediskube_model::layout::MemberId;
 use rediskube_model::problem::{Problem, Problems};
 use rediskube_model::quantity::Quantity;
-use rediskube_model::record::Record;
+use rediskube_model::record::{Arguments, Record};
 use rediskube_model::sizes::mebibytes;
 use rediskube_model::step::Disruption;
 
 use super::fit::{check_room_for_data, stalling_keys};
-use super::{Existing, versions};
+use super::{Existing, risks, versions};
 use crate::member::has_lost_its_data;
 use crate::obstacle::Cause;
 use crate::view::View;
@@ -54,7 +54,7 @@ pub fn refusals_of_replacement(existing: Existing, target: &Record) -> Vec<Probl
 }
 
 /// The running members that are to restart with no replica to stand in.
-fn lone_restarts<'a>(view: &'a View) -> impl Iterator<Item = MemberId> + 'a {
+pub(super) fn lone_restarts<'a>(view: &'a View) -> impl Iterator<Item = MemberId> + 'a {
     let restarting = view
         .seats()
         .filter(|(seat, state)| view.is_outdated(seat) && state.pod_error.is_none());
@@ -85,25 +85,32 @@ fn check_volumes(existing: Existing, view: &View, problems: &mut Problems) {
     }
 }
 
-pub fn warnings(existing: Option<Existing>, target: &Record) -> Vec<String> {
-    let spec = target.spec();
+/// What is said of the sizes that the arguments give.
+fn of_sizes(arguments: &Arguments) -> Vec<String> {
+    let spec = &arguments.spec;
     let mut warnings = Vec::new();
     // The append-only file doubles before it is rewritten beside itself, and a full sync leaves a snapshot.
     let copies = if spec.appends() { 4 } else { 2 };
-    let needed = target.target.max_memory().saturating_mul(copies);
+    let needed = arguments.max_memory().saturating_mul(copies);
     if spec.is_persistent() && spec.storage.size.units().unsigned_abs() < needed {
         warnings.push(format!(
             "storage.size ({}) is too small for the memory: a full member needs {} while it rewrites its files",
             spec.storage.size, mebibytes(needed)
         ));
     }
-    warnings.extend(target.target.memory_warning());
-    warnings.extend(target.target.buffer_warning());
-    if spec.accept_data_loss {
-        warnings.push(
-            "accept_data_loss is set, so this apply may discard data: unset it afterwards".into(),
-        );
-    }
+    warnings.extend(arguments.memory_warning());
+    warnings.extend(arguments.buffer_warning());
+    warnings
+}
+
+pub fn warnings(existing: Option<Existing>, target: &Record) -> Vec<String> {
+    let spec = target.spec();
+    let settled = existing.and_then(|it| it.record.settled.as_ref());
+    // What an earlier plan has said would hide what is new.
+    let known = settled.map(of_sizes).unwrap_or_default();
+    let mut warnings = of_sizes(&target.target);
+    warnings.retain(|warning| !known.contains(warning));
+    warnings.extend(risks::of_arguments(settled.map(|it| &it.spec), spec));
     let to_proxy = target
         .kept_services()
         .iter()
@@ -127,10 +134,7 @@ pub fn warnings(existing: Option<Existing>, target: &Record) -> Vec<String> {
         );
     }
     if lone_restarts(&view).next().is_some() {
-        warnings.push(
-            "there will be downtime: a shard with no replica is down while its member restarts"
-                .into(),
-        );
+        warnings.push(risks::DOWNTIME.into());
     }
     warnings.extend(versions::warnings(existing, target));
     let view = existing.view();

@@ -1,9 +1,9 @@
 //! From a cluster as it is and new arguments to the record that an apply works towards.
 
 mod checks;
-mod disruption;
 mod fit;
 mod recover;
+pub(crate) mod risks;
 mod seating;
 mod summary;
 mod versions;
@@ -21,15 +21,16 @@ use rediskube_model::takeover::{Progress, Takeover};
 use rediskube_model::version::Version;
 use rediskube_placement::Current;
 
+pub use crate::disruption::disruption_between;
 use crate::member::{has_failed, where_it_is};
 use crate::settings::has_started_otherwise;
 use crate::view::View;
 pub use checks::{refusals, refusals_of_replacement, warnings};
-pub use disruption::disruption_between;
 pub(crate) use seating::kept_claims;
 pub use seating::kept_shards_beyond;
 pub use summary::Summary;
-pub(crate) use summary::listed;
+pub(crate) use summary::{about, counted, failovers, listed, waiting_for, without};
+pub(crate) use versions::data_versions;
 
 /// A cluster that exists.
 #[derive(Clone, Copy)]

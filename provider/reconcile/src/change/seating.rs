@@ -1,5 +1,7 @@
 //! Seats a new or changed cluster, within what the reviewed plan allows.
 
+use std::collections::BTreeSet;
+
 use rediskube_model::catalog::Catalog;
 use rediskube_model::cluster::ClusterSpec;
 use rediskube_model::inventory::Inventory;
@@ -10,6 +12,7 @@ use rediskube_placement::{self as placement, Current, Request};
 
 use super::{Existing, Summary, Wanted, disruption_between};
 use crate::finding::{Difference, Finding};
+use crate::outage::{has_stand_in, is_on_a_dead_node};
 
 impl Existing<'_> {
     /// The current members. One that could not be scheduled again is seated anew, if `cap` allows.
@@ -24,8 +27,10 @@ impl Existing<'_> {
             current: self.current(wanted),
             ..Request::new(&wanted.arguments.spec, catalog)
         };
+        let view = self.view();
         let is_stuck = |current: &Current| {
             cap == Disruption::Move
+                && !is_on_a_dead_node(&view, current.seat.member)
                 && placement::why_unschedulable(inventory, &request, &current.seat).is_some()
         };
         request
@@ -38,6 +43,44 @@ impl Existing<'_> {
             .collect()
     }
 
+    /// `current` with those to be replaced whose node is down and whose data is safe elsewhere.
+    /// `None` if there is no such member, or `cap` allows no replacement.
+    pub fn replacing_dead(&self, current: &[Current], cap: Disruption) -> Option<Vec<Current>> {
+        let view = self.view();
+        let is_dead = |it: &Current| {
+            is_on_a_dead_node(&view, it.seat.member) && has_stand_in(&view, it.seat.member)
+        };
+        let may_replace = cap == Disruption::Move && !self.record.awaits_handover();
+        (may_replace && current.iter().any(is_dead)).then(|| {
+            let marked = current.iter().map(|it| Current {
+                replace: it.replace || is_dead(it),
+                ..it.clone()
+            });
+            marked.collect()
+        })
+    }
+
+    /// Whether the nodes and catalog of `planned` unsettle a member that those of `live` do not.
+    pub fn is_unsettled_by(
+        &self,
+        live: (&Inventory, &Catalog),
+        planned: (&Inventory, &Catalog),
+    ) -> bool {
+        let trouble = |(inventory, catalog): (&Inventory, &Catalog)| {
+            let request = Request {
+                current: self.current(&self.wanted()),
+                ..Request::new(self.record.spec(), catalog)
+            };
+            let findings = self.seating_findings(inventory, catalog).into_iter();
+            let misplaced = placement::misplaced(inventory, &request).into_iter();
+            (findings.map(|it| it.to_string()))
+                .chain(misplaced.map(|member| member.to_string()))
+                .collect::<BTreeSet<_>>()
+        };
+        let to_come = trouble(planned);
+        !to_come.is_empty() && !to_come.is_subset(&trouble(live))
+    }
+
     /// The record for `layout`, or the one that moves nobody where `layout` would go beyond `cap`.
     pub fn retarget_within(&self, wanted: Wanted, layout: Layout, cap: Disruption) -> Record {
         let record = self.retarget(wanted.clone(), layout);
@@ -46,6 +89,17 @@ impl Existing<'_> {
             .then(|| self.in_place(wanted))
             .flatten()
             .unwrap_or(record)
+    }
+
+    /// Whether `target` has the same members in the same zones, and is as safe.
+    pub fn keeps_seats_in(&self, target: &Record) -> bool {
+        let places = |layout: &Layout| {
+            let seats = layout.seats.iter();
+            Vec::from_iter(seats.map(|seat| (seat.member, seat.zone.clone(), seat.node.is_some())))
+        };
+        self.record.stage().is_created()
+            && self.record.layout.survives == target.layout.survives
+            && places(&self.layout_as_it_is()) == places(&target.layout)
     }
 
     /// The record that moves nobody, if the arguments allow that.

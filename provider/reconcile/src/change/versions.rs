@@ -4,12 +4,12 @@ use rediskube_model::problem::Problems;
 use rediskube_model::record::{Record, Stage};
 use rediskube_model::version::{Version, needs_bus_extensions};
 
-use super::Existing;
+use super::{Existing, risks};
 use crate::member::has_failed;
 use crate::roll::unreadable;
 
 /// The versions that write the data: those of the primaries.
-pub(super) fn data_versions(existing: Existing) -> Vec<Version> {
+pub(crate) fn data_versions(existing: Existing) -> Vec<Version> {
     let shards = existing.record.slots.keys();
     shards.flat_map(|shard| writers(existing, *shard)).collect()
 }
@@ -81,18 +81,8 @@ fn broken_bus(existing: Existing, target: &Record) -> Option<String> {
 
 pub(super) fn warnings(existing: Existing, target: &Record) -> Vec<String> {
     let version = Version::of_image(&target.target.image);
-    let older = data_versions(existing)
-        .into_iter()
-        .find(|writer| version.is_some_and(|version| !writer.can_read(version)));
-    let one_way = match (version, older) {
-        (Some(version), Some(older)) => Some(format!(
-            "this upgrade cannot be turned back after its first failover: {older} cannot read what {version} writes"
-        )),
-        (None, _) if existing.changes_version(&target.target) => Some(
-            "the image's name gives no version: if its data format is newer, the change cannot be turned back after its first failover".into(),
-        ),
-        _ => None,
-    };
+    let writers = data_versions(existing);
+    let one_way = risks::one_way(version, &writers, existing.changes_version(&target.target));
     let view = existing.view();
     let ahead = view.data_servers().filter_map(|(seat, server)| {
         let version = version.filter(|version| !version.can_read(server.version))?;

@@ -18,7 +18,7 @@ use rediskube_model::record::{Arguments, Owner, Record, Stage, Terms};
 use rediskube_model::step::Disruption;
 use rediskube_model::survey::Unreachable;
 use rediskube_model::takeover::Takeover;
-use rediskube_placement::{self as placement, Booking, Request};
+use rediskube_placement::{self as placement, Booking, Placement, Request};
 
 use crate::change::{self, Summary, Wanted};
 use crate::takeover::staged;
@@ -144,6 +144,9 @@ impl<'a> Change<'a> {
             )?;
         }
         plan.changes = Summary::of(target, &present.observed);
+        if self.cap < Disruption::Failover {
+            plan.changes.promoted.clear();
+        }
         Ok(plan)
     }
 }
@@ -236,7 +239,8 @@ fn seated(
         ..Request::new(change.spec, catalog)
     };
     let survey = change.in_takeover().and_then(|it| it.survey.as_ref());
-    let placed = match (placement::place(inventory, &request), survey) {
+    let (placed, no_replacement) = place(change, inventory, &request);
+    let placed = match (placed, survey) {
         (Err(refusal), Some(survey)) if request.current.is_empty() => {
             takeover::seat_in_turns(inventory, &request, survey, refusal)
         }
@@ -251,6 +255,7 @@ fn seated(
             let plan = Plan {
                 booking: Some(placement.booking),
                 warnings: placement.warnings,
+                cannot_move: no_replacement,
                 ..Plan::of(target)
             };
             (plan, turns)
@@ -276,6 +281,11 @@ fn seated(
             message,
         )));
     }
+    // What is said of the seats is news only where some member gets a new seat.
+    let keeps_seats = existing.is_some_and(|it| it.keeps_seats_in(&plan.target));
+    if keeps_seats {
+        plan.warnings.clear();
+    }
     plan.warnings = [
         facts
             .users
@@ -294,6 +304,36 @@ fn seated(
         plan.target = staged(plan.target, &present.observed, &turns);
     }
     Ok(plan)
+}
+
+/// Replaces the members whose nodes are down. Where that is refused, they keep their seats and the
+/// refusal comes second.
+fn place(
+    change: &Change,
+    inventory: &Inventory,
+    request: &Request,
+) -> (
+    Result<Placement, placement::Refusal>,
+    Option<placement::Refusal>,
+) {
+    let existing = change.present.map(Snapshot::existing);
+    let replacing = existing.and_then(|it| it.replacing_dead(&request.current, change.cap));
+    let attempt = replacing.map(|current| {
+        placement::place(
+            inventory,
+            &Request {
+                current,
+                ..request.clone()
+            },
+        )
+    });
+    match attempt {
+        Some(Ok(placement)) => (Ok(placement), None),
+        other => (
+            placement::place(inventory, request),
+            other.and_then(Result::err),
+        ),
+    }
 }
 
 fn check_kept_volumes(wanted: &Wanted, inventory: &Inventory) -> Result<(), Refusal> {

@@ -5,6 +5,7 @@ mod changes;
 mod findings;
 mod members;
 mod obstacles;
+mod outage;
 mod sentinels;
 mod shards;
 mod takeover;

@@ -5,6 +5,8 @@
 mod builder;
 mod cap;
 mod failover;
+mod forecast;
+mod outage;
 mod refusals;
 mod scene;
 mod targets;

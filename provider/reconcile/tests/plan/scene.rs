@@ -9,6 +9,7 @@ use rediskube_model::cluster::ClusterSpec;
 use rediskube_model::inventory::{Claim, Inventory, MemberPod, Node, Size, StorageClass};
 use rediskube_model::layout::Seat;
 use rediskube_model::names::{HOSTNAME_LABEL, OS_LABEL, ZONE_LABEL};
+use rediskube_model::observed::{PodError, PodErrorKind, Presence};
 use rediskube_model::quantity::Quantity;
 use rediskube_model::record::{Owner, Record};
 use rediskube_model::scheduling::Labels;
@@ -67,6 +68,10 @@ pub fn new_cluster() -> Scene {
 /// Healthy, with each member where the plan of a new cluster puts it.
 pub fn settled() -> Scene {
     running(sharded())
+}
+
+pub fn after_a_failover() -> Scene {
+    running(sharded().led_by("0-1"))
 }
 
 /// Ours follow original servers, of which the survey could learn nothing.
@@ -237,6 +242,40 @@ impl Scene {
     pub fn class_cannot_grow(mut self) -> Self {
         let class = self.inventory.storage.classes.get_mut(CLASS).unwrap();
         class.allows_expansion = false;
+        self
+    }
+
+    pub fn snapshot(&self) -> &Snapshot {
+        self.present.as_ref().unwrap()
+    }
+
+    /// Every member on these nodes is down with them.
+    pub fn nodes_down(mut self, is_down: impl Fn(&str) -> bool) -> Self {
+        for node in &mut self.inventory.nodes {
+            node.not_ready = is_down(&node.name);
+        }
+        let present = self.present.as_mut().unwrap();
+        for state in present.observed.members.values_mut() {
+            if is_down(state.pod.as_ref().unwrap().node.as_ref().unwrap()) {
+                state.presence = Presence::Absent;
+                state.pod_error = Some(PodError {
+                    kind: PodErrorKind::NodeDown,
+                    message: "why".into(),
+                });
+            }
+        }
+        self
+    }
+
+    pub fn node_of(&self, member: &str) -> String {
+        let seat = self.stored().layout.seat(id(member)).unwrap();
+        seat.node.clone().unwrap()
+    }
+
+    /// Other pods take this much of the node's memory.
+    pub fn loaded(mut self, node: &str, memory: &str) -> Self {
+        let index = self.inventory.node_index(node).unwrap();
+        self.inventory.nodes[index].used.size += Size::of(&quantity("0"), &quantity(memory));
         self
     }
 

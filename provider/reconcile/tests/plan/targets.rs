@@ -6,7 +6,7 @@ use rediskube_model::step::Disruption;
 use rediskube_reconcile::change::Summary;
 
 use crate::check;
-use crate::scene::{Scene, controller, new_cluster, quantity, settled};
+use crate::scene::{Scene, after_a_failover, controller, new_cluster, quantity, settled};
 
 #[test]
 fn a_new_cluster_has_a_seat_for_each_member_and_survives_a_zone() {
@@ -100,4 +100,30 @@ fn with_no_room_anywhere_what_needs_no_seat_is_still_done() {
             settled().asking_for(|it| it.storage.size = quantity("2Gi")),
         ),
     ]);
+}
+
+#[test]
+fn the_zones_do_not_depend_on_what_another_cluster_has_booked() {
+    let zones = |scene: Scene| {
+        let seats = scene.planned().target.layout.seats.into_iter();
+        Vec::from_iter(seats.map(|seat| seat.zone))
+    };
+    let crowded = new_cluster().loaded("a1", "1Gi").loaded("a2", "1Gi");
+    assert_eq!(zones(crowded), zones(new_cluster()));
+}
+
+#[test]
+fn a_failover_is_announced_only_where_the_cap_allows_it() {
+    let promoted = |cap| {
+        after_a_failover()
+            .capped_at(cap)
+            .planned()
+            .changes
+            .promoted
+            .len()
+    };
+    assert_eq!(
+        [Disruption::None, Disruption::Failover].map(promoted),
+        [0, 1]
+    );
 }

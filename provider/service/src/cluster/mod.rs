@@ -8,6 +8,7 @@ mod job;
 mod original;
 mod plan;
 mod read;
+mod refresh;
 mod status;
 
 use std::fmt;
@@ -28,6 +29,7 @@ pub use plan::{Planned, plan};
 pub use read::{Imported, Lookup, Reading, client_password, import, list, read};
 pub use rediskube_kubernetes::cluster::lease::Holder;
 pub use rediskube_redis::Conflict;
+pub use refresh::refresh;
 pub use status::{Status, Watcher};
 
 #[derive(Clone, Debug, PartialEq, Eq)]

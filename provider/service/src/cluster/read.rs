@@ -3,7 +3,9 @@
 use rediskube_kubernetes::cluster::records::{self, RecordStore};
 use rediskube_kubernetes::cluster::{ClusterApi, recovery};
 use rediskube_kubernetes::connection::Connection;
+use rediskube_model::catalog::Catalog;
 use rediskube_model::cluster::{ClusterSpec, Password};
+use rediskube_model::inventory::Inventory;
 use rediskube_model::layout::Layout;
 use rediskube_model::record::{Arguments, Record, Terms};
 use rediskube_model::step::Disruption;
@@ -257,14 +259,33 @@ pub(super) async fn all_findings(
     scope: Scope<'_>,
     snapshot: &Snapshot,
 ) -> Result<Vec<Finding>, CallError> {
-    let (record, mut findings) = (&snapshot.record, snapshot.findings());
-    if snapshot.has_seats_to_check() {
-        let spec = record.spec();
-        let (catalog, inventory) = tokio::join!(
-            scope.catalog_for(spec),
-            scope.inventory(Some(&spec.namespace))
-        );
-        findings.extend(snapshot.existing().seating_findings(&inventory?, &catalog?));
+    let surroundings = surroundings(scope, snapshot).await?;
+    Ok(findings_in(surroundings.as_ref(), snapshot))
+}
+
+/// `None` while the cluster has no seats to check.
+pub(super) async fn surroundings(
+    scope: Scope<'_>,
+    snapshot: &Snapshot,
+) -> Result<Option<(Inventory, Catalog)>, CallError> {
+    if !snapshot.has_seats_to_check() {
+        return Ok(None);
     }
-    Ok(findings)
+    let spec = snapshot.record.spec();
+    let (catalog, inventory) = tokio::join!(
+        scope.catalog_for(spec),
+        scope.inventory(Some(&spec.namespace))
+    );
+    Ok(Some((inventory?, catalog?)))
+}
+
+pub(super) fn findings_in(
+    surroundings: Option<&(Inventory, Catalog)>,
+    snapshot: &Snapshot,
+) -> Vec<Finding> {
+    let mut findings = snapshot.findings();
+    if let Some((inventory, catalog)) = surroundings {
+        findings.extend(snapshot.existing().seating_findings(inventory, catalog));
+    }
+    findings
 }

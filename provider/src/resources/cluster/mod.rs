@@ -2,6 +2,7 @@
 
 mod config;
 mod errors;
+mod forecast;
 mod identity;
 mod outputs;
 pub mod sources;
@@ -13,6 +14,7 @@ use rediskube_model::problem::Problem;
 use rediskube_model::record::Arguments;
 use rediskube_model::step::Disruption;
 use rediskube_model::survey::Unreachable;
+use rediskube_reconcile::forecast::Basis;
 use rediskube_reconcile::plan::Prior;
 use rediskube_service::cluster::{self as service, ClusterId, Lookup, Run};
 
@@ -47,14 +49,25 @@ impl Resource for Cluster {
         }
     }
 
+    fn private(outputs: &Outputs) -> Vec<u8> {
+        outputs
+            .basis
+            .as_ref()
+            .map(Basis::to_bytes)
+            .unwrap_or_default()
+    }
+
+    fn restore(outputs: &mut Outputs, private: &[u8]) {
+        outputs.basis = Basis::from_bytes(private);
+    }
+
     async fn plan(cx: &Context, change: Change<'_, Self>) -> Result<Plan> {
         let observed = (change.prior.zip(change.config.known()))
             .filter(|(state, spec)| prior(state).only_observes(spec));
         if let Some((state, spec)) = observed.filter(|_| cx.session.connection().is_some()) {
             Box::pin(show_observed(cx, state, spec)).await?;
         }
-        let is_at_rest =
-            |state: &State<Self>| observed.is_some() || state.outputs.status.findings.is_empty();
+        let is_at_rest = |state: &State<Self>| observed.is_some() || !state.outputs.needs_repair();
         if !change.changed && change.prior.is_some_and(is_at_rest) {
             return Ok(Plan::keep());
         }
@@ -75,7 +88,8 @@ impl Resource for Cluster {
         let cap = change
             .prior
             .map_or(Disruption::None, |state| prior(state).cap(spec));
-        let (plan, id) = (plan.with("disruption", cap), ClusterId::of(spec));
+        let plan = forecast::add_to(plan.with("disruption", cap), change.prior, spec);
+        let id = ClusterId::of(spec);
         if observed.is_some() {
             return Ok(plan);
         }
@@ -87,12 +101,9 @@ impl Resource for Cluster {
         let planned = Box::pin(service::plan(cx.scope()?, spec, change.prior.map(prior))).await;
         match planned.map_err(|error| Operation::Read.failure(&id, error)) {
             Ok(planned) => {
-                let findings = change.prior.map(|it| &it.outputs.status.findings[..]);
-                cx.warn(summary::of_plan(
-                    &id,
-                    &planned,
-                    findings.unwrap_or_default(),
-                ));
+                if let Some(warning) = summary::of_plan(&id, &planned) {
+                    cx.warn(warning);
+                }
             }
             // A destroy starts with this plan, and must not fail for what it is about to remove.
             Err(failure) if !change.changed => {
@@ -132,8 +143,8 @@ impl Resource for Cluster {
             ClusterId::of(&state.args),
             Lookup::of(&prior(&state), &state.args),
         );
-        let read = Box::pin(service::read(cx.scope()?, &id, lookup)).await;
-        let Some(reading) = read.or_fail(Operation::Read.cannot(&id))? else {
+        let read = Box::pin(service::refresh(cx.scope()?, &id, lookup)).await;
+        let Some((reading, basis)) = read.or_fail(Operation::Read.cannot(&id))? else {
             return Ok(None);
         };
         // A plan with no changes has no other occasion to say it.
@@ -145,7 +156,10 @@ impl Resource for Cluster {
         }
         let args = reading.snapshot.spec(&state.args);
         Ok(Some(State {
-            outputs: Outputs::of(&args, &reading),
+            outputs: Outputs {
+                basis: Some(basis),
+                ..Outputs::of(&args, &reading)
+            },
             args,
         }))
     }
@@ -203,12 +217,7 @@ fn prior(State { args, outputs }: &State<Cluster>) -> Prior<'_> {
         spec: args,
         has_original: outputs.maker.is_some(),
         has_members: !outputs.status.members.is_empty(),
-        // With no findings, `disruption` is that of the last apply.
-        repair: if outputs.status.findings.is_empty() {
-            Disruption::None
-        } else {
-            outputs.disruption
-        },
+        repair: outputs.repair(),
     }
 }
 

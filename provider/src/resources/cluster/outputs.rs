@@ -4,6 +4,7 @@ use rediskube_model::cluster::{ClusterSpec, Mode};
 use rediskube_model::layout::{Member, Survives};
 use rediskube_model::names::{self, REDIS_PORT, SENTINEL_PORT};
 use rediskube_model::step::Disruption;
+use rediskube_reconcile::forecast::Basis;
 use rediskube_service::cluster::Reading;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -18,6 +19,11 @@ pub struct Outputs {
     pub endpoints: Endpoints,
     /// The most that this apply may disturb. Apply stops rather than go beyond it.
     pub disruption: Disruption,
+    /// A line for each thing that this apply will do, and for each risk. The next refresh empties it.
+    pub changes: Vec<String>,
+    /// From the last refresh. It is the resource's private state.
+    #[serde(skip)]
+    pub basis: Option<Basis>,
     /// What made the imported workload, for as long as any of its members is left. Otherwise null.
     pub maker: Option<String>,
 }
@@ -54,9 +60,32 @@ impl Outputs {
         let original = reading.snapshot.record.remaining_original();
         Self {
             disruption: reading.repair(),
+            changes: Vec::new(),
+            basis: Some(Basis::of(&reading.snapshot)),
             maker: original.map(|it| it.maker.clone()),
             status: Status::of(reading),
             endpoints: Endpoints::of(spec),
+        }
+    }
+
+    fn awaits_catalog(&self) -> bool {
+        self.basis.as_ref().is_some_and(|it| it.awaits_catalog)
+    }
+
+    /// Whether an apply has work to do even with the same arguments.
+    pub fn needs_repair(&self) -> bool {
+        !self.status.findings.is_empty() || self.awaits_catalog()
+    }
+
+    /// The most that this work may disturb.
+    pub fn repair(&self) -> Disruption {
+        if self.awaits_catalog() {
+            Disruption::Move
+        } else if self.status.findings.is_empty() {
+            // `disruption` may be that of the last apply.
+            Disruption::None
+        } else {
+            self.disruption
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Words a plan, as one warning for each cluster.
+//! Words what the output `changes` cannot hold, as at most one warning for each cluster.
 
 use rediskube_model::layout::Survives;
 use rediskube_model::takeover::Takeover;
@@ -9,15 +9,23 @@ use rediskube_service::cluster::{ClusterId, Planned};
 use crate::resources::NAME_IS_TAKEN;
 use crate::typed::Diagnostic;
 
-/// `findings` are those of the refresh.
-pub fn of_plan(id: &ClusterId, planned: &Planned, findings: &[String]) -> Diagnostic {
+/// `None` for a routine update.
+pub fn of_plan(id: &ClusterId, planned: &Planned) -> Option<Diagnostic> {
     let (plan, target) = (&planned.plan, &planned.plan.target);
-    let found = findings.iter().map(|finding| format!("Found: {finding}"));
+    let is_routine = (planned.running.as_ref())
+        .is_some_and(|it| it.existing().keeps_seats_in(target))
+        && target.remaining_original().is_none()
+        && plan.cannot_move.is_none()
+        && plan.warnings.is_empty()
+        && (plan.changes.away.is_empty() || !plan.changes.must_wait);
+    if is_routine {
+        return None;
+    }
     let taken = planned.name_is_taken.then(|| {
         format!("{id} exists. Unless this plan replaces it, apply will refuse: import it instead. {NAME_IS_TAKEN}")
     });
-    let lines: Vec<String> = found
-        .chain(taken)
+    let lines: Vec<String> = taken
+        .into_iter()
         .chain([changes(planned)])
         .chain(
             plan.cannot_move
@@ -40,7 +48,7 @@ pub fn of_plan(id: &ClusterId, planned: &Planned, findings: &[String]) -> Diagno
         true => format!("Plan for {id}: the original servers stay the primaries"),
         false => format!("Plan for {id}: survives = \"{}\"", target.layout.survives),
     };
-    Diagnostic::warning(summary, lines.join("\n"))
+    Some(Diagnostic::warning(summary, lines.join("\n")))
 }
 
 /// The layout of a new cluster, or what happens to a running one.

@@ -6,7 +6,7 @@ use rediskube_kubernetes::render::Pin;
 use rediskube_model::cluster::Mode;
 use rediskube_model::layout::{MemberId, Seat};
 use rediskube_model::names;
-use rediskube_model::observed::{Observed, Server};
+use rediskube_model::observed::{MemberState, Observed, PodErrorKind, Server};
 use rediskube_model::record::Record;
 use rediskube_model::secrets::client_data;
 use rediskube_model::step::{Action, Step};
@@ -131,7 +131,13 @@ impl<'a> Executor<'a> {
                 writer.delete_claim(member).await?;
                 writer.delete_pod(member, pod).await?;
             }
-            Action::Remove => writer.delete_member(member, pod).await?,
+            Action::Remove => {
+                writer.delete_member(member, pod).await?;
+                let state = self.observed.members.get(&member);
+                if state.and_then(MemberState::pod_error_kind) == Some(PodErrorKind::NodeDown) {
+                    writer.abandon_pod(member, pod).await?;
+                }
+            }
             Action::Configure(settings) if member.shard().is_none() => {
                 self.sentinel(member)?.configure(settings).await?
             }

@@ -48,10 +48,14 @@ fn may_move(before: &ClusterSpec, after: &ClusterSpec) -> bool {
             spec.proxy_count(),
             spec.quorum(),
         ];
-        let storage = (spec.storage.enabled, spec.storage.class.clone());
+        (counts, spec.storage.enabled, spec.storage.class.clone())
+    };
+    shape(before) != shape(after) || may_need_other_nodes(before, after)
+}
+
+pub(crate) fn may_need_other_nodes(before: &ClusterSpec, after: &ClusterSpec) -> bool {
+    let place = |spec: &ClusterSpec| {
         (
-            counts,
-            storage,
             ROLES.map(|role| spec.position_of(role)),
             spec.architectures.clone(),
             spec.zone_spread.clone(),
@@ -72,7 +76,8 @@ fn may_move(before: &ClusterSpec, after: &ClusterSpec) -> bool {
     let grows = |role| {
         size(after, role).0 > size(before, role).0 || size(after, role).1 > size(before, role).1
     };
-    shape(before) != shape(after) || after.roles().into_iter().any(grows)
+    let mut roles = after.roles().into_iter();
+    place(before) != place(after) || roles.any(|role| before.roles().contains(&role) && grows(role))
 }
 
 #[cfg(test)]
