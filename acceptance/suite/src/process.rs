@@ -171,9 +171,12 @@ impl Outcome {
         self.exits(2)
     }
 
-    /// Whether either stream holds the text, wherever its lines were wrapped.
+    /// Whether either stream holds the text, wherever its lines were wrapped, and also as a quoted string.
     pub fn mentions(&self, text: &str) -> bool {
-        let unwrap = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
+        let unwrap = |text: &str| {
+            let words: Vec<_> = text.split_whitespace().collect();
+            words.join(" ").replace("\\\"", "\"")
+        };
         [&self.stdout, &self.stderr]
             .iter()
             .any(|stream| unwrap(stream).contains(&unwrap(text)))

@@ -41,6 +41,7 @@ fn place(ledger: &Ledger, spec: &ClusterSpec) -> Result<Record, Box<Refusal>> {
         owner: &Owner::Terraform,
         present: None,
         cap: Disruption::Move,
+        may_replace: None,
         replaces: false,
         memory_rule: MemoryRule::Budgeted,
     };

@@ -113,25 +113,23 @@ find_primary() {
   [ -z "$primary" ] || choose_epoch
 }
 
-# Of two primaries, that of the higher epoch wins. When most sentinels have forgotten theirs, one that
-# is cut off may still name an earlier primary. The time is higher than any epoch that it can have.
+# Of two primaries, that of the higher epoch wins. When the sentinels within reach have forgotten theirs,
+# one that is cut off may still name an earlier primary. The time is higher than any epoch that it can have.
 choose_epoch() {
   epoch=$(date +%s)
   epochs=$(for peer in $(hosts_of sentinel); do epoch_at "$peer" & done | cat)
-  if [ -z "$named" ] && are_most_sentinels "$(printf '%s\n' "$epochs" | grep -c idle)"; then return; fi
-  epoch=$(printf '0\n%s\n' "$epochs" | grep '^[0-9]' | sort -n | tail -n 1)
+  [ -z "$named$epochs" ] || epoch=$(printf '0\n%s\n' "$epochs" | sort -n | tail -n 1)
 }
 
-# epoch_at SENTINEL: the epoch in which it has our primary, "idle" if it has none, or nothing.
+# epoch_at SENTINEL: the epoch in which it has our primary, 0 if it has another, or nothing.
 epoch_at() {
   theirs=$(printf 'ACL WHOAMI\nSENTINEL MASTER %s\n' "$REDISKUBE_MASTER_NAME" | ask "$1" "$SENTINEL_PORT")
-  if ! has_logged_in "$theirs"; then
-    [ "$1" != "$REDISKUBE_HOST" ] || echo idle
-  elif has "$theirs" 'No such master'; then
-    echo idle
+  has_logged_in "$theirs" && has "$theirs" config-epoch || return 0
   # In a failover it has the epoch of the next primary already.
-  elif has "$theirs" "${NL}ip$NL$primary$NL" && ! has "$theirs" failover_in_progress; then
+  if has "$theirs" "${NL}ip$NL$primary$NL" && ! has "$theirs" failover_in_progress; then
     printf '%s\n' "$theirs" | sed -n '/^config-epoch$/{n;p;q;}'
+  else
+    echo 0
   fi
 }
 

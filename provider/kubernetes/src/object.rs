@@ -80,6 +80,12 @@ pub(crate) fn is_node_ready(node: &Node) -> bool {
     conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
 }
 
+pub(crate) fn not_ready_since(node: &Node) -> Option<k8s_openapi::jiff::Timestamp> {
+    let mut conditions = node.status.iter().flat_map(|it| &it.conditions).flatten();
+    let condition = conditions.find(|it| it.type_ == "Ready" && it.status != "True")?;
+    Some(condition.last_transition_time.as_ref()?.0)
+}
+
 pub(crate) fn container_statuses(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
     (pod.status.iter().flat_map(|it| &it.container_statuses)).flatten()
 }

@@ -48,6 +48,8 @@ pub struct MemberState {
     pub pod: Option<Pod>,
     /// Why it is not running, in Kubernetes' or the container's own words.
     pub pod_error: Option<PodError>,
+    /// For how long its node has not been ready, if that is known.
+    pub node_down_seconds: Option<u64>,
     /// The latest event of a pod that is slow to start, or of its claim. It may be harmless.
     pub latest_event: Option<String>,
     /// How the pod's containers last ended, of those that have.
@@ -201,6 +203,8 @@ pub struct Upstream {
     pub link_is_up: bool,
     /// Whether it has been in sync at any time since it started.
     pub has_synced: bool,
+    /// For how long it has been out of sync, if it was in sync before.
+    pub seconds_behind: u64,
     /// Whether a full copy is on its way.
     pub is_syncing: bool,
 }

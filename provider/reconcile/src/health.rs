@@ -58,7 +58,7 @@ pub(crate) fn all_others_ready(view: &View, member: MemberId) -> Verdict {
     wait(unready.map(|(seat, _)| not_ready(view, seat)))
 }
 
-fn not_ready(view: &View, seat: &Seat) -> Obstacle {
+pub(crate) fn not_ready(view: &View, seat: &Seat) -> Obstacle {
     let member = view.name(seat.member);
     Obstacle::lasting(300, Cause::NotReady { member })
 }

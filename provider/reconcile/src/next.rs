@@ -93,7 +93,9 @@ const CHANGES_IN_AN_OUTAGE: &[Phase] = &[
     settings::configure,
     replicated::configure_sentinels,
     outage::write_config_files,
+    replicated::forget_stale,
     settings::keep_baseline,
+    outage::present_members_are_ready,
     outage::present_volumes_are_sound,
 ];
 

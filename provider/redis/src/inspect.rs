@@ -136,10 +136,12 @@ impl Info {
         let link_is_up = self.get("master_link_status") == "up";
         // For "never", some versions give -1 and some the time since 1970.
         let down_for = self.get("master_link_down_since_seconds").parse::<u64>();
+        let down_for = down_for.ok().filter(|seconds| *seconds < 1_000_000_000);
         (self.get("role") == "slave").then(|| Upstream {
             host: self.get("master_host").to_owned(),
             link_is_up,
-            has_synced: link_is_up || down_for.is_ok_and(|seconds| seconds < 1_000_000_000),
+            has_synced: link_is_up || down_for.is_some(),
+            seconds_behind: down_for.unwrap_or(0),
             is_syncing: self.number("master_sync_in_progress") == 1,
         })
     }

@@ -67,7 +67,7 @@ fn settings_change_live_and_the_rest_by_a_roll_or_a_move() {
         let (writer, before) = (cache.writer(), cache.incarnations());
         let title = "a \"b\" $c #d \\ e\n{title}";
         let live = json!({"timeout": "900", "maxmemory-policy": "allkeys-lfu", "maxmemory": "100mb", "proc-title-template": title});
-        cache.set("config", &live).set("storage", r#"{ size = "2Gi" }"#).plan().says("change the settings maxmemory").never_says("restart").never_says("Warning");
+        cache.set("config", &live).set("storage", r#"{ size = "2Gi" }"#).plan().says("change the settings maxmemory").says("No member restarts or moves");
         cache.converge();
         assert_eq!(cache.restarted_since(&before), [""; 0]);
         assert_eq!(bed.get("pvc data-sessions-1-1")["spec"]["resources"]["requests"]["storage"], "2Gi");

@@ -30,7 +30,9 @@ fn live_changes_go_on_without_a_zone_and_its_members_catch_up() {
         });
 
         let hint = "node.kubernetes.io/out-of-service=nodeshutdown:NoExecute";
-        (cache.apply().fails()).says(&format!("kubectl taint node {} {hint}", nodes[0]));
+        cache
+            .plan()
+            .says(&format!("kubectl taint node {} {hint}", nodes[0]));
         bed.kubectl(&["taint", "node", &nodes[0], hint, "--dry-run=server"])
             .succeeds();
         let names = format!("sessions-{}, sessions-{}", away[0], away[1]);

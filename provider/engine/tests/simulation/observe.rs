@@ -97,6 +97,7 @@ impl World {
         let parked = standing.filter(|it| it.upstream == replicated::Upstream::Parked);
         observed::Server {
             upstream: (!server.is_primary()).then(|| Upstream {
+                seconds_behind: 0,
                 host: match standing.map(|it| it.upstream) {
                     Some(replicated::Upstream::Member(primary)) => spec.member_host(primary),
                     _ => String::new(),

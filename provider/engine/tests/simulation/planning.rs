@@ -24,6 +24,7 @@ impl World {
             owner: &Owner::Terraform,
             present: present.as_ref(),
             cap,
+            may_replace: None,
             replaces: false,
             memory_rule: Arguments::new(spec.clone()).memory_rule,
         };
@@ -58,6 +59,7 @@ fn cap_of_update(present: &Snapshot, inventory: &Inventory, spec: &ClusterSpec) 
         spec: &present.existing().true_spec(),
         has_original: false,
         has_members: true,
+        replaceable: &[],
         repair: repairs.max().unwrap_or_default(),
     };
     prior.cap(spec)

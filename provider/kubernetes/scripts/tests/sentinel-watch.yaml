@@ -6,7 +6,7 @@
 - name: with no peer to ask it watches the only primary
   siblings: [{ is: replica, in_sync: true }, { is: primary }]
   sentinels: [silent, silent]
-  does: [watch 2]
+  does: [watch 2, overrule]
 
 - name: it does not choose between two primaries
   siblings: [{ is: primary }, { is: primary }]

@@ -5,17 +5,19 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::jiff::Timestamp;
 
 use crate::api::Api;
 use crate::connection::{Connection, Error, NodeReads};
 use crate::inventory::zone_of;
-use crate::object::{is_node_ready, is_pod_ready, node_name};
+use crate::object::{is_node_ready, is_pod_ready, node_name, not_ready_since};
 
 #[derive(Clone, Default)]
 pub struct Location {
     pub zone: Option<String>,
     /// The node's name, if it is not ready.
     pub down_node: Option<String>,
+    pub down_since: Option<Timestamp>,
 }
 
 /// By the nodes' names.
@@ -65,6 +67,7 @@ impl NodeCache {
             let location = Location {
                 zone: zone_of(node, topology_key).map(str::to_owned),
                 down_node: (!is_node_ready(node)).then(|| name.clone()),
+                down_since: not_ready_since(node),
             };
             (name.clone(), location)
         });

@@ -197,6 +197,8 @@ impl Objects<'_> {
                 (Some(pod), _) => pod_error::of_pod(pod, claim, events, answers),
                 (None, _) => workload.and_then(|it| pod_error::of_missing_pod(it, events)),
             },
+            node_down_seconds: (location.down_since)
+                .and_then(|since| (now.as_second() - since.as_second()).try_into().ok()),
             pod: pod.map(|pod| states::of_pod(pod, location.zone)),
             presence,
         }

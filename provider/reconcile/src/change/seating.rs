@@ -43,21 +43,14 @@ impl Existing<'_> {
             .collect()
     }
 
-    /// `current` with those to be replaced whose node is down and whose data is safe elsewhere.
-    /// `None` if there is no such member, or `cap` allows no replacement.
-    pub fn replacing_dead(&self, current: &[Current], cap: Disruption) -> Option<Vec<Current>> {
+    /// The members whose node is down, and whose data is safe elsewhere.
+    pub fn replaceable(&self) -> Vec<MemberId> {
         let view = self.view();
-        let is_dead = |it: &Current| {
-            is_on_a_dead_node(&view, it.seat.member) && has_stand_in(&view, it.seat.member)
-        };
-        let may_replace = cap == Disruption::Move && !self.record.awaits_handover();
-        (may_replace && current.iter().any(is_dead)).then(|| {
-            let marked = current.iter().map(|it| Current {
-                replace: it.replace || is_dead(it),
-                ..it.clone()
-            });
-            marked.collect()
-        })
+        let members = self.record.seats().map(|seat| seat.member);
+        members
+            .filter(|_| !self.record.awaits_handover())
+            .filter(|member| is_on_a_dead_node(&view, *member) && has_stand_in(&view, *member))
+            .collect()
     }
 
     /// Whether the nodes and catalog of `planned` unsettle a member that those of `live` do not.

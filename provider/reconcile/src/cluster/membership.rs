@@ -8,6 +8,7 @@ use rediskube_model::step::Action;
 
 use super::has_never_formed;
 use crate::obstacle::{Cause, Obstacle};
+use crate::outage::is_on_a_dead_node;
 use crate::verdict::{Verdict, steps, wait};
 use crate::view::View;
 
@@ -124,12 +125,18 @@ pub(crate) fn forget_stale(view: &View) -> Verdict {
 
 pub(crate) fn forget_members(view: &View, members: &BTreeSet<MemberId>) -> Verdict {
     let servers = members.iter().filter_map(|member| view.server(*member));
-    forget(
-        view,
-        &servers
-            .map(|server| server.table.myself.id.as_str())
-            .collect(),
-    )
+    // One whose kubelet is down may be running, and is known only by its address.
+    let unseen = members.iter().filter(|it| is_on_a_dead_node(view, **it));
+    let addresses = Vec::from_iter(unseen.filter_map(|it| view.state(*it).address()));
+    let entries = (view.observed.servers()).flat_map(|(_, server)| &server.table.others);
+    let unseen = entries.filter(|entry| {
+        (entry.address.as_deref()).is_some_and(|it| addresses.contains(&it))
+            && entry.slots.is_empty()
+            && !entry.in_handshake
+            && view.member_with_id(&entry.id).is_none()
+    });
+    let entries = servers.map(|server| &server.table.myself).chain(unseen);
+    forget(view, &entries.map(|entry| entry.id.as_str()).collect())
 }
 
 /// All at once: a server bans a forgotten id for a minute only, and would then learn it again.

@@ -6,6 +6,7 @@ use rediskube_model::step::{Action, Disruption, Promotion};
 
 use crate::member::{has_lost_its_data, holds_nothing};
 use crate::obstacle::{Cause, Obstacle};
+use crate::outage::fell_behind_earlier;
 use crate::verdict::{Next, Verdict, steps, wait};
 use crate::view::View;
 use crate::view::cluster::lost_primary;
@@ -72,7 +73,10 @@ fn promotion(view: &View, shard: u32) -> Option<Result<(MemberId, Promotion), Ob
     let may_return = !view.shard(shard).all(|(_, state)| is_gone_for_good(state));
     let name = || view.name(heir);
     let doubt = match (has_synced(server), may_return) {
-        (true, _) => None,
+        (true, _) => fell_behind_earlier(view, shard, server).then(|| Cause::HeirFellBehind {
+            shard,
+            heir: name(),
+        }),
         (false, true) => Some(Cause::HeirHasRestarted {
             shard,
             heir: name(),

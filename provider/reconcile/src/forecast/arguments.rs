@@ -38,6 +38,7 @@ impl Edit<'_> {
         !self.restarting().is_empty()
             || self.replaces_volumes()
             || changes_the_files(before, after)
+            || may_need_other_nodes(before, after)
             || before.shard_count() != after.shard_count()
             || before.replica_count() > after.replica_count()
     }
@@ -177,12 +178,16 @@ impl Edit<'_> {
         let line = may_need_other_nodes(self.before, self.after).then(|| {
             format!(
                 "move any member whose node no longer suits it: by a restart within its zone, or else \
-                 to a new member{}. A primary fails over first{}",
+                 to a new member{}. A primary fails over to another member first{}",
                 self.copying(largest.unwrap_or_default()),
                 if self.before.storage.enabled { ", and a replaced member's volume is deleted" } else { "" }
             )
         });
-        Vec::from_iter(line)
+        let is_alone = line.is_some() && self.after.replica_count() == 0;
+        let downtime = "a shard with no replica has downtime if its member restarts";
+        line.into_iter()
+            .chain(is_alone.then(|| downtime.into()))
+            .collect()
     }
 
     fn names(&self, is_wanted: impl Fn(&Member) -> bool) -> Vec<String> {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rediskube_model::cluster::ClusterSpec;
-use rediskube_model::layout::{Survive, Survives};
+use rediskube_model::layout::{MemberId, Role, Survive, Survives};
 use rediskube_model::version::Version;
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +19,10 @@ pub struct Basis {
     version: u32,
     /// A pool, taint or spread of the same plan calls for a change of the cluster.
     pub awaits_catalog: bool,
+    /// The members whose node is down, and whose data is safe elsewhere.
+    pub replaceable: Vec<MemberId>,
+    /// The home primaries that are replicas.
+    pub(super) displaced: Vec<String>,
     pub(super) is_unfinished: bool,
     pub(super) image: String,
     /// The versions that have written the data.
@@ -63,6 +67,11 @@ impl Basis {
         Self {
             version: VERSION,
             awaits_catalog: false,
+            replaceable: existing.replaceable(),
+            displaced: (view.seats().map(|(seat, _)| seat))
+                .filter(|seat| seat.role == Role::Primary && view.is_in_sync(seat.member))
+                .map(|seat| view.name(seat.member))
+                .collect(),
             is_unfinished: !record.finished && !record.is_recovered && !snapshot.is_only_observed(),
             image: image_for(&spec, Some(record)),
             writers,

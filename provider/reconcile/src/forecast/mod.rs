@@ -11,7 +11,7 @@ use rediskube_model::layout::{Member, Role, Survive, Survives};
 use rediskube_model::step::Disruption;
 use rediskube_model::takeover::Takeover;
 
-use crate::change::{counted, risks, waiting_for, without};
+use crate::change::{counted, disruption_between, listed, risks, waiting_for, without};
 use crate::plan::{Prior, as_stored};
 use arguments::Edit;
 pub use basis::Basis;
@@ -62,7 +62,7 @@ impl Known<'_> {
     /// A line for each thing that an apply of `spec` will do, and for each risk.
     pub fn changes(&self, spec: &ClusterSpec) -> Vec<String> {
         let mut lines = if self.prior.has_original {
-            of_takeover(self.prior.spec.takeover, spec.takeover)
+            self.of_takeover(spec)
         } else {
             self.of_update(spec)
         };
@@ -89,19 +89,44 @@ impl Known<'_> {
             true => waiting_for(&it.away),
             false => without(&it.away),
         });
-        let findings = self.findings.iter().take(MAX_FINDINGS);
-        let found = findings.filter_map(|it| Some(format!("found: {}", it.lines().next()?)));
         // The repair of an unfinished apply is to turn it back, which other arguments may not ask for.
         let repair = repair.filter(|_| !self.basis.is_unfinished || self.keeps_arguments(spec));
+        let may_make_room = disruption_between(self.prior.spec, spec) == Disruption::Move;
+        let is_open = repair.is_none_or(|it| may_make_room && !it.away.is_empty());
+        let dead = self.basis.replaceable.iter().filter(|_| is_open);
+        let dead = Vec::from_iter(dead.map(|member| member.name(&spec.name)));
+        let replacement = listed("replace", &dead).map(|line| {
+            line + " if another node has room, and delete any volume on the node that is down"
+        });
+        let returns_home = self.prior.cap(spec) >= Disruption::Failover && away.is_none();
+        let home = listed("fail over to", &self.basis.displaced).filter(|_| returns_home);
         let catalog = self.basis.awaits_catalog;
         (catalog
             .then(|| "follow the pools, taints and spreads of this plan".to_owned())
             .into_iter())
-        .chain(found)
+        .chain(self.found())
+        .chain(replacement)
         .chain(away)
         .chain(repair.into_iter().flat_map(|it| it.lines.clone()))
         .chain(edit.lines())
+        .chain(home)
         .collect()
+    }
+
+    fn found(&self) -> impl Iterator<Item = String> {
+        let findings = self.findings.iter().take(MAX_FINDINGS);
+        findings.filter_map(|it| Some(format!("found: {}", it.lines().next()?)))
+    }
+
+    fn of_takeover(&self, spec: &ClusterSpec) -> Vec<String> {
+        let before = self.prior.spec;
+        let has_new_members = ![before.takeover, spec.takeover].contains(&Takeover::Observe);
+        let restarts = has_new_members && disruption_between(before, spec) >= Disruption::Restart;
+        let found = self.found().filter(|_| has_new_members);
+        let restart = "restart, add or remove new members as the other arguments ask";
+        let lines = restarts.then_some(restart).into_iter();
+        let lines = lines.chain(of_stage(before.takeover, spec.takeover).iter().copied());
+        found.chain(lines.map(str::to_owned)).collect()
     }
 
     fn keeps_arguments(&self, spec: &ClusterSpec) -> bool {
@@ -166,19 +191,19 @@ impl Known<'_> {
     }
 }
 
-fn of_takeover(before: Takeover, after: Takeover) -> Vec<String> {
-    let copy = "add the new members that are missing, which copy the data of the original servers";
-    let lines: &[&str] = match (before, after) {
+fn of_stage(before: Takeover, after: Takeover) -> &'static [&'static str] {
+    const COPY: &str =
+        "add the new members that are missing, which copy the data of the original servers";
+    match (before, after) {
         (Takeover::Observe, Takeover::Observe) => &[],
         (_, Takeover::Observe) => &[
             "remove the new members and delete their volumes. The original servers stay as they are",
         ],
-        (_, Takeover::Replicate) => &[copy],
+        (_, Takeover::Replicate) => &[COPY],
         (_, Takeover::Complete) => &[
-            copy,
-            "fail over every shard to a new member. The takeover cannot be turned back after that",
+            COPY,
+            "fail over each shard that an original server leads. The takeover cannot be turned back after that",
             "remove the original pods, and keep their volumes",
         ],
-    };
-    lines.iter().map(|line| (*line).to_owned()).collect()
+    }
 }

@@ -133,6 +133,12 @@ pub enum Cause {
     )]
     HeirHasRestarted { shard: u32, heir: String },
     #[error(
+        "the primary of shard {shard} is down, and {heir} had been out of sync for minutes by then. \
+         Bring the primary back or, to promote {heir} as it is, set accept_data_loss = true for one \
+         apply"
+    )]
+    HeirFellBehind { shard: u32, heir: String },
+    #[error(
         "the primary of shard {shard} is down, and {heir} has no data. Bring the primary back \
          or, to promote {heir} as it is, set accept_data_loss = true for one apply"
     )]

@@ -39,6 +39,7 @@ impl Cause {
             Self::SlotsLost { .. } => "SlotsLost",
             Self::SlotsDisputed => "SlotsDisputed",
             Self::TablesDisagree { .. } => "TablesDisagree",
+            Self::HeirFellBehind { .. } => "HeirFellBehind",
             Self::HeirHasRestarted { .. } => "HeirHasRestarted",
             Self::HeirHasNoData { .. } => "HeirHasNoData",
             Self::SlotsMoving => "SlotsMoving",

@@ -12,7 +12,7 @@ use rediskube_model::budget::MemoryRule;
 use rediskube_model::catalog::Catalog;
 use rediskube_model::cluster::ClusterSpec;
 use rediskube_model::inventory::Inventory;
-use rediskube_model::layout::Layout;
+use rediskube_model::layout::{Layout, MemberId};
 use rediskube_model::problem::Problem;
 use rediskube_model::record::{Arguments, Owner, Record, Stage, Terms};
 use rediskube_model::step::Disruption;
@@ -36,6 +36,8 @@ pub struct Change<'a> {
     pub present: Option<&'a Snapshot>,
     /// The most that the apply may disturb.
     pub cap: Disruption,
+    /// The members of dead nodes that the reviewed plan has named. `None` where there is no such plan.
+    pub may_replace: Option<&'a [MemberId]>,
     /// The present cluster will be destroyed first, and leave its volumes.
     pub replaces: bool,
     /// For a new cluster: the rule of any volumes that an earlier one of its name has left.
@@ -316,16 +318,17 @@ fn place(
     Result<Placement, placement::Refusal>,
     Option<placement::Refusal>,
 ) {
-    let existing = change.present.map(Snapshot::existing);
-    let replacing = existing.and_then(|it| it.replacing_dead(&request.current, change.cap));
-    let attempt = replacing.map(|current| {
-        placement::place(
-            inventory,
-            &Request {
-                current,
-                ..request.clone()
-            },
-        )
+    let present = change.present.filter(|_| change.cap == Disruption::Move);
+    let mut dead = present
+        .map(|it| it.existing().replaceable())
+        .unwrap_or_default();
+    dead.retain(|member| change.may_replace.is_none_or(|it| it.contains(member)));
+    let attempt = (!dead.is_empty()).then(|| {
+        let mut replacing = request.clone();
+        for current in &mut replacing.current {
+            current.replace |= dead.contains(&current.seat.member);
+        }
+        placement::place(inventory, &replacing)
     });
     match attempt {
         Some(Ok(placement)) => (Ok(placement), None),

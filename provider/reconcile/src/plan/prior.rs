@@ -1,6 +1,7 @@
 //! What a caller remembers of a cluster from when it last read it.
 
 use rediskube_model::cluster::ClusterSpec;
+use rediskube_model::layout::MemberId;
 use rediskube_model::step::Disruption;
 use rediskube_model::takeover::Takeover;
 
@@ -15,6 +16,8 @@ pub struct Prior<'a> {
     pub has_members: bool,
     /// The most that repairing its findings may take.
     pub repair: Disruption,
+    /// The members whose node was down, and which could be replaced.
+    pub replaceable: &'a [MemberId],
 }
 
 impl Prior<'_> {

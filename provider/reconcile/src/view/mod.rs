@@ -22,6 +22,7 @@ static NOTHING: MemberState = MemberState {
     claim: None,
     pod: None,
     pod_error: None,
+    node_down_seconds: None,
     latest_event: None,
     exits: Vec::new(),
     presence: Presence::Absent,

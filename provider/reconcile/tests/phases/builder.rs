@@ -178,6 +178,7 @@ impl Cluster {
         for (member, server) in self.servers().filter(|(it, _)| it.shard() == Some(shard)) {
             let leads = member == primary;
             server.upstream = (!leads).then(|| Upstream {
+                seconds_behind: 0,
                 host: spec.member_host(primary),
                 link_is_up: true,
                 has_synced: true,

@@ -13,6 +13,7 @@ fn healthy(spec: &ClusterSpec) -> Prior<'_> {
         has_original: false,
         has_members: true,
         repair: Disruption::None,
+        replaceable: &[],
     }
 }
 

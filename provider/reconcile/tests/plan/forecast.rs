@@ -26,6 +26,7 @@ fn ask<T>(edit: Edit, question: impl Fn(&Known, &ClusterSpec) -> T) -> T {
             spec: before,
             has_original: false,
             has_members: true,
+            replaceable: &[],
             repair: Disruption::None,
         },
         basis: &Basis::from_bytes(&Basis::of(&snapshot).to_bytes()).unwrap(),

@@ -1,8 +1,9 @@
 //! What the planner does about members whose nodes are down.
 
 use rediskube_model::layout::Survive;
-use rediskube_model::step::Disruption;
+use rediskube_model::observed::Presence;
 
+use crate::builder::id;
 use crate::check;
 use crate::scene::{Scene, settled};
 
@@ -20,6 +21,12 @@ fn without_a_zone() -> Scene {
 
 #[test]
 fn a_member_is_replaced_only_if_its_data_is_elsewhere_and_there_is_room() {
+    let long_behind = without(&["0-0"]).observed(|it| {
+        it.members.get_mut(&id("0-0")).unwrap().node_down_seconds = Some(60);
+        if let Presence::Serving(server) = &mut it.members.get_mut(&id("0-1")).unwrap().presence {
+            server.upstream.as_mut().unwrap().seconds_behind = 3600;
+        }
+    });
     let removed = |scene: Scene| scene.planned().changes.removed;
     check([
         ("a replica", removed(without(&["0-1"])), vec!["a-0-1"]),
@@ -28,10 +35,15 @@ fn a_member_is_replaced_only_if_its_data_is_elsewhere_and_there_is_room() {
             removed(without(&["0-0"])),
             vec!["a-0-0"],
         ),
+        (
+            "a primary whose replica was not",
+            removed(long_behind),
+            vec![],
+        ),
         ("a whole shard", removed(without(&["0-0", "0-1"])), vec![]),
         (
             "the node died after the plan",
-            removed(without(&["0-1"]).capped_at(Disruption::Restart)),
+            removed(without(&["0-1"]).reviewed_while_healthy()),
             vec![],
         ),
         (

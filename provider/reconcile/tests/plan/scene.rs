@@ -7,9 +7,9 @@ use rediskube_model::budget::MemoryRule;
 use rediskube_model::catalog::Catalog;
 use rediskube_model::cluster::ClusterSpec;
 use rediskube_model::inventory::{Claim, Inventory, MemberPod, Node, Size, StorageClass};
-use rediskube_model::layout::Seat;
+use rediskube_model::layout::{MemberId, Seat};
 use rediskube_model::names::{HOSTNAME_LABEL, OS_LABEL, ZONE_LABEL};
-use rediskube_model::observed::{PodError, PodErrorKind, Presence};
+use rediskube_model::observed::{Observed, PodError, PodErrorKind, Presence};
 use rediskube_model::quantity::Quantity;
 use rediskube_model::record::{Owner, Record};
 use rediskube_model::scheduling::Labels;
@@ -28,6 +28,7 @@ pub struct Scene {
     asker: Owner,
     present: Option<Snapshot>,
     cap: Disruption,
+    may_replace: Option<&'static [MemberId]>,
     replaces: bool,
     inventory: Inventory,
     admission: Admission,
@@ -59,6 +60,7 @@ pub fn new_cluster() -> Scene {
         asker: Owner::Terraform,
         present: None,
         cap: Disruption::Move,
+        may_replace: None,
         replaces: false,
         inventory,
         admission: Admission::default(),
@@ -141,6 +143,7 @@ impl Scene {
             owner: &self.asker,
             present: self.present.as_ref(),
             cap: self.cap,
+            may_replace: self.may_replace,
             replaces: self.replaces,
             memory_rule: MemoryRule::Budgeted,
         };
@@ -220,6 +223,18 @@ impl Scene {
 
     pub fn capped_at(self, cap: Disruption) -> Self {
         Self { cap, ..self }
+    }
+
+    pub fn reviewed_while_healthy(self) -> Self {
+        Self {
+            may_replace: Some(&[]),
+            ..self
+        }
+    }
+
+    pub fn observed(mut self, edit: impl FnOnce(&mut Observed)) -> Self {
+        edit(&mut self.present.as_mut().unwrap().observed);
+        self
     }
 
     pub fn replacing(self) -> Self {

@@ -30,7 +30,7 @@ pub async fn create(run: &Run<'_>, spec: &ClusterSpec) -> Result<Reading, Error>
             Some(_) => {}
         }
         let cap = Disruption::Move;
-        let plan = prepare(&job, found.as_ref(), cap).await?;
+        let plan = prepare(&job, found.as_ref(), None).await?;
         let created = job
             .converge(found.as_ref(), goal(&plan, cap, &spec.timeouts.create))
             .await?;
@@ -77,7 +77,7 @@ async fn change(
         Box::pin(turn_back(job, &found)).await?;
         return Box::pin(observe(job, reading)).await;
     }
-    let plan = prepare(job, Some(&found), cap).await?;
+    let plan = prepare(job, Some(&found), Some(prior)).await?;
     // This is what the caller keeps if the apply gets no further.
     *reading = Some(Reading {
         findings: findings(&plan.target, &before.observed),
@@ -102,7 +102,9 @@ async fn change(
     }
     let cannot_move = plan.cannot_move.map(Box::new);
     let is_repair = *prior.spec == as_stored(spec);
-    if is_repair {
+    // In an outage it is enough to have repaired what could be.
+    let has_repaired_some = (before.findings().iter()).any(|it| !findings.contains(it));
+    if is_repair && (plan.changes.away.is_empty() || !has_repaired_some) {
         return Err(Error::FindingsRemain {
             findings,
             cannot_move,
@@ -116,9 +118,13 @@ async fn change(
 }
 
 /// Plans on the nodes as they are now, since nothing carries a layout over from the reviewed plan.
-async fn prepare(job: &Job<'_>, found: Option<&Found>, cap: Disruption) -> Result<Plan, Error> {
+async fn prepare(
+    job: &Job<'_>,
+    found: Option<&Found>,
+    prior: Option<Prior<'_>>,
+) -> Result<Plan, Error> {
     job.run.scope.forget_inventory().await;
-    let plan = Box::pin(make_plan(&job.reader, job.spec, found, cap, false)).await?;
+    let plan = Box::pin(make_plan(&job.reader, job.spec, found, prior, false)).await?;
     if !plan.holds.is_empty() {
         return Err(Error::TakeoverIsHeld(plan.holds));
     }

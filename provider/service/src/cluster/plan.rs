@@ -36,8 +36,7 @@ pub async fn plan(
     let stage = |found: &Found| found.snapshot.record.stage();
     let name_is_taken = prior.is_none() && found.as_ref().is_some_and(|it| stage(it).is_created());
     let found = found.filter(|it| it.snapshot.record.spec().mode == spec.mode || prior.is_some());
-    let cap = prior.map_or(Disruption::Move, |prior| prior.cap(spec));
-    let plan = make_plan(&reader, spec, found.as_ref(), cap, name_is_taken).await?;
+    let plan = make_plan(&reader, spec, found.as_ref(), prior, name_is_taken).await?;
     let running = found.filter(|it| !name_is_taken && stage(it) != Stage::Creating);
     Ok(Planned {
         plan,
@@ -50,7 +49,7 @@ pub(super) async fn make_plan(
     reader: &Reader<'_>,
     spec: &ClusterSpec,
     found: Option<&Found>,
-    cap: Disruption,
+    prior: Option<Prior<'_>>,
     replaces: bool,
 ) -> Result<Plan, Error> {
     let Reader { scope, cluster, .. } = reader;
@@ -64,7 +63,8 @@ pub(super) async fn make_plan(
         spec,
         owner: scope.owner,
         present: found.map(|it| &it.snapshot),
-        cap,
+        cap: prior.map_or(Disruption::Move, |prior| prior.cap(spec)),
+        may_replace: prior.map(|prior| prior.replaceable),
         replaces,
         memory_rule,
     };

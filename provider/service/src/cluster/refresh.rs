@@ -2,6 +2,7 @@
 
 use rediskube_model::step::Disruption;
 use rediskube_reconcile::forecast::Basis;
+use rediskube_reconcile::plan::Prior;
 
 use super::driver::Purpose;
 use super::plan::make_plan;
@@ -36,14 +37,22 @@ pub async fn refresh(
     if (is_unsettled || !reading.findings.is_empty())
         && snapshot.record.remaining_original().is_none()
     {
-        let cap = if is_unsettled {
-            Disruption::Move
-        } else {
-            reading.repair()
-        };
         let spec = snapshot.existing().true_spec();
+        let prior = Prior {
+            spec: &spec,
+            has_original: false,
+            has_members: true,
+            repair: if is_unsettled {
+                Disruption::Move
+            } else {
+                reading.repair()
+            },
+            replaceable: &basis.replaceable,
+        };
         // The plan that follows meets the same error, and reports it.
-        if let Ok(repair) = Box::pin(make_plan(&reader, &spec, Some(&found), cap, false)).await {
+        if let Ok(repair) =
+            Box::pin(make_plan(&reader, &spec, Some(&found), Some(prior), false)).await
+        {
             basis.note_repair(&repair);
         }
     }

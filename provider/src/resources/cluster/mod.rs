@@ -218,6 +218,7 @@ fn prior(State { args, outputs }: &State<Cluster>) -> Prior<'_> {
         has_original: outputs.maker.is_some(),
         has_members: !outputs.status.members.is_empty(),
         repair: outputs.repair(),
+        replaceable: outputs.basis.as_ref().map_or(&[], |it| &it.replaceable),
     }
 }
 

@@ -135,8 +135,7 @@ pub fn find_primary(facts: &Facts) -> Vec<Decision> {
     let are_most = 2 * answering > facts.sentinels.len() + 1;
     match (named(facts), only_primary(facts)) {
         (Some((member, _)), _) => vec![Watch(member), Inherit],
-        (None, Some(member)) if are_most => vec![Watch(member), Overrule],
-        (None, Some(member)) if !facts.any(Is::Silent) => vec![Watch(member)],
+        (None, Some(member)) if are_most || !facts.any(Is::Silent) => vec![Watch(member), Overrule],
         _ => Vec::new(),
     }
 }
