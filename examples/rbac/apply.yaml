@@ -33,9 +33,9 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
     verbs: [get, list, create, patch, delete]
-  # Only for exporter.monitor.
+  # Only for exporter.monitor and exporter.alerts.
   - apiGroups: [monitoring.coreos.com]
-    resources: [podmonitors, servicemonitors]
+    resources: [podmonitors, servicemonitors, prometheusrules]
     verbs: [get, list, create, patch, delete]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

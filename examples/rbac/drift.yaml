@@ -32,9 +32,9 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
     verbs: [get, list]
-  # Only for exporter.monitor.
+  # Only for exporter.monitor and exporter.alerts.
   - apiGroups: [monitoring.coreos.com]
-    resources: [podmonitors, servicemonitors]
+    resources: [podmonitors, servicemonitors, prometheusrules]
     verbs: [get, list]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

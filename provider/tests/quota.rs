@@ -20,7 +20,7 @@ fn a_quota_must_hold_exactly_the_objects_that_are_rendered() {
     for spec in [
         json!({"name": "db"}),
         json!({"name": "db", "replicas_per_shard": 0, "network_policy": {"enabled": true}}),
-        json!({"name": "db", "mode": "standalone", "exporter": {"enabled": true, "monitor": "PodMonitor"}}),
+        json!({"name": "db", "mode": "standalone", "exporter": {"enabled": true, "monitor": "PodMonitor", "alerts": {}}}),
         json!({"name": "db", "mode": "sentinel", "exporter": {"enabled": true, "monitor": "ServiceMonitor"}}),
         json!({"name": "db", "mode": "sentinel", "sentinel": {"proxy": {}}}),
     ] {

@@ -20,6 +20,7 @@ mod faulty_api;
 mod loan;
 mod pods;
 mod process;
+pub mod prometheus;
 mod relay;
 mod roles;
 mod setup;

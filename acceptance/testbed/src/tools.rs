@@ -23,6 +23,8 @@ const fn package(name: &'static str, version: &'static str) -> Package {
 /// These two come from Debian's packages `haproxy` and `prometheus-redis-exporter`.
 pub const HAPROXY: &str = "/usr/sbin/haproxy";
 pub const EXPORTER: &str = "/usr/bin/prometheus-redis-exporter";
+/// From Debian's package `promtool` or, before that was split off, `prometheus`. conda-forge has none.
+pub const PROMTOOL: &str = "/usr/bin/promtool";
 
 pub const ETCD: Package = package("etcd", "3.4.16");
 pub const KUBERNETES: Package = package("kubernetes-server", "1.34.3");

@@ -29,11 +29,55 @@ resource "rediskube_cluster" "this" {
   mode                = var.mode
   shards              = var.shards
   replicas_per_shard  = var.replicas_per_shard
-  survive             = var.survive
-  node_pool           = one(rediskube_node_pool.this[*].name)
-  tolerations         = rediskube_taint.this[*].toleration
   resources           = var.resources
   storage             = var.storage
   config              = var.config
   deletion_protection = var.deletion_protection
+
+  # The default of survive gives way to a spread.
+  survive     = var.zone_spread != null && var.survive == "best_effort" ? null : var.survive
+  node_pool   = var.dedicated_nodes == null ? var.node_pool : one(rediskube_node_pool.this[*].name)
+  tolerations = concat(rediskube_taint.this[*].toleration, var.tolerations == null ? [] : var.tolerations)
+
+  engine             = var.engine
+  version            = var.engine_version
+  image              = var.image
+  image_pull_secrets = var.image_pull_secrets
+
+  auth                 = var.auth
+  acl                  = var.acl
+  tls                  = var.tls
+  network_policy       = var.network_policy
+  security_context     = var.security_context
+  service_account_name = var.service_account_name
+
+  sentinel       = var.sentinel
+  exporter       = var.exporter
+  service_name   = var.service_name
+  cluster_domain = var.cluster_domain
+
+  zone_spread         = var.zone_spread
+  node_selector       = var.node_selector
+  architectures       = var.architectures
+  primary             = var.primary
+  replica             = var.replica
+  priority_class_name = var.priority_class_name
+  capacity_check      = var.capacity_check
+
+  labels      = var.labels
+  annotations = var.annotations
+  env         = var.env
+  volumes     = var.volumes
+  sidecars    = var.sidecars
+
+  accept_data_loss = var.accept_data_loss
+  takeover         = var.takeover
+  timeouts         = var.timeouts
+
+  lifecycle {
+    precondition {
+      condition     = var.dedicated_nodes == null || var.node_pool == null
+      error_message = "Set dedicated_nodes or node_pool, not both."
+    }
+  }
 }

@@ -1,5 +1,4 @@
-# Each follows from the variables alone. An output of `members` would change at every failover, and
-# a changed output makes `plan -detailed-exitcode` exit with 2.
+# These follow from the variables alone, and are known at plan.
 
 output "host" {
   description = "The Service to connect to; in Sentinel mode, that of the sentinels."
@@ -19,4 +18,42 @@ output "secret_name" {
 output "master_name" {
   description = "The name to ask the sentinels for. Null outside Sentinel mode."
   value       = rediskube_cluster.this.master_name
+}
+
+output "primary_host" {
+  description = "A DNS name that always leads to the primary. Null in cluster mode, and in Sentinel mode with no sentinel.proxy."
+  value       = rediskube_cluster.this.primary_host
+}
+
+output "seed_addresses" {
+  description = "HOST:PORT addresses from which a client can discover the members. They outlast any change."
+  value       = rediskube_cluster.this.seed_addresses
+}
+
+# These change with the running cluster, as at a failover. Do not make them outputs of a root module
+# that a drift check plans: a changed output makes `plan -detailed-exitcode` exit with 2.
+
+output "members" {
+  description = "Every member, with its present role, node and zone."
+  value       = rediskube_cluster.this.members
+}
+
+output "survives" {
+  description = "The loss that the healthy members survive in their present roles. One of nothing, node, zone."
+  value       = rediskube_cluster.this.survives
+}
+
+output "findings" {
+  description = "The ways in which the cluster differs from its spec. Any finding plans an update."
+  value       = rediskube_cluster.this.findings
+}
+
+output "disruption" {
+  description = "The most that this apply may disturb. Apply stops rather than go beyond it. One of none, failover, restart, move."
+  value       = rediskube_cluster.this.disruption
+}
+
+output "maker" {
+  description = "What made the imported workload, for as long as any of its members is left. Otherwise null."
+  value       = rediskube_cluster.this.maker
 }

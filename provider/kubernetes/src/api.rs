@@ -43,6 +43,11 @@ impl Kind {
         "monitoring.coreos.com/v1",
         "servicemonitors",
     );
+    pub const PROMETHEUS_RULE: Self = Self::new(
+        "PrometheusRule",
+        "monitoring.coreos.com/v1",
+        "prometheusrules",
+    );
     pub const DEPLOYMENT: Self = Self::of::<Deployment>();
     pub const NAMESPACE: Self = Self::of::<Namespace>();
     pub const NODE: Self = Self::of::<Node>();

@@ -21,8 +21,27 @@ pub struct Quantity {
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0:?} is not a quantity; write a number with an optional suffix, such as 500m, 2 or 1Gi")]
+#[error("{0:?} is not a quantity; {advice}", advice = advice(.0))]
 pub struct QuantityError(String);
+
+fn advice(text: &str) -> String {
+    match as_binary_size(text) {
+        Some(size) => format!("write {size}"),
+        None => "write a size such as 512Mi or 1Gi, or an amount of cpu such as 500m or 2".into(),
+    }
+}
+
+/// What a size in the units of `redis.conf` or of everyday speech stands for: `512Mi` for `512mb`.
+fn as_binary_size(text: &str) -> Option<Quantity> {
+    let number = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
+    let unit = text.strip_prefix(number)?.to_ascii_lowercase();
+    let is_meant = |suffix: &&str| {
+        let rest = unit.strip_prefix(&suffix[..1].to_ascii_lowercase());
+        rest.is_some_and(|rest| ["", "b", "i", "ib"].contains(&rest))
+    };
+    let suffix = BINARY_SUFFIXES.into_iter().find(is_meant)?;
+    format!("{}{suffix}", number.trim()).parse().ok()
+}
 
 impl Quantity {
     pub fn from_millis(milli: i64) -> Self {
@@ -67,6 +86,12 @@ impl Quantity {
     /// Whole units, rounded up: bytes, for memory.
     pub fn units(&self) -> i64 {
         (self.milli.signum() * ((self.milli.abs() + 999) / 1000)) as i64
+    }
+
+    /// For a size that is too small: what to write, if its `m` was meant as mebibytes.
+    pub(crate) fn advice_on_millis(&self) -> Option<String> {
+        let size = as_binary_size(&self.text).filter(|_| self.text.ends_with('m'))?;
+        Some(format!("{self} is in thousandths of a byte; write {size}"))
     }
 
     pub fn as_str(&self) -> &str {
@@ -195,7 +220,7 @@ impl de::Visitor<'_> for QuantityVisitor {
     type Value = Quantity;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a quantity such as 500m or 1Gi")
+        f.write_str("a size such as 512Mi, or an amount of cpu such as 500m")
     }
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<Quantity, E> {
@@ -265,6 +290,25 @@ mod tests {
             "", ".", "Gi", "1K", "1GB", "1 Gi", "1.2.3", "1e", "--1", "1e1.5", "１",
         ] {
             assert_eq!(parse_millis(text), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_size_in_other_units_is_told_its_own_spelling() {
+        let advice = |text: &str| text.parse::<Quantity>().unwrap_err().to_string();
+        for (text, size) in [
+            ("512mb", "512Mi"),
+            ("512MB", "512Mi"),
+            ("512 MiB", "512Mi"),
+            ("512mi", "512Mi"),
+            ("1.5gb", "1.5Gi"),
+            ("2g", "2Gi"),
+            ("64K", "64Ki"),
+        ] {
+            assert!(advice(text).ends_with(&format!("; write {size}")), "{text}");
+        }
+        for text in ["", "mb", "lots", "2 cores", "1.2.3gb", "１gb"] {
+            assert!(advice(text).contains("a size such as 512Mi"), "{text}");
         }
     }
 

@@ -84,6 +84,20 @@ fn a_record_of_version_2_keeps_its_owner_and_its_memory_budget() {
 }
 
 #[test]
+fn a_record_of_version_2_keeps_its_alerts_which_restart_nothing() {
+    let mut stored = as_version_2(EVERY_FIELD);
+    stored["target"]["spec"]["exporter"]["alerts"] = json!({
+        "enabled": true,
+        "labels": {"team": "shop"},
+        "exclude": ["RedisReplicaLagging"],
+        "memory_percent": 80,
+    });
+    let record = Record::from_json(&stored.to_string()).unwrap();
+    assert_eq!(json!(record), stored);
+    assert_eq!(record.pod_revision(Role::Primary), "2fa8ee94677a6afe");
+}
+
+#[test]
 fn a_record_of_a_later_version_is_refused() {
     let later = r#"{"version": 3, "anything": "else"}"#;
     assert!(matches!(

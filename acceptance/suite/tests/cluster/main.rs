@@ -14,6 +14,7 @@ mod guide_users;
 mod import;
 mod interrupt;
 mod mend;
+mod monitoring;
 mod moves;
 mod operations;
 mod outage;

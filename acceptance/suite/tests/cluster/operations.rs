@@ -1,14 +1,7 @@
 //! The pods' surroundings: exporter, policies, extra containers, another domain, IPv6.
 
-use std::io::{Read, Write};
-use std::net::TcpStream;
-
 use rediskube_acceptance::{Cli, eventually, has_real_nodes, scenario, tools, wait_until};
 use serde_json::json;
-
-const MONITORS: &str = "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: podmonitors.monitoring.coreos.com}, \
-    spec: {group: monitoring.coreos.com, scope: Namespaced, names: {kind: PodMonitor, plural: podmonitors}, \
-    versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}";
 
 #[test]
 fn every_option_reaches_the_pods() {
@@ -35,17 +28,14 @@ fn every_option_reaches_the_pods() {
         cache.set("sidecars", sidecar("4")).plan().fails().says("4100m");
         cache.set("sidecars", sidecar("10m")).set("exporter", json!({"enabled": true, "monitor": "PodMonitor", "monitor_labels": {"release": "main"}}));
         cache.apply().fails().says("has no kind PodMonitor");
-        bed.apply(MONITORS);
-        bed.kubectl(&["wait", "--for=condition=Established", "crd/podmonitors.monitoring.coreos.com"]).succeeds();
+        bed.define_monitoring_kinds(&["PodMonitor"]);
         cache.converge();
 
         let writer = cache.writer();
         let address = bed.pod_address("ops-0-0-0");
         assert_eq!(address.is_ipv6(), has_ipv6);
         eventually("redis_up 1", || {
-            let mut reply = String::new();
-            let mut stream = TcpStream::connect((address, 9121)).map_err(|error| error.to_string())?;
-            stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").and_then(|()| stream.read_to_string(&mut reply)).map_err(|error| error.to_string())?;
+            let reply = bed.scrape("ops-0-0-0").map_err(|error| error.to_string())?;
             if reply.contains("\nredis_up 1\n") { Ok(()) } else { Err(reply) }
         });
         assert_eq!(bed.sh("ops-0-0-0", "echo \"$NOTE\" $(cat /notes/a) $(id -u)").succeeds().stdout.trim(), "$(POD_IP) stays b 1234");

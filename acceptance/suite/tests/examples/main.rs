@@ -1,10 +1,12 @@
 //! What a user starts from: installing the provider, and everything under `examples/`.
 
+mod complete;
 mod environments;
 mod install;
 mod module;
 mod roles;
 mod short;
+mod workloads;
 
 use rediskube_acceptance::{Cli, Root, Testbed};
 

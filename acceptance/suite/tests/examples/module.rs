@@ -1,6 +1,8 @@
 //! The module's own tests, and the ways of calling it.
 
-use rediskube_acceptance::{Cli, Root, Testbed, scenario};
+use std::fs;
+
+use rediskube_acceptance::{Cli, Endpoint, Root, Testbed, scenario};
 
 use crate::kubectl;
 
@@ -26,7 +28,7 @@ fn pods(bed: &Testbed) -> String {
 
 fn passes_its_tests(bed: &Testbed, cli: Cli) {
     let module = bed.example(cli, "modules/redis");
-    module.run(&["test"]).succeeds().says("6 passed, 0 failed");
+    module.run(&["test"]).succeeds().says("9 passed, 0 failed");
     assert!(bed.list("statefulsets").is_empty());
 }
 
@@ -154,4 +156,82 @@ fn under_an_alias(bed: &Testbed, root: &Root) {
         bed,
         "get -n team configmap/rediskube-pool-a-ca8b22d0 pod/a-0-0-0",
     );
+}
+
+#[test]
+fn a_write_only_password_passes_through_the_module_and_is_not_stored() {
+    passwords_pass_through(Cli::Terraform);
+}
+
+#[test]
+#[ignore = "in the long set: cargo xtask test --ignored"]
+fn a_write_only_password_passes_through_the_module_in_tofu() {
+    passwords_pass_through(Cli::Tofu);
+}
+
+fn passwords_pass_through(cli: Cli) {
+    scenario("one-node").run(|bed| {
+        let root = bed.example(cli, "dev");
+        let takes_up = |password: &str, hcl: &str| {
+            let root = configure(&root, hcl).with_env("TF_VAR_password", password);
+            root.apply().succeeds().never_says(password);
+            let state = fs::read_to_string(root.folder().join("terraform.tfstate")).unwrap();
+            assert!(!state.contains(password));
+            let server = Endpoint::new(bed.pod_address("a-0-0-0")).password(password);
+            server.cli(&["PING"]).succeeds().says("PONG");
+        };
+        takes_up(
+            "first-word",
+            r#"
+            variable "password" { sensitive = true }
+            module "a" {
+              STANDALONE
+              name = "a"
+              auth = { password_wo = var.password, password_wo_version = 1 }
+            }"#,
+        );
+
+        let module = root.folder().join("../modules/redis");
+        for file in fs::read_dir(module.join("ephemeral")).unwrap().flatten() {
+            fs::copy(file.path(), module.join(file.file_name())).unwrap();
+        }
+        takes_up(
+            "second-word",
+            r#"
+            variable "password" { ephemeral = true }
+            module "a" {
+              STANDALONE
+              name        = "a"
+              auth        = { password_wo_version = 2 }
+              password_wo = var.password
+            }"#,
+        );
+    });
+}
+
+#[test]
+fn the_module_takes_a_pool_and_a_spread_from_its_caller() {
+    scenario("three-zones").without_agent().run(|bed| {
+        let hcl = r#"
+            resource "rediskube_node_pool" "cache" {
+              name     = "cache"
+              selector = { role = "cache" }
+            }
+            resource "rediskube_zone_spread" "ha" {
+              name    = "ha"
+              survive = "zone"
+            }
+            module "a" {
+              source      = "../modules/redis"
+              name        = "a"
+              node_pool   = rediskube_node_pool.cache.name
+              zone_spread = rediskube_zone_spread.ha.name
+            }"#;
+        configure(&bed.example(Cli::Terraform, "dev"), hcl)
+            .plan()
+            .has_changes()
+            .says(r#"node_pool = "cache""#)
+            .says(r#"zone_spread = "ha""#)
+            .never_says("will be checked at apply");
+    });
 }

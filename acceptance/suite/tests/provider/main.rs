@@ -1,5 +1,6 @@
 //! The provider block, the plugin's life, and pools, taints and spreads, on the bare control plane.
 
+mod advice;
 mod connection;
 mod drift;
 mod import;

@@ -63,3 +63,48 @@ run "an_empty_selector_is_refused" {
 
   expect_failures = [var.dedicated_nodes]
 }
+
+run "nested_keys_reach_the_cluster" {
+  command = plan
+
+  variables {
+    engine_version = "7.2.11"
+    storage        = { enabled = false }
+    resources      = { cpu_limit = "1" }
+  }
+
+  assert {
+    condition     = !rediskube_cluster.this.storage.enabled && rediskube_cluster.this.resources.cpu_limit == "1"
+    error_message = "A nested key was dropped."
+  }
+
+  assert {
+    condition     = rediskube_cluster.this.version == "7.2.11"
+    error_message = "The version was dropped."
+  }
+}
+
+run "tolerations_join_that_of_the_dedicated_nodes" {
+  command = plan
+
+  variables {
+    dedicated_nodes = { selector = { "kubernetes.io/os" = "linux" } }
+    tolerations     = [{ key = "spot", operator = "Exists" }]
+  }
+
+  assert {
+    condition     = join(" ", rediskube_cluster.this.tolerations[*].key) == "dedicated spot"
+    error_message = "A toleration was dropped."
+  }
+}
+
+run "two_pools_are_refused" {
+  command = plan
+
+  variables {
+    dedicated_nodes = { selector = { "kubernetes.io/os" = "linux" } }
+    node_pool       = "other"
+  }
+
+  expect_failures = [rediskube_cluster.this]
+}

@@ -2,14 +2,15 @@
 
 use futures::future::join_all;
 use futures::{StreamExt, TryStreamExt};
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{Namespace, Pod};
 use rediskube_model::admission::Admission;
+use rediskube_model::cluster::Exporter;
 use rediskube_model::layout::{MemberId, Role, Seat};
 use rediskube_model::names;
 use rediskube_model::record::Record;
 
 use super::{ClusterApi, Error};
-use crate::api::Kind;
+use crate::api::{Kind, unless_missing};
 use crate::connection::Error as ApiError;
 use crate::inventory::pod_size;
 use crate::object::is_ours;
@@ -26,9 +27,10 @@ pub async fn dry_run(cluster: &ClusterApi, trial: &Record) -> Result<Admission, 
         .iter()
         .map(|role| try_pod(cluster, trial, *role))
         .collect();
-    let (pods, taken_names, version) = tokio::join!(
+    let (pods, taken_names, operator_warning, version) = tokio::join!(
         join_all(pods),
         taken_names(cluster, trial),
+        check_operator(cluster, &trial.spec().exporter),
         cluster.api.version()
     );
     let mut admission = Admission::default();
@@ -36,11 +38,40 @@ pub async fn dry_run(cluster: &ClusterApi, trial: &Record) -> Result<Admission, 
         note(&mut admission, role, pod)?;
     }
     admission.refusals.extend(taken_names?);
+    admission.warnings.extend(operator_warning?);
     let version = version.unwrap_or_default();
     admission.warnings.extend(age_warning(&version.git_version));
     admission.refusals.dedup();
     admission.warnings.dedup();
     Ok(admission)
+}
+
+/// False also when we may not ask.
+pub async fn lacks_namespace(cluster: &ClusterApi) -> bool {
+    let named = format!("metadata.name={}", cluster.api.namespace());
+    let listed = cluster.api.of::<Namespace>().list_by_fields(&named).await;
+    listed.is_ok_and(|namespaces| namespaces.is_empty())
+}
+
+/// A missing kind of monitor is only a warning, since configurations of release 0.1.0 may install
+/// the Prometheus Operator in the same apply.
+async fn check_operator(
+    cluster: &ClusterApi,
+    exporter: &Exporter,
+) -> Result<Option<String>, Error> {
+    if exporter.active_alerts().is_some() && !is_served(cluster, Kind::PROMETHEUS_RULE).await? {
+        return Err(Error::NoPrometheusOperator(Kind::PROMETHEUS_RULE));
+    }
+    let Some(kind) = exporter.active_monitor().map(render::monitor_kind) else {
+        return Ok(None);
+    };
+    let is_missing = !is_served(cluster, kind).await?;
+    Ok(is_missing.then(|| Error::NoPrometheusOperator(kind).to_string()))
+}
+
+async fn is_served(cluster: &ClusterApi, kind: Kind) -> Result<bool, ApiError> {
+    let listed = cluster.api.of_kind(kind).list(&cluster.selector()).await;
+    Ok(unless_missing(listed)?.is_some())
 }
 
 async fn try_pod(cluster: &ClusterApi, trial: &Record, role: Role) -> Result<Pod, ApiError> {

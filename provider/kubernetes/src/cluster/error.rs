@@ -24,7 +24,7 @@ pub enum Error {
     UnreadablePod(String),
     #[error("{} {name} exists, and belongs to something else: remove it, or choose another name for the cluster", kind.name)]
     NameIsTaken { kind: Kind, name: String },
-    #[error("this Kubernetes cluster has no kind {}: install the Prometheus Operator, or unset exporter.monitor", .0.name)]
+    #[error("this Kubernetes cluster has no kind {}: install the Prometheus Operator, or unset {}", .0.name, argument_for(*.0))]
     NoPrometheusOperator(Kind),
     #[error("the StatefulSet controller has not seen the new template")]
     TemplateNotObserved,
@@ -56,6 +56,13 @@ pub enum SeatError {
     Damaged(serde_json::Error),
     #[error("it has format {0}, so upgrade the provider")]
     TooNew(String),
+}
+
+fn argument_for(kind: Kind) -> &'static str {
+    match kind == Kind::PROMETHEUS_RULE {
+        true => "exporter.alerts",
+        false => "exporter.monitor",
+    }
 }
 
 impl Error {

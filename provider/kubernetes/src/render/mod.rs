@@ -3,6 +3,8 @@
 //! Objects carry a digest of their JSON text, so even an empty list in place of an absent one
 //! shows as drift on every existing cluster. `tests/rendered.rs` holds that text still.
 
+mod alert_rules;
+mod alerts;
 mod containers;
 mod disruption;
 mod env;
@@ -28,6 +30,7 @@ pub use member::{
     BUDGET_ANNOTATION, CONFIG_KEY, FORMAT, FORMAT_ANNOTATION, SEAT_ANNOTATION, TOPOLOGY_ANNOTATION,
     claim, config_map, stateful_set,
 };
+pub(crate) use monitor::monitor_kind;
 pub use object::{Object, RENDERED_ANNOTATION};
 pub use pin::Pin;
 pub use pod::pod;

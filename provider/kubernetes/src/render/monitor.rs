@@ -55,24 +55,29 @@ impl Typed for MonitorObject {
     }
 }
 
-pub(super) fn monitor_kind(monitor: Monitor) -> Kind {
+pub(crate) fn monitor_kind(monitor: Monitor) -> Kind {
     match monitor {
         Monitor::ServiceMonitor => Kind::SERVICE_MONITOR,
         Monitor::PodMonitor => Kind::POD_MONITOR,
     }
 }
 
-pub(super) fn monitor(spec: &ClusterSpec) -> Option<MonitorObject> {
-    let monitor = spec.exporter.active_monitor()?;
+/// With the labels by which Prometheus selects an object.
+pub(super) fn operator_metadata(spec: &ClusterSpec) -> ObjectMeta {
     let mut labels = spec.exporter.monitor_labels.clone();
     labels.extend(spec.object_labels());
+    metadata(spec, &spec.name, labels)
+}
+
+pub(super) fn monitor(spec: &ClusterSpec) -> Option<MonitorObject> {
+    let monitor = spec.exporter.active_monitor()?;
     let selector = selector(pod_labels(spec, None));
     let endpoints = vec![Endpoint {
         port: EXPORTER_PORT_NAME,
     }];
     Some(MonitorObject {
         api_version: monitor_kind(monitor).api_version,
-        metadata: metadata(spec, &spec.name, labels),
+        metadata: operator_metadata(spec),
         spec: match monitor {
             Monitor::ServiceMonitor => MonitorSpec::ServiceMonitor {
                 selector,

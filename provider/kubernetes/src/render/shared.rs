@@ -2,6 +2,7 @@
 
 use rediskube_model::record::Record;
 
+use super::alerts::prometheus_rule;
 use super::disruption::disruption_budgets;
 use super::monitor::{monitor, monitor_kind};
 use super::network_policy::network_policy;
@@ -22,9 +23,11 @@ pub fn shared_kinds(record: Option<&Record>) -> Vec<Kind> {
     let monitors = specs()
         .filter_map(|spec| spec.exporter.active_monitor())
         .map(monitor_kind);
+    let has_alerts = specs().any(|spec| spec.exporter.active_alerts().is_some());
     let mut kinds: Vec<Kind> = [Kind::SERVICE, Kind::DISRUPTION_BUDGET, Kind::NETWORK_POLICY]
         .into_iter()
         .chain(monitors)
+        .chain(has_alerts.then_some(Kind::PROMETHEUS_RULE))
         .collect();
     kinds.dedup();
     kinds
@@ -36,6 +39,7 @@ pub fn shared(record: &Record) -> Vec<Object> {
         .chain(each_sealed(disruption_budgets(record)))
         .chain(each_sealed(network_policy(record)))
         .chain(each_sealed(monitor(record.spec())))
+        .chain(each_sealed(prometheus_rule(record)))
         .collect()
 }
 

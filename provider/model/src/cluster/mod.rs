@@ -1,5 +1,7 @@
 //! The arguments of a cluster.
 
+mod alerts;
+mod ineffective;
 mod operations;
 mod parts;
 mod server;
@@ -14,6 +16,8 @@ use crate::layout::{MemberId, Survive};
 use crate::names;
 use crate::scheduling::{Labels, Toleration};
 use crate::takeover::Takeover;
+pub use alerts::{Alert, Alerts};
+pub use ineffective::{Cause, Ineffective, Occasion};
 pub use operations::*;
 pub use parts::*;
 pub use server::*;

@@ -150,6 +150,9 @@ impl ClusterSpec {
             &self.exporter.monitor_labels,
             problems,
         );
+        if let Some(alerts) = &self.exporter.alerts {
+            alerts.check(problems);
+        }
         if let Some(proxy) = &self.sentinel.proxy {
             problems.check(
                 &["sentinel", "proxy", "image"],

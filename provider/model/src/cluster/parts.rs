@@ -204,14 +204,21 @@ pub struct Exporter {
     pub resources: SmallResources,
     /// The object that tells the Prometheus Operator of the exporters. Unset is none.
     pub monitor: Option<super::Monitor>,
-    /// Labels for that object, by which Prometheus selects it.
+    /// Labels for the monitor and the PrometheusRule, by which Prometheus selects them.
     pub monitor_labels: Labels,
+    /// Alert rules for the cluster, as a PrometheusRule. Unset is none, and `{}` is all of them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub alerts: Option<super::Alerts>,
 }
 
 impl Exporter {
     /// A monitor is made only while there are exporters to scrape.
     pub fn active_monitor(&self) -> Option<super::Monitor> {
         self.monitor.filter(|_| self.enabled)
+    }
+
+    pub fn active_alerts(&self) -> Option<&super::Alerts> {
+        (self.alerts.as_ref()).filter(|alerts| self.enabled && alerts.enabled)
     }
 }
 
@@ -222,6 +229,7 @@ impl Default for Exporter {
             image: "docker.io/oliver006/redis_exporter:v1.77.0".into(),
             monitor: None,
             monitor_labels: Labels::new(),
+            alerts: None,
             resources: SmallResources::default(),
         }
     }

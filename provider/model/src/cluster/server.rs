@@ -106,7 +106,7 @@ pub struct AclUser {
     pub secret_key: String,
 }
 
-fn password_key() -> String {
+pub(super) fn password_key() -> String {
     "password".into()
 }
 

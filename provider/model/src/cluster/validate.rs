@@ -174,9 +174,11 @@ impl ClusterSpec {
             check_resources(path, &resources.into(), MIN_OTHER_MEMORY, problems);
         }
         if self.storage.size.units() < 1 << 20 {
+            let size = &self.storage.size;
+            let too_little = || format!("{size} is less than 1Mi");
             problems.add(
                 &["storage", "size"],
-                format!("{} is less than 1Mi", self.storage.size),
+                size.advice_on_millis().unwrap_or_else(too_little),
             );
         }
     }
@@ -207,12 +209,11 @@ pub(super) fn check_resources(
     }
     if resources.memory.units() < least_memory {
         let least = Quantity::from_bytes(least_memory);
+        let memory = &resources.memory;
+        let too_little = || format!("{memory} is too little to start; set at least {least}");
         problems.add(
             &path("memory"),
-            format!(
-                "{} is too little to start; set at least {least}",
-                resources.memory
-            ),
+            memory.advice_on_millis().unwrap_or_else(too_little),
         );
     }
     if resources
@@ -223,6 +224,34 @@ pub(super) fn check_resources(
         problems.add(
             &path("cpu_limit"),
             format!("must be at least the request of {}", resources.cpu),
+        );
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_size_in_thousandths_is_told_its_spelling() {
+        let spec = json!({
+            "name": "a",
+            "resources": {"memory": "512m"},
+            "exporter": {"resources": {"memory": "1Mi"}},
+            "storage": {"size": "2048m"},
+        });
+        let problems = serde_json::from_value::<ClusterSpec>(spec)
+            .unwrap()
+            .validate();
+        assert_eq!(
+            Vec::from_iter(problems.iter().map(Problem::to_string)),
+            [
+                "resources.memory: 512m is in thousandths of a byte; write 512Mi",
+                "exporter.resources.memory: 1Mi is too little to start; set at least 16Mi",
+                "storage.size: 2048m is in thousandths of a byte; write 2048Mi",
+            ]
         );
     }
 }

@@ -19,6 +19,7 @@ const DISRUPTION_BUDGETS: Names = &["count/poddisruptionbudgets.policy"];
 const NETWORK_POLICIES: Names = &["count/networkpolicies.networking.k8s.io"];
 const SERVICE_MONITORS: Names = &["count/servicemonitors.monitoring.coreos.com"];
 const POD_MONITORS: Names = &["count/podmonitors.monitoring.coreos.com"];
+const PROMETHEUS_RULES: Names = &["count/prometheusrules.monitoring.coreos.com"];
 
 /// What is created for one new member.
 pub fn of_member(member: MemberId) -> Vec<(Names, usize)> {
@@ -61,6 +62,10 @@ pub fn shared(
                 (monitor == Some(Monitor::ServiceMonitor)).into(),
             ),
             (POD_MONITORS, (monitor == Some(Monitor::PodMonitor)).into()),
+            (
+                PROMETHEUS_RULES,
+                spec.exporter.active_alerts().is_some().into(),
+            ),
         ]);
     }
     objects

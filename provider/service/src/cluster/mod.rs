@@ -25,7 +25,7 @@ pub use driver::CallError;
 pub use error::{Error, Stop, Warning};
 pub use job::Run;
 pub use original::{Discovered, discover, observe_original};
-pub use plan::{Planned, plan};
+pub use plan::{Planned, lacks_namespace, plan};
 pub use read::{Imported, Lookup, Reading, client_password, import, list, read};
 pub use rediskube_kubernetes::cluster::lease::Holder;
 pub use rediskube_redis::Conflict;

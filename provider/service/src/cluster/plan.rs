@@ -1,6 +1,7 @@
 //! Gathers the facts for `reconcile::plan`. It changes nothing in Kubernetes.
 
 use rediskube_kubernetes::cluster::{admission, recovery};
+use rediskube_kubernetes::connection::Connection;
 use rediskube_model::cluster::ClusterSpec;
 use rediskube_model::record::Stage;
 use rediskube_model::step::Disruption;
@@ -43,6 +44,11 @@ pub async fn plan(
         running: running.map(|it| it.snapshot),
         name_is_taken,
     })
+}
+
+/// False also when that cannot be found out.
+pub async fn lacks_namespace(connection: &Connection, id: &ClusterId) -> bool {
+    admission::lacks_namespace(&id.api(connection)).await
 }
 
 pub(super) async fn make_plan(

@@ -1,5 +1,6 @@
 //! `rediskube_cluster`.
 
+mod arguments;
 mod config;
 mod errors;
 mod forecast;
@@ -71,6 +72,7 @@ impl Resource for Cluster {
         if !change.changed && change.prior.is_some_and(is_at_rest) {
             return Ok(Plan::keep());
         }
+        arguments::warn(cx, &change).await;
         config::check(cx, &change)?;
         let endpoints = change
             .config
