@@ -22,7 +22,8 @@ const MEMBERS: [&str; 4] = ["0-0", "0-1", "1-0", "1-1"];
 const END: u32 = 30;
 
 fn record(arguments: &Value, alerts: &Value) -> Record {
-    let mut spec = json!({"name": "db", "namespace": "shop", "exporter": {"enabled": true, "alerts": alerts}});
+    let mut spec =
+        json!({"name": "db", "namespace": "shop", "exporter": {"enabled": true, "alerts": alerts}});
     (spec.as_object_mut().unwrap()).extend(arguments.as_object().unwrap().clone());
     let spec: ClusterSpec = serde_json::from_value(spec).unwrap();
     assert_eq!(spec.validate(), []);
@@ -42,7 +43,10 @@ fn two_shards(alerts: Value) -> Value {
 
 fn names(rules: &Value) -> BTreeSet<&str> {
     let rules = rules["groups"][0]["rules"].as_array().unwrap();
-    rules.iter().map(|it| it["alert"].as_str().unwrap()).collect()
+    rules
+        .iter()
+        .map(|it| it["alert"].as_str().unwrap())
+        .collect()
 }
 
 /// The samples of two shards with a replica each, by member and by metric with its own labels.
@@ -95,13 +99,17 @@ impl Scene {
     /// A member's pod is gone for the last minutes.
     fn without(self, minutes: u32, member: &'static str) -> Self {
         let own: Vec<_> = self.0.keys().filter(|it| it.0 == member).copied().collect();
-        (own.into_iter()).fold(self, |scene, (_, metric)| scene.ending(minutes, member, metric, "stale"))
+        (own.into_iter()).fold(self, |scene, (_, metric)| {
+            scene.ending(minutes, member, metric, "stale")
+        })
     }
 
     fn series(&self, namespace: &str, cluster: &str, job: &str) -> Vec<Value> {
         let one = |((member, metric), samples): (&(&str, &str), &String)| {
             let (metric, own) = metric.split_once(' ').unwrap_or((metric, ""));
-            let target = format!(r#"job="{job}",namespace="{namespace}",pod="{cluster}-{member}-0",instance="{member}""#);
+            let target = format!(
+                r#"job="{job}",namespace="{namespace}",pod="{cluster}-{member}-0",instance="{member}""#
+            );
             json!({"series": format!("redis_{metric}{{{target},{own}}}"), "values": samples})
         };
         self.0.iter().map(one).collect()
@@ -192,7 +200,11 @@ fn neither_a_neighbour_nor_a_second_scrape_sets_one_off() {
         broken.series("shop", "db-1", "a"),
         broken.series("shop", "my-db", "a"),
     ];
-    test_rules(&two_shards(json!({})), &[test("quiet", &series.concat(), &[])]).succeeds();
+    test_rules(
+        &two_shards(json!({})),
+        &[test("quiet", &series.concat(), &[])],
+    )
+    .succeeds();
 }
 
 #[test]
@@ -201,9 +213,15 @@ fn the_arguments_reach_the_alert() {
         return;
     }
     let labels = json!({"severity": "page", "team": "a \"b\": #c"});
-    let rules = two_shards(json!({"labels": labels, "memory_percent": 60, "exclude": ["RedisMemberDown"]}));
-    let scene = (healthy().ending(9, "0-0", "memory_used_bytes", "654")).ending(9, "0-1", "up", "0");
-    let mut test = test("custom", &scene.own_series(), &["RedisMemoryNearlyFull pod=db-0-0-0"]);
+    let rules =
+        two_shards(json!({"labels": labels, "memory_percent": 60, "exclude": ["RedisMemberDown"]}));
+    let scene =
+        (healthy().ending(9, "0-0", "memory_used_bytes", "654")).ending(9, "0-1", "up", "0");
+    let mut test = test(
+        "custom",
+        &scene.own_series(),
+        &["RedisMemoryNearlyFull pod=db-0-0-0"],
+    );
     test["alert_rule_test"] = json!([{
         "eval_time": format!("{END}m"),
         "alertname": "RedisMemoryNearlyFull",
@@ -233,16 +251,27 @@ fn each_kind_of_cluster_gets_valid_rules_and_only_those_that_can_fire() {
     for (record, left_out) in [
         (of(json!({})), ""),
         (of(json!({"mode": "sentinel"})), "RedisSlotsUnserved"),
-        (of(json!({"storage": {"enabled": false}})), "RedisPersistenceFailing"),
+        (
+            of(json!({"storage": {"enabled": false}})),
+            "RedisPersistenceFailing",
+        ),
         (
             of(json!({"mode": "standalone"})),
             "RedisMembersMissing RedisReplicaDisconnected RedisReplicaLagging RedisShardHasNoPrimary RedisShardHasTwoPrimaries RedisSlotsUnserved",
         ),
-        (taking_over, "RedisDown RedisMembersMissing RedisShardHasNoPrimary"),
+        (
+            taking_over,
+            "RedisDown RedisMembersMissing RedisShardHasNoPrimary",
+        ),
     ] {
         let rules = rule_file(&record);
-        check_rules(&rules).succeeds().says(&format!("SUCCESS: {} rules found", names(&rules).len()));
-        assert_eq!(Vec::from_iter(&names(&all) - &names(&rules)).join(" "), left_out);
+        check_rules(&rules)
+            .succeeds()
+            .says(&format!("SUCCESS: {} rules found", names(&rules).len()));
+        assert_eq!(
+            Vec::from_iter(&names(&all) - &names(&rules)).join(" "),
+            left_out
+        );
     }
 }
 
@@ -250,7 +279,10 @@ fn each_kind_of_cluster_gets_valid_rules_and_only_those_that_can_fire() {
 fn the_guide_lists_every_alert_with_its_severity_and_delay() {
     let guide = paths::workspace().join("docs/guides/monitoring.md");
     let guide = std::fs::read_to_string(guide).unwrap();
-    for rule in two_shards(json!({}))["groups"][0]["rules"].as_array().unwrap() {
+    for rule in two_shards(json!({}))["groups"][0]["rules"]
+        .as_array()
+        .unwrap()
+    {
         let [name, severity, delay] = [&rule["alert"], &rule["labels"]["severity"], &rule["for"]]
             .map(|it| it.as_str().unwrap_or("none"));
         let row = format!("| `{name}` | {severity} | {delay} |");

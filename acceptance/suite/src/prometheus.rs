@@ -12,7 +12,11 @@ use crate::{Outcome, Testbed, run, tools};
 
 /// Runs `promtool check rules` on a rule file, which is also the `spec` of a PrometheusRule.
 pub fn check_rules(rules: &Value) -> Outcome {
-    promtool(&["check", "rules", "--lint-fatal", "rules.json"], rules, &[])
+    promtool(
+        &["check", "rules", "--lint-fatal", "rules.json"],
+        rules,
+        &[],
+    )
 }
 
 /// Runs `promtool test rules`. Each test is an entry of its `tests`, with a sample every minute.
@@ -30,7 +34,9 @@ fn promtool(args: &[&str], rules: &Value, tests: &[Value]) -> Outcome {
     for (name, content) in [("rules.json", rules), ("tests.json", &tests)] {
         fs::write(folder.path().join(name), content.to_string()).expect("a writable folder");
     }
-    run(Command::new(tools::PROMTOOL).args(args).current_dir(&folder))
+    run(Command::new(tools::PROMTOOL)
+        .args(args)
+        .current_dir(&folder))
 }
 
 /// An entry of `promql_expr_test`: exactly these alerts fire. Each is its name, and then those of

@@ -57,3 +57,8 @@ output "maker" {
   description = "What made the imported workload, for as long as any of its members is left. Otherwise null."
   value       = rediskube_cluster.this.maker
 }
+
+output "changes" {
+  description = "A line for each thing that this apply will do, and for each risk. The next refresh empties it."
+  value       = rediskube_cluster.this.changes
+}

@@ -51,7 +51,11 @@ fn scrape(cache: &Cache) -> Scrape {
     for pod in ["0-0", "0-1"].map(|member| cache.pod_name(member)) {
         let text = eventually("an exporter that has logged in", || {
             let text = cache.bed.scrape(&pod).map_err(|it| it.to_string())?;
-            if text.contains("\nredis_up 1\n") { Ok(text) } else { Err(text) }
+            if text.contains("\nredis_up 1\n") {
+                Ok(text)
+            } else {
+                Err(text)
+            }
         });
         for line in text.lines().filter(|it| it.starts_with("redis_")) {
             let (name, value) = line.rsplit_once(' ').unwrap();
@@ -72,24 +76,43 @@ fn on_real_metrics(cache: &Cache, rules: &Value) {
     let usual = run("CONFIG GET maxmemory").replace('\n', " ");
     run("GET a");
     run("CONFIG SET maxmemory 1");
-    cache.member(&primary).cli(&["SET", "a", "c"]).fails().says("OOM");
+    cache
+        .member(&primary)
+        .cli(&["SET", "a", "c"])
+        .fails()
+        .says("OOM");
     let full = scrape(cache);
     run(&format!("CONFIG SET {usual}"));
 
     let (queries, conditions) = (dashboard_queries(), expressions(&rules["groups"]));
     let text = [queries.join(" "), conditions.join(" ")].join(" ");
-    let (used, reported) = (metrics_in(&text), full.keys().map(|it| metric(it)).collect::<BTreeSet<_>>());
-    assert_eq!(&used - &reported, BTreeSet::new(), "the exporter lacks these");
+    let (used, reported) = (
+        metrics_in(&text),
+        full.keys().map(|it| metric(it)).collect::<BTreeSet<_>>(),
+    );
+    assert_eq!(
+        &used - &reported,
+        BTreeSet::new(),
+        "the exporter lacks these"
+    );
 
     let names: BTreeSet<_> = healthy.keys().chain(full.keys()).collect();
-    let series = names.into_iter().filter(|it| used.contains(metric(it))).map(|name| {
-        let held = |scrape: &Scrape| vec![scrape.get(name).map_or("stale", String::as_str); HELD as usize].join(" ");
-        json!({"series": name, "values": format!("{} {}", held(&healthy), held(&full))})
-    });
+    let series = names
+        .into_iter()
+        .filter(|it| used.contains(metric(it)))
+        .map(|name| {
+            let held = |scrape: &Scrape| {
+                vec![scrape.get(name).map_or("stale", String::as_str); HELD as usize].join(" ")
+            };
+            json!({"series": name, "values": format!("{} {}", held(&healthy), held(&full))})
+        });
     let pod = cache.pod_name(&primary);
     let mut expected = vec![
         firing_at(HELD - 1, &[]),
-        firing_at(HELD + 1, &[&format!("RedisWritesRefused pod={pod} err=OOM")]),
+        firing_at(
+            HELD + 1,
+            &[&format!("RedisWritesRefused pod={pod} err=OOM")],
+        ),
         firing_at(HELD + 10, &[&format!("RedisMemoryNearlyFull pod={pod}")]),
     ];
     expected.extend(queries.iter().map(|query| {
@@ -107,7 +130,10 @@ fn metric(series: &str) -> &str {
 fn dashboard_queries() -> Vec<String> {
     let file = paths::workspace().join("examples/monitoring/dashboard.json");
     let text = fs::read_to_string(file).unwrap();
-    let text = (text.replace("$namespace", "default").replace("$cluster", "db")).replace("$__rate_interval", "5m");
+    let text = (text
+        .replace("$namespace", "default")
+        .replace("$cluster", "db"))
+    .replace("$__rate_interval", "5m");
     let queries = expressions(&serde_json::from_str(&text).unwrap());
     assert!(queries.len() > 20, "{queries:?}");
     queries

@@ -29,9 +29,16 @@ fn what_the_schema_gains_is_named_at_any_depth() {
     let inner = json!({"attributes": {"url": {"type": "string", "required": true}, "on": optional}, "nesting_mode": "list"});
     schema["novel"] = json!({"nested_type": inner, "optional": true, "description": "Is `new`."});
     schema["news"] = json!({"type": ["list", "string"], "computed": true, "description": "Tells."});
-    for path in ["sentinel.proxy.resources", "acl.users", "network_policy.from"] {
+    for path in [
+        "sentinel.proxy.resources",
+        "acl.users",
+        "network_policy.from",
+    ] {
         let steps = path.split('.');
-        let parent = steps.fold(&mut schema, |at, step| &mut at[step]["nested_type"]["attributes"]);
+        let parent = steps.fold(
+            &mut schema,
+            |at, step| &mut at[step]["nested_type"]["attributes"],
+        );
         parent["novel"] = optional.clone();
     }
     schema["shards"]["type"] = "string".into();
@@ -101,8 +108,13 @@ fn edits(attributes: &Value, module: &str) -> Vec<String> {
             )),
         }
         let value = format!("var.{variable}");
-        if !uses_whole(field("resource", &["rediskube_cluster", "this"], name), &value) {
-            edits.push(format!("In main.tf, set in rediskube_cluster.this:\n  {name} = {value}"));
+        if !uses_whole(
+            field("resource", &["rediskube_cluster", "this"], name),
+            &value,
+        ) {
+            edits.push(format!(
+                "In main.tf, set in rediskube_cluster.this:\n  {name} = {value}"
+            ));
         }
     }
     edits
@@ -159,7 +171,12 @@ impl Type {
         let Some(keys) = inner.as_object() else {
             return Self::of_hcl(inner).wrapped(call.name.name.as_str());
         };
-        let keys = (keys.iter()).map(|(key, value)| (key.as_ident().unwrap().to_string(), Self::of_hcl(value.expr())));
+        let keys = (keys.iter()).map(|(key, value)| {
+            (
+                key.as_ident().unwrap().to_string(),
+                Self::of_hcl(value.expr()),
+            )
+        });
         Self::Object(keys.collect())
     }
 
@@ -169,8 +186,13 @@ impl Type {
             Self::Wrapped(wrapper, inner) => format!("{wrapper}({})", inner.hcl(depth)),
             Self::Object(keys) => {
                 let indent = "  ".repeat(depth);
-                let line = |(key, inner): (&String, &Self)| format!("{indent}  {key} = {}\n", inner.hcl(depth + 1));
-                format!("object({{\n{}{indent}}})", String::from_iter(keys.iter().map(line)))
+                let line = |(key, inner): (&String, &Self)| {
+                    format!("{indent}  {key} = {}\n", inner.hcl(depth + 1))
+                };
+                format!(
+                    "object({{\n{}{indent}}})",
+                    String::from_iter(keys.iter().map(line))
+                )
             }
         }
     }
@@ -180,9 +202,16 @@ impl Type {
             (Self::Object(wanted), Self::Object(declared)) => {
                 for key in BTreeSet::from_iter(wanted.keys().chain(declared.keys())) {
                     match (wanted.get(key), declared.get(key)) {
-                        (Some(wanted), Some(declared)) => wanted.compare(declared, &format!("{path}.{key}"), edits),
-                        (Some(wanted), None) => edits.push(format!("In variables.tf, add to the type of {path}:\n  {key} = {}", wanted.hcl(1))),
-                        (None, _) => edits.push(format!("In variables.tf, remove {key} from the type of {path}.")),
+                        (Some(wanted), Some(declared)) => {
+                            wanted.compare(declared, &format!("{path}.{key}"), edits)
+                        }
+                        (Some(wanted), None) => edits.push(format!(
+                            "In variables.tf, add to the type of {path}:\n  {key} = {}",
+                            wanted.hcl(1)
+                        )),
+                        (None, _) => edits.push(format!(
+                            "In variables.tf, remove {key} from the type of {path}."
+                        )),
                     }
                 }
             }
@@ -190,7 +219,10 @@ impl Type {
                 wanted.compare(declared, path, edits);
             }
             _ if self == declared => {}
-            _ => edits.push(format!("In variables.tf, give {path} the type:\n  {}", self.hcl(1))),
+            _ => edits.push(format!(
+                "In variables.tf, give {path} the type:\n  {}",
+                self.hcl(1)
+            )),
         }
     }
 }

@@ -1,14 +1,19 @@
 //! A cache, a queue and a sharded store, each in three environments.
 
 use redis::{Commands, Direction};
-use rediskube_acceptance::{Authority, Certificate, Cli, Endpoint, Testbed, eventually, scenario, tools};
+use rediskube_acceptance::{
+    Authority, Certificate, Cli, Endpoint, Testbed, eventually, scenario, tools,
+};
 
 use crate::{applied, kubectl, text};
 
 /// The Secrets that the store's examples name.
 fn secrets_of_the_store(bed: &Testbed) -> Certificate {
     for user in ["writer", "reader"] {
-        kubectl(bed, &format!("create secret generic orders-{user} --from-literal=password={user}-word"));
+        kubectl(
+            bed,
+            &format!("create secret generic orders-{user} --from-literal=password={user}-word"),
+        );
     }
     let names = ["orders", "*.orders-members"].map(|it| format!("{it}.default.svc.cluster.local"));
     Authority::named("ca").issue(bed, "orders-tls", &names)
@@ -41,7 +46,10 @@ fn every_workload_plans_in_every_environment() {
                 assert_eq!(cluster["survive"], survive.unwrap_or("best_effort"));
                 assert_eq!(cluster["storage"]["enabled"] == false, workload == "cache");
                 assert_eq!(cluster["tls"].is_object(), workload == "store");
-                assert_eq!(cluster["exporter"]["alerts"].is_object(), environment == "prod");
+                assert_eq!(
+                    cluster["exporter"]["alerts"].is_object(),
+                    environment == "prod"
+                );
             }
         }
     });
@@ -52,7 +60,8 @@ fn every_workload_plans_in_every_environment() {
 fn the_cache_evicts_when_it_is_full_and_has_no_volumes() {
     scenario("one-node").run(|bed| {
         let root = applied(bed, Cli::Tofu, "cache/dev");
-        let endpoint = Endpoint::new(text(&root, "host")).password(&bed.secret(&text(&root, "secret_name"), "password"));
+        let endpoint = Endpoint::new(text(&root, "host"))
+            .password(&bed.secret(&text(&root, "secret_name"), "password"));
         let mut client = eventually("the Service", || endpoint.connect_cluster());
         // Twice what the one shard of this hash tag holds.
         let keys: Vec<_> = (0..800).map(|it| format!("{{page}}:{it}")).collect();
@@ -74,14 +83,21 @@ fn the_queue_of_prod_keeps_its_jobs_when_the_primary_is_deleted() {
     scenario("three-zones").run(|bed| {
         bed.define_monitoring_kinds(&["PodMonitor", "PrometheusRule"]);
         let root = applied(bed, Cli::Terraform, "queue/prod");
-        let endpoint = Endpoint::new(text(&root, "primary_host")).password(&bed.secret(&text(&root, "secret_name"), "password"));
-        eventually("a primary", || endpoint.connect()?.rpush::<_, _, ()>("jobs", "first"));
+        let endpoint = Endpoint::new(text(&root, "primary_host"))
+            .password(&bed.secret(&text(&root, "secret_name"), "password"));
+        eventually("a primary", || {
+            endpoint.connect()?.rpush::<_, _, ()>("jobs", "first")
+        });
         bed.delete_pod("jobs-0-0-0");
         let job: String = eventually("the next primary", || {
             (endpoint.connect()?).lmove("jobs", "taken", Direction::Left, Direction::Right)
         });
         assert_eq!(job, "first");
-        assert_eq!(bed.list("podmonitors,prometheusrules,networkpolicies").len(), 3);
+        assert_eq!(
+            bed.list("podmonitors,prometheusrules,networkpolicies")
+                .len(),
+            3
+        );
     });
 }
 
@@ -91,12 +107,17 @@ fn the_store_gives_each_user_its_rights_over_tls() {
     scenario("one-node").run(|bed| {
         let trust = secrets_of_the_store(bed).only_for_trust(bed);
         let root = applied(bed, Cli::Terraform, "store/dev");
-        let login = |user, password| Endpoint::new(text(&root, "host")).user(user).password(password);
+        let login = |user, password| {
+            Endpoint::new(text(&root, "host"))
+                .user(user)
+                .password(password)
+        };
         login("orders", "writer-word").cli(&["PING"]).fails();
-        let [mut writer, mut reader] = [("orders", "writer-word"), ("reports", "reader-word")].map(|(user, password)| {
-            let endpoint = login(user, password).tls(Some(&trust));
-            eventually("the Service", || endpoint.connect_cluster())
-        });
+        let [mut writer, mut reader] =
+            [("orders", "writer-word"), ("reports", "reader-word")].map(|(user, password)| {
+                let endpoint = login(user, password).tls(Some(&trust));
+                eventually("the Service", || endpoint.connect_cluster())
+            });
         for number in 0..30 {
             let key = format!("order:{number}");
             let () = writer.set(&key, number).unwrap();

@@ -22,13 +22,18 @@ fn without_effect(bed: &Testbed) {
         .plan()
         .has_changes()
         .says("network_policy.from of default/db has no effect")
-        .says("network_policy = { from = [{}] } It is used only with network_policy.enabled = true.")
+        .says(
+            "network_policy = { from = [{}] } It is used only with network_policy.enabled = true.",
+        )
         .says("exporter.monitor of default/db has no effect")
         .says("sentinel of default/db has no effect");
 
     cache
         .beside(r#"resource "terraform_data" "on" { input = true }"#)
-        .set("network_policy", "{ enabled = terraform_data.on.output, from = [{}] }")
+        .set(
+            "network_policy",
+            "{ enabled = terraform_data.on.output, from = [{}] }",
+        )
         .plan()
         .has_changes()
         .never_says("network_policy.from of")
@@ -52,5 +57,9 @@ fn missing_namespace(bed: &Testbed) {
     bed.keep_the_apply_role_to_default();
     cache.plan().fails().says(warning);
     kubectl(bed, "create namespace shop");
-    cache.plan().fails().says("Grant this rule").never_says(warning);
+    cache
+        .plan()
+        .fails()
+        .says("Grant this rule")
+        .never_says(warning);
 }
