@@ -33,7 +33,9 @@ fn alerts_and_dashboard_work_on_real_metrics_and_the_rule_is_kept_as_written() {
         cache.apply().succeeds().says("PrometheusRule db was edited at spec.groups[rediskube.default.db].rules");
         assert_eq!(bed.get("prometheusrule db")["spec"], object["spec"]);
 
-        cache.set("exporter", exporter(json!({"enabled": false}))).apply().succeeds();
+        let warning = "exporter.monitor_labels of default/db has no effect";
+        cache.set("exporter", exporter(json!({"enabled": false}))).apply().succeeds().says(warning);
+        cache.plan().is_empty_plan().never_says(warning);
         assert!(bed.list("prometheusrules").is_empty());
         cache.set("exporter", exporter(json!({"labels": {"team": "shop"}}))).apply().succeeds();
         assert_eq!(bed.get("prometheusrule db")["spec"]["groups"][0]["rules"][0]["labels"]["team"], "shop");

@@ -33,12 +33,14 @@ fn every_workload_plans_in_every_environment() {
         for workload in ["cache", "queue", "store"] {
             for (environment, cli, survive) in environments {
                 let root = bed.example(cli, &format!("{workload}/{environment}"));
-                root.run(&["plan", "-out=saved"])
+                let shown = root.run(&["plan", "-out=saved"]);
+                shown
                     .succeeds()
                     .never_says("has no effect")
                     .never_says("Check config")
-                    .never_says("will be checked at apply")
-                    .never_says("Note:");
+                    .never_says("will be checked at apply");
+                // Only dev has something to note, which is that it survives nothing.
+                assert!(survive.is_none() || !shown.mentions("Note:"), "{shown:?}");
                 let plan = root.run(&["show", "-json", "saved"]).succeeds().json();
                 let mut changes = plan["resource_changes"].as_array().unwrap().iter();
                 let cluster = changes.find(|it| it["type"] == "rediskube_cluster");
