@@ -45,6 +45,10 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, create, patch, delete]
+  # Without this, or without patch on pods, a change of cpu or memory restarts the members.
+  - apiGroups: [""]
+    resources: [pods/resize]
+    verbs: [patch]
   - apiGroups: [""]
     resources: [pods/portforward]
     verbs: [get, create]

@@ -22,6 +22,7 @@ mod pods;
 mod process;
 pub mod prometheus;
 mod relay;
+mod resize;
 mod roles;
 mod setup;
 mod terraform;

@@ -110,6 +110,19 @@ fn a_kill_for_lack_of_memory_is_named() {
 }
 
 #[test]
+fn a_resize_in_place_reaches_the_cgroup_and_restarts_nothing() {
+    scenario("one-node").on_real_nodes().run(|bed| {
+        let mut cache = bed.cache(Cli::Terraform, "sized");
+        cache.set("shards", 1).converge();
+        cache.is_resized_in_place(|cache, member, bytes| {
+            let files = "/sys/fs/cgroup/memory/memory.limit_in_bytes /sys/fs/cgroup/memory.max";
+            let limit = bed.sh(&cache.pod_name(member), &format!("grep -hs . {files}"));
+            assert_eq!(limit.stdout, format!("{bytes}\n"), "{member}");
+        });
+    });
+}
+
+#[test]
 fn a_full_cache_under_heavy_writes_stays_within_its_limit() {
     scenario("one-node").on_real_nodes().run(|bed| {
         for limit in ["256Mi", "1Gi"] {

@@ -9,7 +9,9 @@ use futures::StreamExt;
 use rediskube_model::observed::Observed;
 use rediskube_model::record::Record;
 use rediskube_model::step::{Action, Disruption, Step};
-use rediskube_reconcile::{Cause, Next, Obstacle, Revisions, disruption_of, next, parting_steps};
+use rediskube_reconcile::{
+    Cause, Next, Obstacle, Revisions, disruption_of, next, parting_steps, restart_instead,
+};
 
 use crate::error::CallError;
 
@@ -70,10 +72,20 @@ pub async fn converge(
     record: &mut Record,
     limits: Limits,
 ) -> Result<Observed, Stopped> {
-    let outcome = run_rounds(cluster, record, limits).await;
+    let mut run = Run {
+        cluster,
+        limits,
+        revisions: Revisions::default(),
+        is_stored: false,
+        has_resized: false,
+        clocks: Clocks::default(),
+        last_steps: Vec::new(),
+        resorted_for: BTreeSet::new(),
+    };
+    let outcome = run_rounds(&mut run, record).await;
     let is_resharding = record.rebalance.is_some() || !record.moving.is_empty();
     if outcome.is_err()
-        && is_resharding
+        && (is_resharding || run.has_resized)
         && let Ok((observed, access)) = cluster.observe(record).await
     {
         for step in parting_steps(record, &observed) {
@@ -85,20 +97,11 @@ pub async fn converge(
 }
 
 async fn run_rounds(
-    cluster: &impl Cluster,
+    run: &mut Run<'_, impl Cluster>,
     record: &mut Record,
-    limits: Limits,
 ) -> Result<Observed, Stopped> {
+    let (cluster, limits) = (run.cluster, run.limits);
     let started = cluster.now();
-    let mut run = Run {
-        cluster,
-        limits,
-        revisions: Revisions::default(),
-        is_stored: false,
-        clocks: Clocks::default(),
-        last_steps: Vec::new(),
-        resorted_for: BTreeSet::new(),
-    };
     loop {
         let obstacles = match run.round(record).await? {
             Round::Done(observed) => return Ok(observed),
@@ -146,6 +149,7 @@ struct Run<'a, C> {
     limits: Limits,
     revisions: Revisions,
     is_stored: bool,
+    has_resized: bool,
     clocks: Clocks,
     last_steps: Vec<Step>,
     /// The keys of the obstacles whose last resort has been tried.
@@ -207,7 +211,7 @@ impl<C: Cluster> Run<'_, C> {
 
     async fn execute(
         &mut self,
-        record: &Record,
+        record: &mut Record,
         observed: &Observed,
         access: &C::Access,
         steps: Vec<Step>,
@@ -224,11 +228,16 @@ impl<C: Cluster> Run<'_, C> {
         }
         let activity = describe(&steps, record);
         cluster.report(&activity);
+        self.has_resized |= (steps.iter()).any(|it| matches!(it, Step::On(_, Action::Resize(_))));
+        let decided_on = &*record;
         let runs: Vec<_> = steps
             .iter()
-            .map(
-                |step| async move { (step, cluster.execute(record, observed, access, step).await) },
-            )
+            .map(|step| async move {
+                (
+                    step,
+                    cluster.execute(decided_on, observed, access, step).await,
+                )
+            })
             .collect();
         let results: Vec<_> = futures::stream::iter(runs)
             .buffer_unordered(PARALLEL_STEPS)
@@ -236,7 +245,7 @@ impl<C: Cluster> Run<'_, C> {
             .await;
         let mut obstacles = Vec::new();
         for (step, result) in results {
-            if let Round::Stuck(more) = outcome(&step.describe(record), result)? {
+            if let Round::Stuck(more) = self.conclude(record, observed, step, result).await? {
                 obstacles.extend(more);
             }
         }
@@ -251,6 +260,27 @@ impl<C: Cluster> Run<'_, C> {
         } else {
             Round::Stuck(obstacles)
         })
+    }
+
+    /// A resize that is refused or given up does not stop the loop, since a restart does as well.
+    async fn conclude(
+        &mut self,
+        record: &mut Record,
+        observed: &Observed,
+        step: &Step,
+        result: Result<(), C::Error>,
+    ) -> Result<Round, Stopped> {
+        let activity = step.describe(record);
+        let may_pass = result.as_ref().is_err_and(CallError::is_transient);
+        match restart_instead(record, observed, step, result.is_err()).filter(|_| !may_pass) {
+            Some(amended) => {
+                if let Err(error) = result {
+                    tracing::warn!("cannot {activity}, so it restarts: {error}");
+                }
+                self.store(record, amended).await
+            }
+            None => outcome(&activity, result),
+        }
     }
 }
 

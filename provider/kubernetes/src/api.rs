@@ -23,6 +23,7 @@ use crate::connection::{Connection, Error};
 pub use crate::port_forward::ForwardError;
 
 const JSON: &str = "application/json";
+const STRATEGIC_MERGE: &str = "application/strategic-merge-patch+json";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Kind {
@@ -293,6 +294,22 @@ impl<K: DeserializeOwned + Clone> Collection<'_, K> {
         let uri = format!("{}?fieldManager={MANAGER}", self.path_of(name));
         self.api
             .write(Method::PATCH, uri, "application/merge-patch+json", patch)
+            .await
+    }
+
+    /// Patches a pod's subresource `resize`. Containers are matched by name.
+    pub async fn resize(self, name: &str, patch: &impl Serialize) -> Result<K, Error> {
+        let uri = format!("{}/resize?fieldManager={MANAGER}", self.path_of(name));
+        self.api
+            .write(Method::PATCH, uri, STRATEGIC_MERGE, patch)
+            .await
+    }
+
+    /// The pod as a resize would leave it. Nothing is stored.
+    pub async fn try_resize(self, name: &str, patch: &impl Serialize) -> Result<K, Error> {
+        let uri = format!("{}/resize?dryRun=All", self.path_of(name));
+        self.api
+            .write(Method::PATCH, uri, STRATEGIC_MERGE, patch)
             .await
     }
 

@@ -22,6 +22,7 @@ pub mod observed;
 pub mod problem;
 pub mod quantity;
 pub mod record;
+pub mod resize;
 pub mod scheduling;
 pub mod secrets;
 pub mod sizes;

@@ -10,6 +10,12 @@ pub fn evicts(config: &Config) -> bool {
     policy.is_some_and(|policy| !policy.eq_ignore_ascii_case("noeviction"))
 }
 
+/// Whether a full server may drop any key, and so can come down to any `maxmemory`.
+pub fn evicts_any_key(config: &Config) -> bool {
+    let policy = config.get("maxmemory-policy");
+    policy.is_some_and(|policy| policy.to_ascii_lowercase().starts_with("allkeys-"))
+}
+
 /// What a shard with too little memory can do.
 pub fn way_out(config: &Config) -> &'static str {
     if evicts(config) {

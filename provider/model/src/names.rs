@@ -14,6 +14,10 @@ pub const MEMBER_LABEL: &str = "rediskube.io/member";
 /// On a pod: a digest of the settings that only a restart can change.
 pub const REVISION_ANNOTATION: &str = "rediskube.io/revision";
 
+pub const SERVER_CONTAINER: &str = "redis";
+pub const EXPORTER_CONTAINER: &str = "exporter";
+pub const PROXY_CONTAINER: &str = "proxy";
+
 pub const REDIS_PORT: u16 = 6379;
 pub const BUS_PORT: u16 = 16379;
 pub const SENTINEL_PORT: u16 = 26379;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::config::Config;
 use crate::layout::MemberId;
+use crate::resize::Sizing;
 use crate::sizes::SlotSizes;
 use crate::slots::Slots;
 use crate::version::Version;
@@ -125,6 +126,7 @@ pub struct Pod {
     pub pinned: bool,
     pub ready: bool,
     pub deleting: bool,
+    pub sizing: Sizing,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -175,6 +177,8 @@ pub struct Server {
     pub keys: u64,
     /// Memory that the data takes, without the server's own buffers.
     pub data_bytes: u64,
+    /// Memory that the process occupies, with what it has freed and not returned.
+    pub resident_bytes: u64,
     /// False while its files are being written anew, as after a full sync.
     pub files_are_whole: bool,
     pub failed_write: Option<FailedWrite>,

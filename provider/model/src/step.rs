@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::layout::MemberId;
 use crate::record::Record;
+use crate::resize::ContainerSizes;
 use crate::slots::Slots;
 
 /// Each step can be cut off at any point, and can be repeated.
@@ -33,6 +34,12 @@ pub enum Action {
     Restart {
         pinned: bool,
     },
+    /// Marks the running pod as being resized, and has it ask for these sizes.
+    Resize(ContainerSizes),
+    /// Writes the StatefulSet, then marks the pod, which has its new sizes, as current.
+    FinishResize,
+    /// Has the pod ask for the sizes that it has. The loop then restarts it.
+    AbandonResize,
     /// Deletes the claim and the pod, so that the member starts empty.
     Rebuild,
     /// Deletes every object of the member, its claim too, and waits for no node that is down. An
@@ -110,6 +117,9 @@ impl Step {
             Action::WriteWorkload => format!("write the StatefulSet of {member}"),
             Action::WriteClaim => format!("write the claim of {member}"),
             Action::Restart { .. } => format!("restart {member}"),
+            Action::Resize(_) => format!("resize {member}"),
+            Action::FinishResize => format!("finish the resize of {member}"),
+            Action::AbandonResize => format!("give up the resize of {member}"),
             Action::Rebuild => format!("give {member} a new volume"),
             Action::Remove => format!("remove {member}"),
             Action::Configure(_) => format!("configure {member}"),

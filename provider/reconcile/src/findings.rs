@@ -14,7 +14,7 @@ use crate::live::healthy_seats;
 use crate::member::{has_lost_its_data, where_it_is};
 use crate::roll::unreadable;
 use crate::view::View;
-use crate::{cluster, health, replicated, settings, takeover, volumes};
+use crate::{cluster, health, replicated, resize, settings, takeover, volumes};
 
 pub fn findings(record: &Record, observed: &Observed) -> Vec<Finding> {
     let view = View::new(record, observed, Disruption::None);
@@ -138,6 +138,10 @@ fn of_claim_or_pod(view: &View, seat: &Seat, state: &MemberState) -> Option<Find
                 wanted: size.clone(),
             };
             (Disruption::None, difference)
+        }
+        _ if resize::is_resizable(view, seat) => {
+            let member = view.name(seat.member);
+            (Disruption::Restart, Difference::ResizePending { member })
         }
         _ if view.is_outdated(seat) => {
             let repair = match state.server() {

@@ -11,13 +11,14 @@ use crate::takeover::phases as takeover;
 use crate::verdict::{Next, Verdict};
 use crate::view::View;
 use crate::{
-    cluster, health, outage, provision, replicated, retire, roll, settings, sync, volumes,
+    cluster, health, outage, provision, replicated, resize, retire, roll, settings, sync, volumes,
 };
 
 type Phase = fn(&View) -> Verdict;
 
 /// Each of these is safe on a damaged cluster, so one that must wait does not hold up the others.
 const CLUSTER_REPAIRS: &[Phase] = &[
+    resize::lower_max_memory,
     provision::write_objects,
     cluster::promote_before_reviving,
     provision::revive,
@@ -37,6 +38,7 @@ const CLUSTER_REPAIRS: &[Phase] = &[
 ];
 
 const REPLICATED_REPAIRS: &[Phase] = &[
+    resize::lower_max_memory,
     provision::write_objects,
     provision::revive,
     settings::write_users,
@@ -58,6 +60,8 @@ const CLUSTER_CHANGES: &[Phase] = &[
     health::all_know_the_members,
     |view| cluster::rebalance(view, Rebalance::BeforeRestarts),
     settings::note_other_starts,
+    resize::await_evictions,
+    resize::in_place,
     settings::configure,
     roll::roll,
     |view| cluster::rebalance(view, Rebalance::AfterRestarts),
@@ -74,6 +78,8 @@ const REPLICATED_CHANGES: &[Phase] = &[
     settings::settle_logins,
     health::all_know_the_members,
     settings::note_other_starts,
+    resize::await_evictions,
+    resize::in_place,
     settings::configure,
     replicated::configure_sentinels,
     roll::roll,
@@ -167,12 +173,16 @@ pub fn next(record: &Record, revisions: &Revisions, observed: &Observed, cap: Di
     verdict.unwrap_or(Next::Done)
 }
 
-/// What a loop that gives up should still do, so that it leaves no cluster slow to fail over.
+/// What a loop that gives up should still do, so that it leaves no cluster slow to fail over, and
+/// no resize for a kubelet to make later.
 pub fn parting_steps(record: &Record, observed: &Observed) -> Vec<Step> {
-    match cluster::restore_node_timeout(&View::new(record, observed, Disruption::None)) {
+    let view = View::new(record, observed, Disruption::None);
+    let mut steps = match cluster::restore_node_timeout(&view) {
         Some(Next::Steps(steps)) => steps,
         _ => Vec::new(),
-    }
+    };
+    steps.extend(resize::pending(&view).map(|(it, _)| Step::On(it.member, Action::AbandonResize)));
+    steps
 }
 
 pub fn disruption_of(step: &Step, observed: &Observed) -> Disruption {

@@ -76,11 +76,12 @@ pub(crate) fn has_started_otherwise(view: &View, seat: &Seat) -> bool {
 }
 
 /// One member at a time and replicas first, so that a bad value stops at a replica. A member that
-/// is to restart gets its settings then, since they may count on its new size.
+/// is to restart gets its settings then, since they may count on its new size. For the same reason
+/// the others wait until every member of their shard has grown.
 pub(crate) fn configure(view: &View) -> Verdict {
     let running = view
         .data_servers()
-        .filter(|(seat, _)| !view.is_outdated(seat));
+        .filter(|(seat, _)| !view.is_outdated(seat) && !view.has_smaller_member(seat.member));
     let changes = running
         .filter_map(|(seat, server)| Some((seat.member, settings_to_set(view, seat, server)?)));
     steps(
@@ -90,7 +91,11 @@ pub(crate) fn configure(view: &View) -> Verdict {
     )
 }
 
-fn settings_to_set(view: &View, seat: &Seat, server: &Server) -> Option<Vec<(String, String)>> {
+pub(crate) fn settings_to_set(
+    view: &View,
+    seat: &Seat,
+    server: &Server,
+) -> Option<Vec<(String, String)>> {
     let drift = config_drift(view, seat, server);
     let mut settings: Vec<_> = drift
         .into_iter()

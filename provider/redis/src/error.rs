@@ -21,6 +21,11 @@ pub enum Error {
     RulesRefused { user: String, refusal: String },
     #[error("the server refuses config {key:?}: {refusal}")]
     SettingRefused { key: String, refusal: String },
+    #[error(
+        "it cannot rewrite its files, and the old ones may not load with less memory. Its log has the cause; \
+         if its volume is full, raise storage.size"
+    )]
+    FilesNotRewritten,
 
     #[error("it has slots of its own")]
     OwnsSlots,
@@ -105,6 +110,7 @@ impl Error {
             | Self::IndexIsMissing(_) => false,
             Self::Link(_)
             | Self::UnreadableTable(_)
+            | Self::FilesNotRewritten
             | Self::OwnsSlots
             | Self::NoVotes
             | Self::FailoverAbandoned

@@ -55,6 +55,7 @@ impl Info {
             offset: self.offset(),
             keys: self.keys(),
             data_bytes: self.data_bytes(),
+            resident_bytes: self.number("used_memory_rss"),
             files_are_whole: self.files_are_whole(),
             failed_write: None,
             feeds_replicas: false,

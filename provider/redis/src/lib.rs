@@ -20,5 +20,7 @@ pub use inspect::{full_syncs, inspect};
 pub use link::{Link, LinkError, Login, READER_NAME, Stream, Tls};
 pub use migrate::{Conflict, Method, Move, Peer, close, measure};
 pub use sentinel::Sentinel;
-pub use settings::{Replication, Wanted, configure, switch_files, try_users, write_users};
+pub use settings::{
+    Replication, Wanted, configure, rewrite_files, switch_files, try_users, write_users,
+};
 pub use tls::Trust;

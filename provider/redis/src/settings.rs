@@ -194,6 +194,23 @@ pub async fn configure(link: &Link, settings: &[(String, String)]) -> Result<(),
     }
 }
 
+/// Has the server write its files anew. Until then they hold keys that it has since dropped, and
+/// loading them takes the memory that the data once took.
+pub async fn rewrite_files(link: &Link, appends: bool) -> Result<(), Error> {
+    let (rewrite, status) = match appends {
+        true => ("BGREWRITEAOF", "aof_last_bgrewrite_status"),
+        false => ("BGSAVE", "rdb_last_bgsave_status"),
+    };
+    await_files(link).await?;
+    link.run(command([rewrite])).await?;
+    await_files(link).await?;
+    let info = Info::parse(&link.run(command(["INFO", "persistence"])).await?);
+    match info.get(status) {
+        "err" => Err(Error::FilesNotRewritten),
+        _ => Ok(()),
+    }
+}
+
 async fn await_files(link: &Link) -> Result<(), Error> {
     loop {
         let info = Info::parse(&link.run(command(["INFO", "persistence"])).await?);

@@ -19,6 +19,7 @@ mod moves;
 mod operations;
 mod outage;
 mod released;
+mod resize;
 mod reviewed;
 mod scripts;
 mod security;

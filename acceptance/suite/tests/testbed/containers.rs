@@ -244,3 +244,56 @@ fn pods_of_a_scenario_hold_their_phase_until_deleted() {
         assert!(bed.pod("batch-1").is_null());
     });
 }
+
+#[test]
+fn a_resize_is_made_only_with_room_on_the_node_and_memory_to_spare() {
+    scenario("one-node").run(|bed| {
+        let size =
+            |memory: &str| json!({"requests": {"memory": memory}, "limits": {"memory": memory}});
+        let holds_memory =
+            format!("held=$(head -c 30000000 /dev/zero | tr '\\0' x); echo full; {IDLE}");
+        pod("p", &holds_memory)
+            .main("resources", size("1Gi"))
+            .create(bed);
+        pod("neighbour", IDLE)
+            .main("resources", size("10Gi"))
+            .create(bed);
+        bed.wait_ready("neighbour");
+        wait_until("the memory to be in use", || {
+            bed.kubectl(&["logs", "p"]).stdout.contains("full")
+        });
+        let cases = [
+            ("2Gi", "2Gi", None),
+            ("64Gi", "2Gi", Some("Infeasible")),
+            ("8Gi", "2Gi", Some("Deferred")),
+            ("16Mi", "2Gi", Some("Error")),
+            ("512Mi", "512Mi", None),
+        ];
+        for (asked, given, reason) in cases {
+            let patch =
+                json!({"spec": {"containers": [{"name": "main", "resources": size(asked)}]}});
+            bed.kubectl(&[
+                "patch",
+                "pod",
+                "p",
+                "--subresource=resize",
+                "-p",
+                &patch.to_string(),
+            ])
+            .succeeds();
+            let pod = bed.wait_for_pod("p", asked, |pod| {
+                pod["status"]["observedGeneration"] == pod["metadata"]["generation"]
+            });
+            let mut conditions = pod["status"]["conditions"].as_array().unwrap().iter();
+            let holdup =
+                conditions.find(|it| it["type"].as_str().unwrap().starts_with("PodResize"));
+            assert_eq!(
+                holdup.and_then(|it| it["reason"].as_str()),
+                reason,
+                "{asked}"
+            );
+            assert_eq!(main_status(&pod)["resources"], size(given), "{asked}");
+            assert_eq!(main_status(&pod)["restartCount"], 0);
+        }
+    });
+}

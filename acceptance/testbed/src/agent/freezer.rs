@@ -35,7 +35,7 @@ fn signal(processes: &[Pid], signal: Signal) {
     }
 }
 
-fn processes(main: Pid) -> Result<Vec<Pid>> {
+pub(super) fn processes(main: Pid) -> Result<Vec<Pid>> {
     let namespace = |pid: Pid| fs::read_link(format!("/proc/{pid}/ns/pid")).ok();
     let own = namespace(main).context("the container has ended")?;
     Ok(fs::read_dir("/proc")?

@@ -7,6 +7,7 @@ mod image;
 mod nodes;
 mod probe;
 mod process;
+mod resize;
 mod sandbox;
 mod server;
 mod sources;

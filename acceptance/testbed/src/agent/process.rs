@@ -99,6 +99,17 @@ impl Process {
         freezer::freeze(self.pid).await
     }
 
+    /// Of all the container's processes. Unlike a kubelet's figure, it leaves out the page cache.
+    pub fn resident_bytes(&self) -> u128 {
+        let kibibytes = |pid: &Pid| {
+            let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+            let line = status.lines().find_map(|it| it.strip_prefix("RssAnon:"))?;
+            line.split_whitespace().next()?.parse::<u128>().ok()
+        };
+        let processes = freezer::processes(self.pid).unwrap_or_default();
+        processes.iter().filter_map(kibibytes).sum::<u128>() << 10
+    }
+
     pub fn thaw(&self) -> Result<()> {
         freezer::thaw(self.pid)
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::{ContainerStateTerminated, Pod};
+use k8s_openapi::api::core::v1::{ContainerStateTerminated, Pod, ResourceRequirements};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
 
@@ -40,6 +40,21 @@ pub(super) struct State {
     /// No container will run again.
     pub finished: bool,
     pub containers: BTreeMap<String, Runs>,
+    /// What the containers have been given, which a resize changes.
+    pub sizes: Sizes,
+    pub holdup: Option<Holdup>,
+    /// That of the last spec whose sizes were looked at.
+    pub generation: Option<i64>,
+}
+
+/// By the container's name.
+pub(super) type Sizes = BTreeMap<String, ResourceRequirements>;
+
+/// Why a resize has not been made, in the kubelet's words.
+pub(super) struct Holdup {
+    pub condition: &'static str,
+    pub reason: &'static str,
+    pub message: String,
 }
 
 /// The runs of one container.

@@ -8,6 +8,7 @@ use k8s_openapi::api::core::v1::{
 };
 
 use super::container::is_sidecar;
+use super::resize;
 use super::state::{Phase, Runs, State, now};
 
 /// Keeps the fields and conditions that others wrote.
@@ -66,7 +67,16 @@ pub(super) fn of(pod: &Pod, state: &State, node_address: IpAddr) -> PodStatus {
         },
         ..describe(container)
     };
-    status.container_statuses = Some(spec.containers.iter().map(describe).collect());
+    let describe_main = |container: &Container| {
+        let size = state.sizes.get(&container.name);
+        ContainerStatus {
+            allocated_resources: size.and_then(|it| it.requests.clone()),
+            resources: size.cloned(),
+            ..describe(container)
+        }
+    };
+    status.observed_generation = state.generation;
+    status.container_statuses = Some(spec.containers.iter().map(describe_main).collect());
     status.init_container_statuses =
         (!inits.is_empty()).then(|| inits.iter().map(describe_init).collect());
 
@@ -111,7 +121,27 @@ pub(super) fn of(pod: &Pod, state: &State, node_address: IpAddr) -> PodStatus {
     set(conditions, "Ready", containers_lack.clone().or(gate_lacks));
     set(conditions, "ContainersReady", containers_lack);
     set(conditions, "PodScheduled", None);
+    report_resize(conditions, state);
     status
+}
+
+/// These conditions are there only while they are true.
+fn report_resize(conditions: &mut Vec<PodCondition>, state: &State) {
+    let holding = state.holdup.as_ref().map(|holdup| holdup.condition);
+    conditions.retain(|it| {
+        let kind = it.type_.as_str();
+        ![resize::PENDING, resize::IN_PROGRESS].contains(&kind) || Some(kind) == holding
+    });
+    let Some(holdup) = &state.holdup else { return };
+    set(conditions, holdup.condition, None);
+    for condition in conditions
+        .iter_mut()
+        .filter(|it| it.type_ == holdup.condition)
+    {
+        condition.reason = Some(holdup.reason.into());
+        condition.message = Some(holdup.message.clone());
+        condition.observed_generation = state.generation;
+    }
 }
 
 pub(crate) fn is_ready(pod: &Pod) -> bool {

@@ -19,7 +19,7 @@ use super::container::{Role, Supervisor, is_sidecar};
 use super::process::Process;
 use super::state::{Blocked, Observed, Phase, Runs, State, now};
 use super::volumes::Volumes;
-use super::{Agent, sandbox, status, support, until};
+use super::{Agent, resize, sandbox, status, support, until};
 use crate::{paths, scenario};
 
 const RETRY: Duration = Duration::from_secs(1);
@@ -43,6 +43,11 @@ impl Worker {
             pod.namespace().unwrap_or_default(),
             pod.uid().unwrap_or_default(),
         );
+        let state = State {
+            sizes: resize::asked_by(&pod),
+            generation: pod.metadata.generation,
+            ..State::default()
+        };
         Self {
             agent,
             folder: paths::state(format!("pods/{namespace}_{}_{uid}", pod.name_any())),
@@ -58,7 +63,7 @@ impl Worker {
                 pod,
                 is_gone: false,
             }),
-            state: watch::Sender::default(),
+            state: watch::Sender::new(state),
             warned: watch::Sender::default(),
         }
     }
@@ -161,6 +166,7 @@ impl Worker {
         tokio::select! {
             () = life => {}
             () = self.report_status() => {}
+            () = resize::follow(self) => {}
         }
     }
 

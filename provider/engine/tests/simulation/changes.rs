@@ -89,6 +89,10 @@ fn pick_replicas(world: &mut World, spec: &mut ClusterSpec) {
     };
 }
 
+fn pick_memory(world: &mut World, spec: &mut ClusterSpec) {
+    spec.resources.memory = Quantity::from_bytes(world.pick(&[128, 256, 512]) << 20);
+}
+
 fn pick_version(world: &mut World, spec: &mut ClusterSpec) {
     let (engine, version) = world.pick(&VERSIONS);
     (spec.engine, spec.version) = (engine, Some(version.into()));
@@ -97,12 +101,18 @@ fn pick_version(world: &mut World, spec: &mut ClusterSpec) {
 /// One to three edits at once, and now and then a mistake among them.
 pub fn changed(world: &mut World, spec: &ClusterSpec) -> ClusterSpec {
     let mut spec = spec.clone();
+    // With most other edits the pods restart, so few runs would meet a resize.
+    if world.favours_resizes && world.chance(0.6) {
+        pick_memory(world, &mut spec);
+        spec.resources.cpu = Quantity::from_millis(world.pick(&[100, 100, 250]));
+        return spec;
+    }
     for _ in 0..world.pick(&[1, 1, 2, 3]) {
         match world.rng.random_range(0..14) {
             0..4 => pick_breadth(world, &mut spec),
             4 | 5 => pick_replicas(world, &mut spec),
             6..9 => pick_version(world, &mut spec),
-            9 => spec.resources.memory = Quantity::from_bytes(world.pick(&[128, 256, 512]) << 20),
+            9 => pick_memory(world, &mut spec),
             10 | 11 => {
                 let key = world.pick(&["hz", "hz", "tcp-backlog"]).to_owned();
                 if spec.config.remove(&key).is_none() {

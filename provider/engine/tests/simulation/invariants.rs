@@ -12,6 +12,7 @@ use crate::changes::is_bad;
 use crate::keys::Keys;
 use crate::kubernetes::Objects;
 use crate::process::DEFAULT_HZ;
+use crate::resize::sizes_of;
 use crate::world::World;
 
 impl World {
@@ -137,6 +138,12 @@ impl World {
                 "has another version",
             )?;
             ensure(server.config == config, "has other settings")?;
+            let (sizes, pod) = (sizes_of(spec, seat.role), objects.pod.as_ref().unwrap());
+            let template = &objects.template.as_ref().unwrap().sizes;
+            ensure(
+                [&pod.live.sizing.asked, &pod.live.sizing.actual, template] == [&sizes; 3],
+                "has another size",
+            )?;
             ensure(
                 !is_sharded || table.is_ok() && !table.has_open_slots(),
                 "has slots that are not in order",

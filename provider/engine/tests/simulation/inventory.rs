@@ -67,14 +67,14 @@ fn add_pod(inventory: &mut Inventory, spec: &ClusterSpec, member: MemberId, obje
     let Some(node) = &pod.node else { return };
     let index = inventory.node_index(node).unwrap();
     let used = &mut inventory.nodes[index].used;
-    used.size += pod.template.size;
+    used.size += pod.size();
     used.pods += 1;
     inventory.members.push(MemberPod {
         namespace: spec.namespace.clone(),
         cluster: spec.name.clone(),
         member,
         node: node.clone(),
-        size: pod.template.size,
+        size: pod.size(),
     });
 }
 

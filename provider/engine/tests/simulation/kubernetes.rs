@@ -4,15 +4,16 @@ use std::fmt;
 
 use rediskube_model::cluster::Mode;
 use rediskube_model::config::Config;
-use rediskube_model::inventory::Size;
 use rediskube_model::layout::MemberId;
 use rediskube_model::observed::{Claim, PodErrorKind};
+use rediskube_model::resize::{ContainerSizes, Sizing};
 use rediskube_model::version::Version;
 
 use crate::changes::{is_bad_config, is_bad_image};
 use crate::keys::Keys;
 use crate::nodes::{nodes_in, zone_of};
 use crate::replicated::LastRole;
+use crate::resize::Resizable;
 use crate::rules::Decision;
 use crate::server::Table;
 use crate::world::{SECOND, Time, World};
@@ -37,7 +38,8 @@ pub struct Objects {
 pub struct Template {
     pub revision: String,
     pub image: String,
-    pub size: Size,
+    pub sizes: ContainerSizes,
+    pub grace_seconds: i64,
     pub node: Option<String>,
     pub zone: String,
     pub pinned: bool,
@@ -58,6 +60,7 @@ pub struct Files {
 pub struct Pod {
     pub uid: u32,
     pub template: Template,
+    pub live: Resizable,
     pub node: Option<String>,
     pub address: Option<u32>,
     pub phase: Phase,
@@ -139,6 +142,7 @@ impl World {
         }
         for member in self.objects.keys().copied().collect::<Vec<_>>() {
             self.tend_pod(member);
+            self.tend_resize(member);
             let objects = self.objects_of(member);
             let is_in_use = objects.pod.as_ref().is_some_and(|pod| pod.node.is_some());
             if objects
@@ -194,6 +198,16 @@ impl World {
         };
         self.objects_of(member).pod = Some(Pod {
             uid: self.fresh(),
+            live: Resizable {
+                revision: template.revision.clone(),
+                sizing: Sizing {
+                    asked: template.sizes.clone(),
+                    actual: template.sizes.clone(),
+                    delay: None,
+                    grace_seconds: template.grace_seconds,
+                },
+                due: 0,
+            },
             template,
             node: None,
             address: None,

@@ -34,6 +34,7 @@ mod process;
 mod replicated;
 mod replication;
 mod reseating;
+mod resize;
 mod rules;
 mod scripts;
 mod server;
@@ -71,6 +72,9 @@ const EXPECTED_EVENTS: &[&str] = &[
     "node down",
     "partition",
     "pod evicted",
+    "resize given up",
+    "resize refused",
+    "resized in place",
     "script chose a primary",
     "sentinel failover",
     "sentinels elected a leader",

@@ -11,6 +11,7 @@ use rediskube_model::version::Version;
 
 use crate::kubernetes::{Phase, Pod};
 use crate::replicated::{self, Sentinel};
+use crate::resize::Support;
 use crate::server::{Id, Link, Peer, Server};
 use crate::steps::may_serve_empty;
 use crate::world::{SECOND, World};
@@ -67,7 +68,7 @@ impl World {
                 .as_ref()
                 .map(|(revision, _)| revision.clone()),
             claim: objects.claim.as_ref().map(|(claim, _)| claim.clone()),
-            pod: pod.map(|pod| pod_state(pod, is_ready)),
+            pod: pod.map(|pod| pod_state(pod, is_ready, self.resizes)),
             pod_error: pod_error.map(|kind| PodError {
                 kind,
                 message: format!("{kind:?}"),
@@ -166,6 +167,7 @@ fn blank_server(version: Version, uptime_seconds: u64) -> observed::Server {
         offset: 0,
         keys: 0,
         data_bytes: 0,
+        resident_bytes: 0,
         files_are_whole: true,
         failed_write: None,
         feeds_replicas: false,
@@ -179,10 +181,15 @@ fn blank_server(version: Version, uptime_seconds: u64) -> observed::Server {
     }
 }
 
-fn pod_state(pod: &Pod, ready: bool) -> observed::Pod {
+fn pod_state(pod: &Pod, ready: bool, resizes: Support) -> observed::Pod {
+    let mut sizing = pod.live.sizing.clone();
+    if resizes == Support::TooOld || pod.node.is_none() {
+        sizing.actual.clear();
+    }
     observed::Pod {
         uid: pod.uid.to_string(),
-        revision: pod.template.revision.clone(),
+        revision: pod.live.revision.clone(),
+        sizing,
         node: pod.node.clone(),
         zone: pod.node.as_ref().map(|_| pod.template.zone.clone()),
         address: pod.address.map(|address| address.to_string()),

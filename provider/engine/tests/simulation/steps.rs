@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use rediskube_model::cluster::Mode;
-use rediskube_model::inventory::Size;
 use rediskube_model::layout::{MemberId, Seat};
 use rediskube_model::observed::{self, Claim, Observed, PodErrorKind};
 use rediskube_model::record::Record;
@@ -13,6 +12,7 @@ use rediskube_model::step::{Action, Step};
 use crate::changes::BAD_VALUE;
 use crate::driver::{Fault, Halt, refused};
 use crate::kubernetes::{Files, Template};
+use crate::resize::sizes_of;
 use crate::world::{SECOND, World};
 
 type Outcome = Result<(), Halt>;
@@ -76,6 +76,13 @@ impl World {
                 self.interlude()?;
                 self.delete_pod_with_uid(member, pod);
             }
+            Action::Resize(sizes) => self.resize(record, seat, pod, sizes)?,
+            Action::FinishResize => {
+                self.write_template(record, seat, false);
+                self.interlude()?;
+                self.mark_as_current(member, pod)?;
+            }
+            Action::AbandonResize => self.revert_resize(member, pod)?,
             Action::Rebuild => {
                 self.delete_claim(member);
                 self.interlude()?;
@@ -115,6 +122,7 @@ impl World {
                             "the server refuses {key}"
                         ))));
                     }
+                    self.check_max_memory(record, member, &[(key.clone(), value.clone())].into());
                     self.servers[at].config.insert(key.clone(), value.clone());
                     self.interlude()?;
                 }
@@ -255,9 +263,8 @@ impl World {
         let template = Template {
             revision: self.revisions.of_pod(seat.member).to_owned(),
             image: record.target.image.clone(),
-            size: (record.spec().containers(seat.role).iter()).fold(Size::default(), |sum, it| {
-                sum + Size::of(&it.cpu, &it.memory)
-            }),
+            sizes: sizes_of(record.spec(), seat.role),
+            grace_seconds: record.spec().grace_seconds(seat.role),
             node: seat.node.clone(),
             zone: seat.zone.clone().unwrap(),
             pinned: pinned && seat.node.is_some(),

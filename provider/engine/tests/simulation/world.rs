@@ -17,6 +17,7 @@ use crate::faults::Faults;
 use crate::kubernetes::Objects;
 use crate::network::Partition;
 use crate::replicated::Sentinel;
+use crate::resize::Support;
 use crate::server::{Id, Server};
 
 /// Milliseconds.
@@ -74,6 +75,8 @@ impl Revisions {
 
 pub struct World {
     pub mode: Mode,
+    pub resizes: Support,
+    pub favours_resizes: bool,
     pub clock: Clock,
     pub rng: Xoshiro256PlusPlus,
     pub objects: BTreeMap<MemberId, Objects>,
@@ -113,6 +116,8 @@ impl World {
     pub fn new(seed: u64) -> Self {
         Self {
             mode: mode_of(seed),
+            resizes: Support::of(seed),
+            favours_resizes: seed.is_multiple_of(7),
             clock: Clock::default(),
             rng: Xoshiro256PlusPlus::seed_from_u64(seed),
             objects: BTreeMap::new(),

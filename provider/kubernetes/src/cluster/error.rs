@@ -28,6 +28,8 @@ pub enum Error {
     NoPrometheusOperator(Kind),
     #[error("the StatefulSet controller has not seen the new template")]
     TemplateNotObserved,
+    #[error("admission gives the pod other sizes than it asks for")]
+    ResizeRewritten,
     #[error("another apply has taken over")]
     RecordWasReplaced,
     #[error("another apply is changing it: {} has held Lease {lease} since {}, and is at \"{}\"", holder.identity, holder.since, holder.activity)]

@@ -8,6 +8,7 @@ pub mod locations;
 pub mod objects;
 pub mod records;
 pub mod recovery;
+mod resize;
 pub mod secrets;
 pub mod write;
 

@@ -8,7 +8,9 @@ use rediskube_model::acl::EXPORTER_USER;
 use rediskube_model::cluster::{ClusterSpec, Mode, Proxy, Resources, Sidecar};
 use rediskube_model::digest::sha256_hex;
 use rediskube_model::layout::{MemberId, MemberKind};
-use rediskube_model::names::{BUS_PORT, REDIS_PORT, SENTINEL_PORT};
+use rediskube_model::names::{
+    BUS_PORT, EXPORTER_CONTAINER, PROXY_CONTAINER, REDIS_PORT, SENTINEL_PORT, SERVER_CONTAINER,
+};
 use rediskube_model::record::Record;
 
 use super::env::{literal, onlooker_password, own_address, variable, variables};
@@ -19,7 +21,6 @@ use super::volumes::{
     TLS_FOLDER, data_mount, extra_mounts, hosts_mount, mount, read_only, tls_mount,
 };
 
-pub const SERVER_CONTAINER: &str = "redis";
 pub(super) const EXPORTER_PORT: u16 = 9121;
 pub(super) const EXPORTER_PORT_NAME: &str = "metrics";
 
@@ -166,7 +167,11 @@ fn exporter(spec: &ClusterSpec, member: MemberId) -> Container {
         env: list(env),
         ports: list([port(EXPORTER_PORT_NAME, EXPORTER_PORT)]),
         volume_mounts: list(tls_mount(spec)),
-        ..container("exporter", &settings.image, &(&settings.resources).into())
+        ..container(
+            EXPORTER_CONTAINER,
+            &settings.image,
+            &(&settings.resources).into(),
+        )
     }
 }
 
@@ -198,7 +203,11 @@ fn proxy(spec: &ClusterSpec, settings: &Proxy) -> Container {
         liveness_probe: Some(http_probe("/alive", HEALTH_PORT, liveness)),
         readiness_probe: Some(http_probe("/ready", HEALTH_PORT, readiness)),
         volume_mounts: list([read_only("scripts")].into_iter().chain(tls_mount(spec))),
-        ..container("proxy", &settings.image, &(&settings.resources).into())
+        ..container(
+            PROXY_CONTAINER,
+            &settings.image,
+            &(&settings.resources).into(),
+        )
     }
 }
 
@@ -223,7 +232,7 @@ fn container(name: &str, image: &str, size: &Resources) -> Container {
     }
 }
 
-fn resources(size: &Resources) -> ResourceRequirements {
+pub(crate) fn resources(size: &Resources) -> ResourceRequirements {
     let cpu = |amount| ("cpu".to_owned(), quantity(amount));
     let memory = ("memory".to_owned(), quantity(&size.memory));
     ResourceRequirements {

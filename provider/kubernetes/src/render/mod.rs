@@ -25,7 +25,7 @@ mod services;
 mod shared;
 mod volumes;
 
-pub use containers::SERVER_CONTAINER;
+pub(crate) use containers::resources;
 pub use member::{
     BUDGET_ANNOTATION, CONFIG_KEY, FORMAT, FORMAT_ANNOTATION, SEAT_ANNOTATION, TOPOLOGY_ANNOTATION,
     claim, config_map, stateful_set,
@@ -34,6 +34,7 @@ pub(crate) use monitor::monitor_kind;
 pub use object::{Object, RENDERED_ANNOTATION};
 pub use pin::Pin;
 pub use pod::pod;
+pub use rediskube_model::names::SERVER_CONTAINER;
 pub use scripts::{members_revision, scripts_revision};
 pub use secret::secret;
 pub use shared::{shared, shared_kinds};

@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::{
     PodTemplateSpec, SeccompProfile,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use rediskube_model::cluster::{ClusterSpec, Mode, SecurityContext};
+use rediskube_model::cluster::{Mode, SecurityContext};
 use rediskube_model::layout::{MemberId, MemberKind, Seat};
 use rediskube_model::names::REVISION_ANNOTATION;
 use rediskube_model::record::Record;
@@ -17,10 +17,6 @@ use super::fields::list;
 use super::scheduling::{affinity, tolerations};
 use super::volumes::volumes;
 
-/// Time to hand over, and then to write the last of a small dataset.
-const GRACE_SECONDS: i64 = 120;
-/// A last snapshot at 17 MiB a second, which a small network disk can do.
-const SAVE_SECONDS_PER_GIB: i64 = 60;
 /// The cluster autoscaler keeps a node whose pods have other `emptyDir` volumes than these.
 const EVICTABLE_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
 
@@ -80,23 +76,13 @@ fn pod_spec(record: &Record, seat: &Seat, pin: Pin) -> PodSpec {
         automount_service_account_token: Some(false),
         enable_service_links: Some(false),
         dns_config: resolver(spec.mode, member),
-        termination_grace_period_seconds: Some(grace_seconds(spec, member)),
+        termination_grace_period_seconds: Some(spec.grace_seconds(seat.role)),
         security_context: Some(security_context(&spec.security_context)),
         init_containers: list(init_container(record, member)),
         containers: containers(record, member),
         volumes: list(volumes(spec, member)),
         ..PodSpec::default()
     }
-}
-
-fn grace_seconds(spec: &ClusterSpec, member: MemberId) -> i64 {
-    let saves = member.shard().is_some() && spec.is_persistent();
-    let gibibytes = if saves {
-        spec.resources.memory.units() >> 30
-    } else {
-        0
-    };
-    GRACE_SECONDS + SAVE_SECONDS_PER_GIB * gibibytes
 }
 
 fn security_context(context: &SecurityContext) -> PodSecurityContext {

@@ -2,6 +2,7 @@
 
 pub(crate) mod events;
 pub mod pod_error;
+pub(crate) mod sizing;
 
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::{Event, PersistentVolumeClaim, Pod};
@@ -76,6 +77,7 @@ pub fn of_pod(pod: &Pod, zone: Option<String>) -> observed::Pod {
             .is_some_and(|spec| Pin::of(spec) == Pin::Required),
         ready: is_pod_ready(pod),
         deleting: is_deleting(pod),
+        sizing: sizing::of_pod(pod),
     }
 }
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::budget::MemoryRule;
-use crate::cluster::{ClusterSpec, Mode, SecurityContext};
+use crate::cluster::{ClusterSpec, Mode, Resources, SecurityContext};
 use crate::config::{self, Config};
 use crate::layout::Role;
 use crate::{digest, memory};
@@ -35,18 +35,12 @@ impl Arguments {
     /// It is taken from the arguments and not from the rendered pod, so that a release that
     /// renders differently restarts nothing. A new argument must be empty here while it is unset.
     pub fn pod_settings(&self, role: Role) -> Value {
+        self.pod_settings_with(role, sizes_as_settings(&self.spec.containers(role)))
+    }
+
+    /// With `sizes` in place of the containers' own.
+    pub fn pod_settings_with(&self, role: Role, sizes: Value) -> Value {
         let spec = &self.spec;
-        let sizes: Vec<_> = spec
-            .containers(role)
-            .iter()
-            .map(|size| {
-                json!([
-                    size.cpu.millis(),
-                    size.memory.units(),
-                    size.cpu_limit.as_ref().map(|limit| limit.millis())
-                ])
-            })
-            .collect();
         let pairs = |map: &BTreeMap<String, String>, keep: fn(&str) -> bool| -> Vec<String> {
             map.iter()
                 .filter(|(key, _)| keep(key))
@@ -125,6 +119,17 @@ impl Arguments {
             false => self.memory_rule.max_memory(limit),
         }
     }
+}
+
+pub(super) fn sizes_as_settings(sizes: &[Resources]) -> Value {
+    let settings = sizes.iter().map(|size| {
+        json!([
+            size.cpu.millis(),
+            size.memory.units(),
+            size.cpu_limit.as_ref().map(|limit| limit.millis())
+        ])
+    });
+    settings.collect()
 }
 
 /// Drops the entries that are null or empty, and sorts the rest.

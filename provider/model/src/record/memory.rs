@@ -30,8 +30,20 @@ impl Arguments {
         }
     }
 
-    pub(super) fn memory_limit(&self) -> u64 {
+    pub fn memory_limit(&self) -> u64 {
         self.spec.resources.memory.units().unsigned_abs()
+    }
+
+    /// The most data with which a member may get this limit. A full one hovers around `maxmemory`.
+    pub fn fitting_data_bytes(&self) -> u64 {
+        let most = self.max_memory();
+        most.saturating_add(most / 10).max(self.memory_limit() / 2)
+    }
+
+    /// The most that a running server may occupy when it gets this limit: as much as a full one does.
+    pub fn fitting_resident_bytes(&self) -> u64 {
+        let limit = self.memory_limit();
+        peak(self.max_memory().max(data_within(limit)), FRAGMENTED, 0).min(limit / 10 * 9)
     }
 
     /// Whether `maxmemory` is what a release before the budget chose, and nobody has confirmed it.

@@ -7,27 +7,26 @@ mod baseline;
 mod format;
 mod memory;
 mod owner;
+mod revision;
 mod stage;
 mod takeover;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 use crate::catalog::{Catalog, ZoneSpreadSpec};
 use crate::cluster::ClusterSpec;
 use crate::demand::Constraints;
-use crate::digest;
 use crate::layout::{Layout, MemberId, Role, Seat};
 use crate::problem::Problem;
 use crate::slots::Slots;
 use crate::takeover::Original;
 pub use arguments::Arguments;
-use arguments::without_empty;
 pub use baseline::Baseline;
 pub use format::{RECORD_VERSION, RecordError};
 pub use owner::Owner;
+pub use revision::RESIZING_PREFIX;
 pub use stage::Stage;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -96,6 +95,8 @@ pub enum Staleness {
     Edited,
     /// A setting was removed or changed, and only a restart takes that up.
     SettingRemoved,
+    /// It differs only in size, and this apply could not resize it.
+    NotResized,
 }
 
 /// Whether slots move before or after the members restart.
@@ -174,16 +175,5 @@ impl Record {
     /// A digest of a data member's config file.
     pub fn config_revision(&self) -> String {
         self.target.config_revision()
-    }
-
-    /// A digest of all that a pod of this role takes up only by restarting.
-    pub fn pod_revision(&self, role: Role) -> String {
-        let tolerations = self
-            .terms
-            .constraints
-            .get(&role)
-            .map(|constraints| &constraints.tolerations);
-        let settings = json!([self.target.pod_settings(role), tolerations]);
-        digest::short(without_empty(settings).to_string())
     }
 }

@@ -7,10 +7,11 @@ use rediskube_model::record::{Arguments, Record};
 use rediskube_model::sizes::mebibytes;
 use rediskube_model::step::Disruption;
 
-use super::fit::{check_room_for_data, stalling_keys};
+use super::fit::{check_room_for_data, evictions, stalling_keys};
 use super::{Existing, risks, versions};
 use crate::member::has_lost_its_data;
 use crate::obstacle::Cause;
+use crate::resize::is_resizable;
 use crate::view::View;
 
 pub fn refusals(existing: Existing, target: &Record) -> Vec<Problem> {
@@ -20,7 +21,8 @@ pub fn refusals(existing: Existing, target: &Record) -> Vec<Problem> {
     check_volumes(existing, &view, &mut problems);
     versions::check_version(existing, target, &mut problems);
     if !view.spec.is_persistent() && !view.spec.accept_data_loss {
-        let mut lone = lone_restarts(&view)
+        // The loop refuses the restart of one that it then fails to resize.
+        let mut lone = lone_restarts(&view, false)
             .filter(|member| view.server(*member).is_none_or(|server| server.keys > 0));
         if let Some(member) = lone.next() {
             let cause = Cause::RestartDropsOnlyCopy {
@@ -53,12 +55,14 @@ pub fn refusals_of_replacement(existing: Existing, target: &Record) -> Vec<Probl
     problems.into_vec()
 }
 
-/// The running members that are to restart with no replica to stand in.
-pub(super) fn lone_restarts<'a>(view: &'a View) -> impl Iterator<Item = MemberId> + 'a {
+/// The running members that are to restart with no replica to stand in, either in any case or
+/// only if a resize fails.
+pub(super) fn lone_restarts<'a>(view: &'a View, after_resize: bool) -> impl Iterator<Item = MemberId> + 'a {
     let restarting = view
         .seats()
         .filter(|(seat, state)| view.is_outdated(seat) && state.pod_error.is_none());
     restarting
+        .filter(move |(seat, _)| is_resizable(view, seat) == after_resize)
         .map(|(seat, _)| seat.member)
         .filter(|member| member.shard().is_some() && view.spec.replica_count() == 0)
 }
@@ -133,9 +137,12 @@ pub fn warnings(existing: Option<Existing>, target: &Record) -> Vec<String> {
                 .into(),
         );
     }
-    if lone_restarts(&view).next().is_some() {
+    if lone_restarts(&view, false).next().is_some() {
         warnings.push(risks::DOWNTIME.into());
+    } else if lone_restarts(&view, true).next().is_some() {
+        warnings.push(risks::DOWNTIME_UNLESS_RESIZED.into());
     }
+    warnings.extend(evictions(existing, &view));
     warnings.extend(versions::warnings(existing, target));
     let view = existing.view();
     let lost = view.seats().filter(|(_, state)| has_lost_its_data(state));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use rediskube_model::memory::{evicts, way_out};
+use rediskube_model::memory::{evicts, evicts_any_key, way_out};
 use rediskube_model::names::quoted;
 use rediskube_model::problem::Problems;
 use rediskube_model::record::{Rebalance, Record};
@@ -48,7 +48,9 @@ pub(super) fn check_room_for_data(existing: Existing, target: &Record, problems:
         );
     }
     let config = target.target.server_config();
-    if after.accept_data_loss && evicts(&config) {
+    // Such a policy is its owner's consent. A slot move has its own rule, since it stops at an eviction.
+    let is_cache = evicts_any_key(&config) && target.rebalance.is_none();
+    if is_cache || (after.accept_data_loss && evicts(&config)) {
         return;
     }
     let loads = loads_at_risk(&view, has_less_memory);
@@ -70,6 +72,26 @@ pub(super) fn check_room_for_data(existing: Existing, target: &Record, problems:
     if wrong_order && existing.changes_version(&target.target) {
         problems.add(&[after.image_attribute()], "slots cannot move while versions differ, and the data would not fit in between: change the version in an apply of its own");
     }
+}
+
+/// A note of the keys that a lower `maxmemory` will push out.
+pub(super) fn evictions(existing: Existing, view: &View) -> Option<String> {
+    let target = &view.record.target;
+    let (config, room) = (target.server_config(), target.max_memory());
+    if !evicts(&config) || room >= existing.largest_max_memory() {
+        return None;
+    }
+    let loads = loads_at_risk(view, true).into_values();
+    let excess = loads
+        .map(|bytes| needed_for(bytes, &config).saturating_sub(room))
+        .fold(0, u64::saturating_add);
+    (excess > 0).then(|| {
+        format!(
+            "about {} of keys will be evicted, since maxmemory falls to {}",
+            mebibytes(excess),
+            mebibytes(room)
+        )
+    })
 }
 
 /// A shard that has data, and whose size or slots could not be measured.

@@ -5,6 +5,7 @@ mod fit;
 mod recover;
 pub(crate) mod risks;
 mod seating;
+mod sizes;
 mod summary;
 mod versions;
 
@@ -28,6 +29,7 @@ use crate::view::View;
 pub use checks::{refusals, refusals_of_replacement, warnings};
 pub(crate) use seating::kept_claims;
 pub use seating::kept_shards_beyond;
+pub use sizes::only_sizes_differ;
 pub use summary::Summary;
 pub(crate) use summary::{about, counted, failovers, listed, waiting_for, without};
 pub(crate) use versions::data_versions;

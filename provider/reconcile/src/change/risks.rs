@@ -5,6 +5,7 @@ use rediskube_model::version::Version;
 
 pub(crate) const DOWNTIME: &str =
     "there will be downtime: a shard with no replica is down while its member restarts";
+pub(crate) const DOWNTIME_UNLESS_RESIZED: &str = "there may be downtime: a member that cannot be resized in place needs a restart, and its shard has no replica";
 
 pub(crate) fn of_arguments(before: Option<&ClusterSpec>, after: &ClusterSpec) -> Vec<String> {
     let turns_off = |is_on: fn(&ClusterSpec) -> bool| before.is_some_and(is_on) && !is_on(after);

@@ -12,6 +12,7 @@ use super::risks;
 use crate::cluster::Reshard;
 use crate::member::has_lost_its_data;
 use crate::outage;
+use crate::resize::is_resizable;
 use crate::view::View;
 
 const MAX_NAMES: usize = 12;
@@ -21,6 +22,8 @@ pub struct Summary {
     pub added: Vec<String>,
     pub removed: Vec<String>,
     pub restarted: Vec<String>,
+    /// These restart only if Kubernetes does not resize them.
+    pub resized: Vec<String>,
     pub promoted: Vec<String>,
     pub slots_moved: usize,
     /// The primaries that hand over to a replica before they restart or leave.
@@ -73,7 +76,7 @@ impl Summary {
         let leaving = target.retiring.iter().filter(|seat| {
             (seat.member.shard()).is_some_and(|shard| shard < view.spec.shard_count())
         });
-        let restarting = restarted().map(|(seat, _)| seat).filter(|_| has_heir);
+        let restarting = restarted().map(|(seat, _)| seat).filter(|seat| has_heir && !is_resizable(&view, seat));
         let rebuilt = || view.seats().filter(|(_, state)| has_lost_its_data(state));
         let new = view
             .seats()
@@ -103,7 +106,7 @@ impl Summary {
                 })
                 .map(|seat| seat.member.claim_name(&view.spec.name))
                 .collect(),
-            has_downtime: lone_restarts(&view).next().is_some(),
+            has_downtime: lone_restarts(&view, false).next().is_some(),
             away: outage::away(&view).map(name).collect(),
             must_wait: outage::needs_every_member(&view)
                 || outage::away(&view).any(|seat| !outage::has_stand_in(&view, seat.member)),
@@ -113,7 +116,12 @@ impl Summary {
                 .map(|(seat, _)| placed(seat))
                 .collect(),
             removed: target.retiring.iter().map(name).collect(),
+            resized: restarted()
+                .filter(|(seat, _)| is_resizable(&view, seat))
+                .map(|(seat, _)| name(seat))
+                .collect(),
             restarted: restarted()
+                .filter(|(seat, _)| !is_resizable(&view, seat))
                 .map(|(seat, state)| {
                     if state.pod.as_ref().is_some_and(|pod| pod.node == seat.node) {
                         name(seat)
@@ -144,6 +152,7 @@ impl Summary {
     pub(crate) fn work(&self) -> Vec<String> {
         [
             listed("add", &self.added),
+            listed("resize in place, or else restart,", &self.resized),
             listed("restart", &self.restarted),
             self.has_downtime.then(|| risks::DOWNTIME.to_owned()),
             failovers(self.failovers),

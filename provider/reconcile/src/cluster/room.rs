@@ -9,6 +9,7 @@ use rediskube_model::step::Action;
 
 use super::balance::Weights;
 use crate::obstacle::{Cause, Obstacle};
+use crate::resize::grow_shard;
 use crate::roll::roll_shard;
 use crate::verdict::{Verdict, steps};
 use crate::view::View;
@@ -77,7 +78,9 @@ pub(super) fn resize(view: &View, shard: u32, may_restart: bool) -> Verdict {
     );
     let seat = view.record.layout.seat(member);
     match seat.is_some_and(|seat| view.is_outdated(seat)) {
-        true if wanted > live && may_restart => roll_shard(view, shard),
+        true if wanted > live => {
+            grow_shard(view, shard).or_else(|| may_restart.then(|| roll_shard(view, shard))?)
+        }
         true => None,
         false => raise(member, live, wanted),
     }

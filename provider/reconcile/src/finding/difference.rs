@@ -37,6 +37,8 @@ pub enum Difference {
     StartedFromEditedStatefulSet { member: String },
     #[error("{member} has yet to restart with its new settings")]
     RestartPending { member: String },
+    #[error("{member} has yet to get its new cpu or memory")]
+    ResizePending { member: String },
     #[error("claim {claim} is missing")]
     ClaimMissing { claim: String },
     #[error("claim {claim} has lost its volume")]

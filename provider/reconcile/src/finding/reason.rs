@@ -17,6 +17,7 @@ impl Difference {
             Self::StatefulSetPinned { .. } => "StatefulSetPinned",
             Self::StartedFromEditedStatefulSet { .. } => "StartedFromEditedStatefulSet",
             Self::RestartPending { .. } => "RestartPending",
+            Self::ResizePending { .. } => "ResizePending",
             Self::ClaimMissing { .. } => "ClaimMissing",
             Self::ClaimLost { .. } => "ClaimLost",
             Self::ClaimDeleting { .. } => "ClaimDeleting",

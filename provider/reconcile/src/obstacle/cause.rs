@@ -91,6 +91,32 @@ pub enum Cause {
     #[error("{member} is writing its data to disk")]
     WritingData { member: String },
 
+    // Changes of size.
+    #[error(
+        "{member} holds {} of data, and is to have a maxmemory of {}. Delete keys, or apply the \
+         earlier resources.memory",
+        mebibytes(*data_bytes), mebibytes(*max_bytes)
+    )]
+    DataTooLarge {
+        member: String,
+        data_bytes: u64,
+        max_bytes: u64,
+    },
+    #[error(
+        "{member} occupies {}, and restarts unless that falls to {}",
+        mebibytes(*resident_bytes), mebibytes(*max_bytes)
+    )]
+    MemoryInUse {
+        member: String,
+        resident_bytes: u64,
+        max_bytes: u64,
+    },
+    #[error("the kubelet has not resized {member}{}", prefixed(": ", news))]
+    NotResized {
+        member: String,
+        news: Option<String>,
+    },
+
     // Restarts and removals.
     #[error(
         "restarting {member} would drop the only copy of its data. Add a replica first or, to \
@@ -243,6 +269,12 @@ impl Cause {
                 wanted,
                 ..
             } => not_grown(claim, present, wanted),
+            // The clock starts anew for as long as evictions make headway.
+            Self::DataTooLarge {
+                member, data_bytes, ..
+            } => format!("{member} holds {}", data_bytes >> 26),
+            Self::MemoryInUse { member, .. } => format!("{member} occupies too much"),
+            Self::NotResized { member, .. } => format!("{member} is not resized"),
             Self::TablesDisagree { .. } => "the tables disagree".into(),
             Self::ReceiverFull { shard, .. } => format!("shard {shard} is full"),
             Self::ShardHasNoPrimary { shard, .. } => format!("shard {shard} has no primary"),

@@ -1,6 +1,7 @@
 //! The record and an observation, read together.
 
 pub(crate) mod cluster;
+mod memory;
 pub(crate) mod replicated;
 pub(crate) mod sentinels;
 

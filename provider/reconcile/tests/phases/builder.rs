@@ -115,6 +115,7 @@ impl Cluster {
             offset: 5000,
             keys: if holds_data { 100 } else { 0 },
             data_bytes: 0,
+            resident_bytes: 0,
             files_are_whole: true,
             failed_write: None,
             feeds_replicas: true,

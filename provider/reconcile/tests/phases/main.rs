@@ -6,6 +6,7 @@ mod findings;
 mod members;
 mod obstacles;
 mod outage;
+mod resize;
 mod sentinels;
 mod shards;
 mod takeover;

@@ -68,6 +68,7 @@ fn primary(keys: u64, offset: u64) -> Server {
         offset,
         keys,
         data_bytes: 0,
+        resident_bytes: 0,
         files_are_whole: true,
         failed_write: None,
         feeds_replicas: true,

@@ -103,6 +103,7 @@ impl<'a> Executor<'a> {
         let pod = (self.observed.members.get(&member)).and_then(|state| state.pod.as_ref());
         let planned_pin = Pin::planned(record, seat, pod.and_then(|pod| pod.node.as_deref()));
         let pod = pod.map(|pod| pod.uid.as_str());
+        let running_pod = || pod.ok_or(CallError::NotServing(member));
         match action {
             Action::DropReplicationUser => {}
             Action::Create => {
@@ -122,11 +123,20 @@ impl<'a> Executor<'a> {
                     redis::switch_files(&link()?, &server.config, &record.target.server_config())
                         .await?;
                 }
+                self.fit_files(member).await?;
                 writer.config(member).await?;
                 let pin = if *pinned { planned_pin } else { Pin::None };
                 writer.stateful_set_for_restart(seat, pin).await?;
                 writer.delete_pod(member, pod).await?;
             }
+            Action::Resize(sizes) => {
+                // A refusal should cost no fork, and leave no mark.
+                writer.try_resize(member, sizes).await?;
+                self.fit_files(member).await?;
+                writer.resize(seat, running_pod()?, sizes).await?;
+            }
+            Action::FinishResize => writer.finish_resize(seat, running_pod()?).await?,
+            Action::AbandonResize => writer.revert_resize(member, running_pod()?).await?,
             Action::Rebuild => {
                 writer.delete_claim(member).await?;
                 writer.delete_pod(member, pod).await?;
@@ -174,6 +184,19 @@ impl<'a> Executor<'a> {
                 slots,
                 atomically,
             } => move_slots(self, (member, *to), slots, *atomically).await?,
+        }
+        Ok(())
+    }
+
+    /// Before a server gets less memory, so that it can still start from its files.
+    async fn fit_files(&self, member: MemberId) -> Result<(), CallError> {
+        let target = &self.record.target;
+        let state = self.observed.members.get(&member);
+        let pod = state.and_then(|it| it.server().and(it.pod.as_ref()));
+        let mut limits = pod.into_iter().flat_map(|pod| pod.sizing.memory_limits());
+        let has_files = member.shard().is_some() && target.spec.is_persistent();
+        if has_files && limits.any(|bytes| bytes > target.memory_limit()) {
+            redis::rewrite_files(&self.link(member)?, target.spec.appends()).await?;
         }
         Ok(())
     }
