@@ -40,6 +40,8 @@ pub trait Cluster {
     fn save(&self, record: &Record) -> impl Future<Output = Result<(), Self::Error>>;
     /// Says what the loop is doing, for anyone who watches.
     fn report(&self, activity: &str);
+    /// Says why a member that was to be resized in place needs a restart.
+    fn report_unresized(&self, cause: &Cause);
     /// The time since any fixed moment.
     fn now(&self) -> Duration;
     /// Lets a moment pass before the next look.
@@ -175,6 +177,11 @@ impl<C: Cluster> Run<'_, C> {
                     .iter()
                     .filter(|obstacle| self.clocks.is_overdue(obstacle, self.cluster.now()));
                 let (keys, resorts): (Vec<String>, Vec<Step>) = due
+                    .inspect(|it| {
+                        if matches!(it.last_resort, Some(Step::On(_, Action::AbandonResize))) {
+                            self.cluster.report_unresized(&it.cause);
+                        }
+                    })
                     .filter_map(|it| Some((it.key(), it.last_resort.clone()?)))
                     .unzip();
                 self.resorted_for.extend(keys);
@@ -275,7 +282,9 @@ impl<C: Cluster> Run<'_, C> {
         match restart_instead(record, observed, step, result.is_err()).filter(|_| !may_pass) {
             Some(amended) => {
                 if let Err(error) = result {
-                    tracing::warn!("cannot {activity}, so it restarts: {error}");
+                    let error = error.to_string();
+                    self.cluster
+                        .report_unresized(&Cause::CallFailed { activity, error });
                 }
                 self.store(record, amended).await
             }

@@ -231,7 +231,11 @@ fn the_oldest_kubernetes_runs_a_cluster() {
         let budget = bed.get("pdb sessions-0");
         assert_eq!(budget["spec"]["unhealthyPodEvictionPolicy"], "AlwaysAllow");
         let writer = cache.writer();
+        // It cannot resize a pod.
+        let before = cache.incarnations();
+        cache.set("resources", r#"{ memory = "300Mi" }"#);
         cache.set("shards", 5).converge();
+        assert_eq!(cache.restarted_since(&before).len(), 6);
         writer.stop().is_all_there();
         cache.root.destroy().succeeds();
     });

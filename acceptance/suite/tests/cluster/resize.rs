@@ -72,7 +72,7 @@ fn with_no_right_to_resize_the_members_roll(cache: &mut Cache) {
     set_role(bed, &without, false);
     cache
         .set("resources", json!({"memory": "300Mi"}))
-        .converge();
+        .converge_saying("pods/resize");
     all_have(cache, "300Mi");
     assert_eq!(cache.restarted_since(&before), ["0-0", "0-1"]);
     set_role(bed, &role, true);
@@ -118,11 +118,37 @@ fn a_node_without_room_rolls_instead(cache: &mut Cache) {
     bed.delete_pod("neighbour");
     let_go(bed);
 
-    apply.wait().succeeds();
+    apply
+        .wait()
+        .succeeds()
+        .says("the kubelet has not resized sized-0-0");
     cache.plan().is_empty_plan();
     all_have(cache, "2Gi");
     assert_eq!(cache.restarted_since(&before), ["0-0"]);
     writer.stop().is_all_there();
+}
+
+#[test]
+fn sentinels_and_sidecars_are_resized_and_keep_the_limit_that_admission_gave_them() {
+    scenario("one-node").run(|bed| {
+        let limits = json!([{"type": "Container", "default": {"cpu": "1"}}]);
+        bed.apply(&json!({"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "l"}, "spec": {"limits": limits}}).to_string());
+        let sidecar = |memory: &str| json!({"idle": {"image": "busybox", "command": ["sh", "-c", "trap exit TERM; sleep 86400 & wait"], "resources": {"memory": memory}}});
+        let mut cache = bed.cache(Cli::Terraform, "watched");
+        cache.set("mode", json!("sentinel")).set("sidecars", sidecar("64Mi")).converge();
+        let before = cache.incarnations();
+        cache.set("sidecars", sidecar("32Mi")).set("resources", json!({"cpu_limit": "2"}));
+        cache.set("sentinel", json!({"resources": {"memory": "96Mi"}})).converge();
+        assert_eq!(cache.restarted_since(&before), [""; 0]);
+        let pods = cache.pods();
+        let limits = |member: &str, container: &str| {
+            let mut statuses = pods[member]["status"]["containerStatuses"].as_array().unwrap().iter();
+            statuses.find(|it| it["name"] == container).unwrap()["resources"]["limits"].clone()
+        };
+        assert_eq!(limits("0-0", "redis"), json!({"cpu": "2", "memory": "256Mi"}));
+        assert_eq!(limits("0-1", "idle"), json!({"cpu": "1", "memory": "32Mi"}));
+        assert_eq!(limits("sentinel-2", "redis"), json!({"cpu": "1", "memory": "96Mi"}));
+    });
 }
 
 #[test]
@@ -169,10 +195,10 @@ fn a_full_cache_shrinks_and_can_start_again_from_its_files() {
             .set("labels", json!({"a": "b"}))
             .converge();
         assert_eq!(cache.restarted_since(&before), ["0-0", "0-1"]);
-        holds_part_of_its_keys(&cache, 20 * MIB, 80);
+        holds_part_of_its_keys(&cache, 19 * MIB, 80);
         for member in ["0-0", "0-1"] {
             assert!(
-                number(&cache, member, "used_memory_peak") < 40 * MIB,
+                number(&cache, member, "used_memory_peak") < 28 * MIB,
                 "{member}"
             );
         }

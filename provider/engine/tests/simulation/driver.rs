@@ -8,6 +8,7 @@ use rediskube_engine::{CallError, Cluster, Limits, Stopped, converge};
 use rediskube_model::observed::Observed;
 use rediskube_model::record::Record;
 use rediskube_model::step::{Action, Disruption, Step};
+use rediskube_reconcile::Cause;
 
 use crate::world::{Revisions, World};
 
@@ -44,7 +45,7 @@ pub struct Applied {
 }
 
 pub fn apply(world: &mut World, mut record: Record, cap: Disruption) -> Applied {
-    world.is_applying = true;
+    (world.is_applying, world.has_failed_to_resize) = (true, false);
     let driver = Driver {
         world: RefCell::new(world),
         cap,
@@ -166,6 +167,12 @@ impl Cluster for Driver<'_> {
         {
             note!(world, "{activity}");
         }
+    }
+
+    fn report_unresized(&self, cause: &Cause) {
+        let world = &mut **self.world.borrow_mut();
+        note!(world, "not resized: {cause}");
+        world.has_failed_to_resize = true;
     }
 
     fn now(&self) -> Duration {

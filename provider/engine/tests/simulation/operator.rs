@@ -198,6 +198,12 @@ fn attempt(world: &mut World, spec: &ClusterSpec) -> Result<Attempt, String> {
         Some(Err(stopped)) if stopped.to_string().contains("cannot read the data, which") => {
             Ok(Attempt::Refused)
         }
+        // No plan can know that a member with no other copy of its keys will not be resized.
+        Some(Err(stopped))
+            if world.has_failed_to_resize && stopped.to_string().contains("the only copy") =>
+        {
+            Ok(Attempt::Refused)
+        }
         Some(Err(stopped @ rediskube_engine::Stopped::TimedOut { .. })) => Err(stopped.to_string()),
         Some(Err(stopped)) if is_unsure_with_reason(world, &stopped.to_string()) => {
             Ok(Attempt::Unsure)

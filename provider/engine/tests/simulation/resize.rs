@@ -130,16 +130,24 @@ impl World {
         self.clock.stir();
     }
 
-    /// No server may be told to hold more than the budget of its own pod, now or after a resize.
-    pub fn check_max_memory(&mut self, record: &Record, member: MemberId, config: &Config) {
-        let pod = self.objects[&member].pod.as_ref().unwrap();
-        let Sizing { asked, actual, .. } = &pod.live.sizing;
+    /// `maxmemory` may rise only as far as the smallest pod of the shard allows, since a replica
+    /// holds whatever its primary does.
+    pub fn check_max_memory(&mut self, record: &Record, at: usize, setting: &Config) {
+        let (server, wanted) = (&self.servers[at], limit(setting, "maxmemory"));
+        if wanted <= limit(&server.config, "maxmemory") {
+            return;
+        }
+        let member = server.member;
+        let seats = record.layout.shard(member.shard().unwrap());
+        let pods = seats.filter_map(|seat| self.objects.get(&seat.member)?.pod.as_ref());
+        let sizes = pods.flat_map(|pod| [&pod.live.sizing.asked, &pod.live.sizing.actual]);
+        let smallest = sizes.map(|it| &it[SERVER_CONTAINER].memory).min().unwrap();
         let mut spec = record.spec().clone();
-        spec.resources.memory =
-            (asked[SERVER_CONTAINER].memory.clone()).min(actual[SERVER_CONTAINER].memory.clone());
-        let smallest = spec.resources.memory.clone();
-        if limit(config, "maxmemory") > Some(Arguments::new(spec).max_memory()) {
-            self.violate(format!("{member} has {smallest}, and is given {config:?}"));
+        spec.resources.memory = smallest.clone();
+        if wanted > Some(Arguments::new(spec).max_memory()) {
+            self.violate(format!(
+                "{member} gets {setting:?} beside a pod of {smallest}"
+            ));
         }
     }
 

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use rediskube_model::cluster::Mode;
+use rediskube_model::config::Config;
 use rediskube_model::layout::{MemberId, Seat};
+use rediskube_model::memory::OUTPUT_BUFFER_LIMIT;
 use rediskube_model::observed::{self, Claim, Observed, PodErrorKind};
 use rediskube_model::record::Record;
 use rediskube_model::slots::Slots;
@@ -23,6 +25,15 @@ pub fn may_serve_empty(record: &Record) -> BTreeMap<u32, Slots> {
     slots
         .map(|(shard, slots)| (*shard, slots.clone()))
         .collect()
+}
+
+/// `CONFIG SET` names every class of buffer, and only the last is not the server's default.
+fn as_in_a_file(key: &str, value: &str) -> String {
+    let words = Vec::from_iter(value.split(' '));
+    match key {
+        OUTPUT_BUFFER_LIMIT => words[words.len() - 4..].join(" "),
+        _ => value.to_owned(),
+    }
 }
 
 impl World {
@@ -122,8 +133,9 @@ impl World {
                             "the server refuses {key}"
                         ))));
                     }
-                    self.check_max_memory(record, member, &[(key.clone(), value.clone())].into());
-                    self.servers[at].config.insert(key.clone(), value.clone());
+                    let setting = Config::from([(key.clone(), as_in_a_file(key, value))]);
+                    self.check_max_memory(record, at, &setting);
+                    self.servers[at].config.extend(setting);
                     self.interlude()?;
                 }
                 self.write_config(record, member);

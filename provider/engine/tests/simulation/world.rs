@@ -100,6 +100,8 @@ pub struct World {
     pub record: Option<Record>,
     pub revisions: Revisions,
     pub is_applying: bool,
+    /// In the latest apply.
+    pub has_failed_to_resize: bool,
     /// The processes that a step of a move is connected to.
     pub movers: Vec<u32>,
     pub client: Client,
@@ -136,6 +138,7 @@ impl World {
             record: None,
             revisions: Default::default(),
             is_applying: false,
+            has_failed_to_resize: false,
             movers: Vec::new(),
             client: Client::default(),
             has_dropped_keys: false,

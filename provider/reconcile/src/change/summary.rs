@@ -152,7 +152,7 @@ impl Summary {
     pub(crate) fn work(&self) -> Vec<String> {
         [
             listed("add", &self.added),
-            listed("resize in place, or else restart,", &self.resized),
+            listed("resize", &self.resized).map(|line| line + " in place, or else by a restart"),
             listed("restart", &self.restarted),
             self.has_downtime.then(|| risks::DOWNTIME.to_owned()),
             failovers(self.failovers),

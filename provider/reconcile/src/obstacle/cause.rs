@@ -103,7 +103,7 @@ pub enum Cause {
         max_bytes: u64,
     },
     #[error(
-        "{member} occupies {}, and restarts unless that falls to {}",
+        "{member} occupies {}, and its new limit allows for {}",
         mebibytes(*resident_bytes), mebibytes(*max_bytes)
     )]
     MemoryInUse {

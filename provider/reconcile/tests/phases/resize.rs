@@ -299,8 +299,8 @@ fn the_data_comes_down_before_any_limit() {
             "freed memory has not been returned",
             (lowered().configured()).every_server(|it| it.resident_bytes = 100 * MIB),
             Waits(&[
-                "MemoryInUse, 30s, then 0-0 AbandonResize: a-0-0 occupies 100Mi, and restarts unless \
-                 that falls to 68Mi",
+                "MemoryInUse, 30s, then 0-0 AbandonResize: a-0-0 occupies 100Mi, and its new limit \
+                 allows for 68Mi",
             ]),
         ),
         (

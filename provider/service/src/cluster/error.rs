@@ -60,6 +60,8 @@ pub enum Warning {
     Incidents(Vec<String>),
     /// The keys that slot moves found on both sides.
     Conflicts(Vec<Conflict>),
+    /// Why members that were to be resized in place needed a restart.
+    NotResized(Vec<rediskube_reconcile::Cause>),
     /// The last original server has gone. The advice says how to remove what made it.
     TakenOver { cleanup_advice: Vec<String> },
     FindingsRemain {

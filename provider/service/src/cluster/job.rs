@@ -145,6 +145,10 @@ impl<'a> Job<'a> {
             },
         ));
         let outcome = tokio::time::timeout(timeout.saturating_add(LAST_STEP_GRACE), looping).await;
+        let unresized = driver.take_unresized();
+        if !unresized.is_empty() {
+            self.run.warn(Warning::NotResized(unresized));
+        }
         let cut_off = |_| {
             Err(Stopped::TimedOut {
                 timeout,

@@ -6,6 +6,7 @@ use super::errors::remaining;
 use crate::typed::Diagnostic;
 
 const MAX_NAMED_KEYS: usize = 200;
+const MAX_CAUSES: usize = 3;
 
 pub fn of(id: &ClusterId, warning: Warning) -> Vec<Diagnostic> {
     let (summary, detail) = match warning {
@@ -14,6 +15,14 @@ pub fn of(id: &ClusterId, warning: Warning) -> Vec<Diagnostic> {
             "has had trouble",
             format!("  - {}", incidents.join("\n  - ")),
         ),
+        Warning::NotResized(causes) => {
+            let shown = causes.iter().take(MAX_CAUSES).map(ToString::to_string);
+            let detail = format!(
+                "Where a resize fails, the member needs a restart.\n\n{}",
+                Vec::from_iter(shown).join("\n\n")
+            );
+            ("could not resize every member in place", detail)
+        }
         Warning::TakenOver { cleanup_advice } => {
             ("has been taken over", cleanup_advice.join("\n\n"))
         }

@@ -22,6 +22,7 @@ use rediskube_model::leftovers::Leftover;
 use rediskube_model::observed::Observed;
 use rediskube_model::record::Record;
 use rediskube_model::step::Step;
+use rediskube_reconcile::Cause;
 use rediskube_takeover as takeover;
 
 pub use error::CallError;
@@ -43,6 +44,7 @@ pub struct Driver<'a> {
     original_logins: takeover::Logins,
     started: Instant,
     pace: Mutex<Pace>,
+    unresized: Mutex<Vec<Cause>>,
 }
 
 struct Pace {
@@ -71,7 +73,13 @@ impl<'a> Driver<'a> {
             original_logins,
             started,
             pace,
+            unresized: Mutex::default(),
         }
+    }
+
+    /// Why members could not be resized in place.
+    pub fn take_unresized(&self) -> Vec<Cause> {
+        std::mem::take(&mut lock(&self.unresized))
     }
 
     async fn timed<T>(&self, observation: impl Future<Output = T>) -> T {
@@ -126,6 +134,10 @@ impl Cluster for Driver<'_> {
             tracing::info!("{}/{}: {activity}", cluster.api.namespace(), cluster.name);
             *shown = activity.to_owned();
         }
+    }
+
+    fn report_unresized(&self, cause: &Cause) {
+        lock(&self.unresized).push(cause.clone());
     }
 
     fn now(&self) -> Duration {
