@@ -178,7 +178,8 @@ fn a_full_cache_shrinks_and_can_start_again_from_its_files() {
                 .fails()
                 .says("the data needs");
         }
-        let before = cache.incarnations();
+        let rewrites = |cache: &Cache| ["0-0", "0-1"].map(|it| number(cache, it, "aof_rewrites"));
+        let (before, earlier) = (cache.incarnations(), rewrites(&cache));
         cache
             .set("config", policy("allkeys-lru"))
             .plan()
@@ -188,6 +189,12 @@ fn a_full_cache_shrinks_and_can_start_again_from_its_files() {
         all_have(&cache, "128Mi");
         assert_eq!(cache.restarted_since(&before), [""; 0]);
         holds_part_of_its_keys(&cache, 38 * MIB, 200);
+        assert!(
+            rewrites(&cache)
+                .iter()
+                .zip(earlier)
+                .all(|(now, earlier)| *now > earlier)
+        );
 
         // With a label the members roll, and load their files under the new limit.
         cache

@@ -25,10 +25,10 @@ pub enum Support {
 
 impl Support {
     pub fn of(seed: u64) -> Self {
-        match seed / 10 % 8 {
+        match seed / 7 % 8 {
             0 => Self::TooOld,
             1 => Self::Forbidden,
-            2..6 => Self::Resizes,
+            2..5 => Self::Resizes,
             _ => Self::Crowded,
         }
     }

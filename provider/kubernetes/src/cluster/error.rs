@@ -30,6 +30,8 @@ pub enum Error {
     TemplateNotObserved,
     #[error("admission gives the pod other sizes than it asks for")]
     ResizeRewritten,
+    #[error("the pod is gone")]
+    PodIsGone,
     #[error("another apply has taken over")]
     RecordWasReplaced,
     #[error("another apply is changing it: {} has held Lease {lease} since {}, and is at \"{}\"", holder.identity, holder.since, holder.activity)]

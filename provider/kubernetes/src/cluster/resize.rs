@@ -16,7 +16,8 @@ impl Writer<'_> {
     /// Asks whether the API server would take the resize, and changes nothing.
     pub async fn try_resize(&self, member: MemberId, sizes: &ContainerSizes) -> Result<(), Error> {
         let (pods, name) = (self.cluster.api.of::<Pod>(), self.pod_name(member));
-        let admitted = sizing::of_pod(&pods.try_resize(&name, &patch(sizes, None)).await?).asked;
+        let live = pods.get(&name).await?.ok_or(Error::PodIsGone)?;
+        let admitted = sizing::of_pod(&pods.try_resize(&name, &patch(&live, sizes)).await?).asked;
         match sizes
             .iter()
             .all(|(it, size)| admitted.get(it) == Some(size))
@@ -70,7 +71,8 @@ impl Writer<'_> {
         sizes: &ContainerSizes,
     ) -> Result<(), Error> {
         let (pods, name) = (self.cluster.api.of::<Pod>(), self.pod_name(member));
-        let patch = patch(sizes, pod.metadata.resource_version);
+        let mut patch = patch(&pod, sizes);
+        patch.metadata.resource_version = pod.metadata.resource_version;
         Ok(pods.resize(&name, &patch).await.map(drop)?)
     }
 
@@ -98,21 +100,19 @@ impl Writer<'_> {
     }
 }
 
-fn patch(sizes: &ContainerSizes, resource_version: Option<String>) -> Pod {
-    let containers = sizes.iter().map(|(name, size)| Container {
+/// A patch also sets the order of the containers, which must stay that of the pod.
+fn patch(pod: &Pod, sizes: &ContainerSizes) -> Pod {
+    let present = pod.spec.iter().flat_map(|spec| &spec.containers);
+    let containers = present.map(|Container { name, .. }| Container {
         name: name.clone(),
-        resources: Some(render::resources(size)),
+        resources: sizes.get(name).map(render::resources),
         ..Container::default()
     });
     Pod {
-        metadata: ObjectMeta {
-            resource_version,
-            ..ObjectMeta::default()
-        },
         spec: Some(PodSpec {
             containers: containers.collect(),
             ..PodSpec::default()
         }),
-        status: None,
+        ..Pod::default()
     }
 }

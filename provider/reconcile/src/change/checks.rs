@@ -57,7 +57,10 @@ pub fn refusals_of_replacement(existing: Existing, target: &Record) -> Vec<Probl
 
 /// The running members that are to restart with no replica to stand in, either in any case or
 /// only if a resize fails.
-pub(super) fn lone_restarts<'a>(view: &'a View, after_resize: bool) -> impl Iterator<Item = MemberId> + 'a {
+pub(super) fn lone_restarts<'a>(
+    view: &'a View,
+    after_resize: bool,
+) -> impl Iterator<Item = MemberId> + 'a {
     let restarting = view
         .seats()
         .filter(|(seat, state)| view.is_outdated(seat) && state.pod_error.is_none());

@@ -76,7 +76,9 @@ impl Summary {
         let leaving = target.retiring.iter().filter(|seat| {
             (seat.member.shard()).is_some_and(|shard| shard < view.spec.shard_count())
         });
-        let restarting = restarted().map(|(seat, _)| seat).filter(|seat| has_heir && !is_resizable(&view, seat));
+        let restarting = restarted()
+            .map(|(seat, _)| seat)
+            .filter(|seat| has_heir && !is_resizable(&view, seat));
         let rebuilt = || view.seats().filter(|(_, state)| has_lost_its_data(state));
         let new = view
             .seats()
