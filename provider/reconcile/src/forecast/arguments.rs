@@ -2,15 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use rediskube_model::budget::MemoryRule;
 use rediskube_model::cluster::ClusterSpec;
 use rediskube_model::layout::{Member, Role};
+use rediskube_model::memory::evicts;
 use rediskube_model::record::Arguments;
 use rediskube_model::slots::SLOT_COUNT;
 use rediskube_model::version::Version;
 
 use super::Basis;
-use crate::change::{about, counted, failovers, listed, risks};
+use crate::change::{about, counted, failovers, listed, only_sizes_differ, risks};
 use crate::disruption::may_need_other_nodes;
 use crate::outage::changes_the_files;
 
@@ -35,7 +35,7 @@ impl Edit<'_> {
 
     pub fn needs_every_member(&self) -> bool {
         let (before, after) = (self.before, self.after);
-        !self.restarting().is_empty()
+        !self.outdated().is_empty()
             || self.replaces_volumes()
             || changes_the_files(before, after)
             || may_need_other_nodes(before, after)
@@ -195,36 +195,54 @@ impl Edit<'_> {
         members.map(|member| member.name.clone()).collect()
     }
 
-    fn arguments(spec: &ClusterSpec, image: String) -> Arguments {
-        // It has fewer defaults than the other rule, and no pod's settings depend on it.
-        let memory_rule = MemoryRule::ThreeQuarters;
-        Arguments {
+    fn arguments(&self) -> [Arguments; 2] {
+        let with = |spec: &ClusterSpec, image| Arguments {
             spec: spec.clone(),
             image,
-            memory_rule,
-        }
+            memory_rule: self.basis.memory_rule,
+        };
+        [
+            with(self.before, self.basis.image.clone()),
+            with(self.after, self.image()),
+        ]
     }
 
-    fn restarts_role(&self, role: Role) -> bool {
-        let before = Self::arguments(self.before, self.basis.image.clone());
-        let after = Self::arguments(self.after, self.image());
+    fn evictions(&self) -> Option<String> {
+        let [before, after] = self.arguments();
+        let room = after.max_memory();
+        let all = self.bytes(|_| true);
+        let excess = match self.after.shard_count() {
+            same if same == self.before.shard_count() => (self.basis.shard_bytes.values())
+                .map(|it| it.saturating_sub(room))
+                .fold(0, u64::saturating_add),
+            other => all.saturating_sub(room.saturating_mul(other.into())),
+        };
+        let has_less =
+            room < before.max_memory() || self.after.shard_count() < self.before.shard_count();
+        (has_less && excess > 0 && evicts(&after.server_config()))
+            .then(|| format!("evict {}, which no longer fits", about(excess)))
+    }
+
+    fn needs_a_start(&self, role: Role) -> bool {
+        let [_, after] = self.arguments();
         let remaining = after.server_config();
-        let mut removed = self
-            .before
-            .config
-            .keys()
-            .filter(|key| !remaining.contains_key(*key));
-        let needs_a_start = self.after.differs_at_start_from(self.before)
-            || removed.any(|key| !self.basis.resettable.contains(key));
+        let mut removed = (self.before.config.keys()).filter(|key| !remaining.contains_key(*key));
+        matches!(role, Role::Primary | Role::Replica)
+            && (self.after.differs_at_start_from(self.before)
+                || removed.any(|key| !self.basis.resettable.contains(key)))
+    }
+
+    fn outdates(&self, role: Role) -> bool {
+        let [before, after] = self.arguments();
         let tolerations = |spec: &ClusterSpec| spec.position_of(role).tolerations;
         before.pod_settings(role) != after.pod_settings(role)
             || tolerations(self.before) != tolerations(self.after)
-            || (needs_a_start && matches!(role, Role::Primary | Role::Replica))
+            || self.needs_a_start(role)
     }
 
-    fn restarting(&self) -> Vec<&Member> {
+    fn outdated(&self) -> Vec<&Member> {
         let roles = self.after.roles().into_iter();
-        let roles: Vec<Role> = roles.filter(|role| self.restarts_role(*role)).collect();
+        let roles: Vec<Role> = roles.filter(|role| self.outdates(*role)).collect();
         let stays = |shard| shard < self.after.shard_count() && !self.replaces_volumes();
         (self.members.iter())
             .filter(|member| roles.contains(&member.role) && member.shard.is_none_or(stays))
@@ -232,8 +250,13 @@ impl Edit<'_> {
     }
 
     fn restarts(&self) -> Vec<String> {
-        let restarting = self.restarting();
-        let names: Vec<String> = restarting.iter().map(|it| it.name.clone()).collect();
+        let (resizing, restarting): (Vec<_>, Vec<_>) =
+            self.outdated().into_iter().partition(|it| {
+                only_sizes_differ(self.before, self.after, it.role) && !self.needs_a_start(it.role)
+            });
+        let names = |members: &[&Member]| Vec::from_iter(members.iter().map(|it| it.name.clone()));
+        let resizes_a_lone_member =
+            self.after.replica_count() == 0 && resizing.iter().any(|it| it.shard.is_some());
         let primaries = restarting
             .iter()
             .filter(|it| it.role == Role::Primary)
@@ -242,7 +265,12 @@ impl Edit<'_> {
         let changes_image = image != self.basis.image;
         [
             changes_image.then(|| format!("change the image from {} to {image}", self.basis.image)),
-            listed("restart", &names).map(|line| line + ", one at a time"),
+            self.evictions(),
+            listed("resize", &names(&resizing)).map(|line| {
+                line + " in place. A member that Kubernetes cannot resize gets a new pod instead"
+            }),
+            resizes_a_lone_member.then(|| risks::DOWNTIME_UNLESS_RESIZED.to_owned()),
+            listed("restart", &names(&restarting)).map(|line| line + ", one at a time"),
             match self.after.replica_count() {
                 0 => (primaries > 0).then(|| risks::DOWNTIME.to_owned()),
                 _ => failovers(primaries),

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use rediskube_model::budget::MemoryRule;
 use rediskube_model::cluster::ClusterSpec;
 use rediskube_model::layout::{MemberId, Role, Survive, Survives};
 use rediskube_model::version::Version;
@@ -25,6 +26,7 @@ pub struct Basis {
     pub(super) displaced: Vec<String>,
     pub(super) is_unfinished: bool,
     pub(super) image: String,
+    pub(super) memory_rule: MemoryRule,
     /// The versions that have written the data.
     pub(super) writers: Vec<Version>,
     /// In whole mebibytes, so that the state does not change with every key.
@@ -74,6 +76,7 @@ impl Basis {
                 .collect(),
             is_unfinished: !record.finished && !record.is_recovered && !snapshot.is_only_observed(),
             image: image_for(&spec, Some(record)),
+            memory_rule: record.target.memory_rule,
             writers,
             shard_bytes: record.shards().into_iter().filter_map(size).collect(),
             storage_classes: claims.map(|claim| claim.class.clone()).collect(),

@@ -70,6 +70,20 @@ fn each_change_has_its_lines() {
             ],
         ),
         (
+            "less memory than a cache holds",
+            lines(|it| {
+                it.resources.memory = quantity("128Mi");
+                it.config.insert("maxmemory".into(), "30mb".into());
+                it.config
+                    .insert("maxmemory-policy".into(), "allkeys-lru".into());
+            }),
+            vec![
+                "change the settings maxmemory, maxmemory-policy",
+                "evict about 30Mi of data, which no longer fits",
+                "resize a-0-0, a-0-1, a-1-0, a-1-1, a-2-0, a-2-1 in place. A member that Kubernetes cannot resize gets a new pod instead",
+            ],
+        ),
+        (
             "more shards",
             lines(|it| it.shards = Some(4)),
             vec![
