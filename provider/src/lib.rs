@@ -2,6 +2,7 @@
 //!
 //! What is public here serves the program, its tests and its reference, and is no interface.
 
+mod actions;
 pub mod cli;
 mod data_sources;
 mod holdings;
@@ -23,5 +24,7 @@ pub fn plugin() -> Plugin {
         .data_source::<data_sources::placement::Placement>()
         .data_source::<resources::cluster::sources::ClusterSource>()
         .ephemeral_resource::<resources::cluster::sources::CredentialsSource>()
+        .action::<actions::Failover>()
+        .action::<actions::Restart>()
         .finish()
 }

@@ -9,6 +9,7 @@ use futures::StreamExt;
 use rediskube_model::observed::Observed;
 use rediskube_model::record::Record;
 use rediskube_model::step::{Action, Disruption, Step};
+use rediskube_reconcile::maintenance::{self, Task};
 use rediskube_reconcile::{
     Cause, Next, Obstacle, Revisions, disruption_of, next, parting_steps, restart_instead,
 };
@@ -74,16 +75,7 @@ pub async fn converge(
     record: &mut Record,
     limits: Limits,
 ) -> Result<Observed, Stopped> {
-    let mut run = Run {
-        cluster,
-        limits,
-        revisions: Revisions::default(),
-        is_stored: false,
-        has_resized: false,
-        clocks: Clocks::default(),
-        last_steps: Vec::new(),
-        resorted_for: BTreeSet::new(),
-    };
+    let mut run = Run::new(cluster, None, limits);
     let outcome = run_rounds(&mut run, record).await;
     let is_resharding = record.rebalance.is_some() || !record.moving.is_empty();
     if outcome.is_err()
@@ -96,6 +88,17 @@ pub async fn converge(
         }
     }
     outcome
+}
+
+/// Carries out a failover or a restart on the cluster of `record`, which is never stored.
+pub async fn maintain(
+    cluster: &impl Cluster,
+    record: &Record,
+    task: &Task,
+    limits: Limits,
+) -> Result<Observed, Stopped> {
+    let mut run = Run::new(cluster, Some(task), limits);
+    run_rounds(&mut run, &mut record.clone()).await
 }
 
 async fn run_rounds(
@@ -148,6 +151,7 @@ enum Round {
 
 struct Run<'a, C> {
     cluster: &'a C,
+    task: Option<&'a Task>,
     limits: Limits,
     revisions: Revisions,
     is_stored: bool,
@@ -158,7 +162,21 @@ struct Run<'a, C> {
     resorted_for: BTreeSet<String>,
 }
 
-impl<C: Cluster> Run<'_, C> {
+impl<'a, C: Cluster> Run<'a, C> {
+    fn new(cluster: &'a C, task: Option<&'a Task>, limits: Limits) -> Self {
+        Self {
+            cluster,
+            task,
+            limits,
+            revisions: Revisions::default(),
+            is_stored: task.is_some(),
+            has_resized: false,
+            clocks: Clocks::default(),
+            last_steps: Vec::new(),
+            resorted_for: BTreeSet::new(),
+        }
+    }
+
     async fn round(&mut self, record: &mut Record) -> Result<Round, Stopped> {
         if !self.is_stored {
             let saved = self.cluster.save(record).await;
@@ -169,7 +187,11 @@ impl<C: Cluster> Run<'_, C> {
             Ok(seen) => seen,
             Err(error) => return outcome("read the cluster", Err(error)),
         };
-        match next(record, &self.revisions, &observed, self.limits.cap) {
+        let next = match self.task {
+            Some(task) => maintenance::next(task, record, &self.revisions, &observed),
+            None => next(record, &self.revisions, &observed, self.limits.cap),
+        };
+        match next {
             Next::Steps(steps) => self.execute(record, &observed, &access, steps).await,
             Next::Save(amended) => self.store(record, *amended).await,
             Next::Wait(obstacles) => {
@@ -193,6 +215,7 @@ impl<C: Cluster> Run<'_, C> {
                     .report(&format!("waiting: {}", first.unwrap_or_default()));
                 Ok(Round::Stuck(obstacles))
             }
+            Next::Done if self.task.is_some() => Ok(Round::Done(observed)),
             Next::Done => {
                 let finished = Record {
                     settled: Some(record.target.clone()),

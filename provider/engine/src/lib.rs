@@ -5,7 +5,7 @@ mod destroy;
 mod error;
 mod ledger;
 
-pub use converge::{Cluster, Limits, Stopped, converge};
+pub use converge::{Cluster, Limits, Stopped, converge, maintain};
 pub use destroy::{Objects, destroy};
 pub use error::CallError;
 pub use ledger::Ledger;

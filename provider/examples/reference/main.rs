@@ -11,8 +11,9 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 /// Every file in these is generated.
-const FOLDERS: [&str; 4] = [
+const FOLDERS: [&str; 5] = [
     "schemas",
+    "docs/actions",
     "docs/resources",
     "docs/data-sources",
     "docs/ephemeral-resources",

@@ -47,6 +47,7 @@ fn offered(plugin: &Plugin) -> BTreeSet<String> {
         of_kind("resource", &plugin.resources),
         of_kind("data", &plugin.data_sources),
         of_kind("ephemeral", &plugin.ephemeral_resources),
+        of_kind("action", &plugin.actions),
     ];
     all.into_iter().flatten().collect()
 }

@@ -7,9 +7,10 @@ use rediskube_model::cluster::ClusterSpec;
 use rediskube_placement::Outcome;
 use rediskube_plugin::provider::Block;
 use rediskube_plugin::{Attribute, Attributes, Plugin, Schema, Type};
-use schemars::schema_for;
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, schema_for};
 use serde_json::{Value as Json, json};
-use terraform_provider_rediskube::cli::RequestFile;
+use terraform_provider_rediskube::cli::{ClusterReport, ClustersReport, RequestFile};
 
 use crate::Files;
 
@@ -22,6 +23,8 @@ pub fn all(plugin: &Plugin) -> Files {
         ("zone-spread.schema", schema_for!(ZoneSpreadSpec).to_value()),
         ("place-request.schema", schema_for!(RequestFile).to_value()),
         ("place-result.schema", schema_for!(Outcome).to_value()),
+        ("status.schema", printed::<ClusterReport>()),
+        ("status-all.schema", printed::<ClustersReport>()),
     ]
     .into_iter()
     .map(|(name, mut json)| {
@@ -30,6 +33,12 @@ pub fn all(plugin: &Plugin) -> Files {
         (format!("schemas/{name}.json").into(), format!("{json:#}\n"))
     })
     .collect()
+}
+
+/// Every field is printed, also when it is null.
+fn printed<T: JsonSchema>() -> Json {
+    let generator = SchemaSettings::default().for_serialize().into_generator();
+    generator.into_root_schema_for::<T>().to_value()
 }
 
 /// This provider's entry in what `terraform providers schema -json` prints.
@@ -52,7 +61,19 @@ fn provider(plugin: &Plugin) -> Json {
         .resources
         .iter()
         .map(|(name, resource)| (name.clone(), identity(resource.identity_schema())));
+    let actions = plugin.actions.iter().map(|(name, action)| {
+        let Schema {
+            description,
+            attributes,
+            ..
+        } = action.schema();
+        (
+            name.clone(),
+            json!({"block": block(description, attributes)}),
+        )
+    });
     without_blanks(json!({
+        "action_schemas": actions.collect::<Json>(),
         "provider": versioned(plugin.provider.schema()),
         "resource_schemas": by_name(&plugin.resources),
         "data_source_schemas": by_name(&plugin.data_sources),

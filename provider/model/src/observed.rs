@@ -45,6 +45,8 @@ pub struct MemberState {
     pub workload: Option<Workload>,
     /// A digest of the config file in the member's ConfigMap.
     pub config_revision: Option<String>,
+    /// How that file differs from the target's, setting by setting.
+    pub config_differences: Vec<String>,
     pub claim: Option<Claim>,
     pub pod: Option<Pod>,
     /// Why it is not running, in Kubernetes' or the container's own words.
@@ -179,6 +181,7 @@ pub struct Server {
     pub data_bytes: u64,
     /// Memory that the process occupies, with what it has freed and not returned.
     pub resident_bytes: u64,
+    pub usage: Usage,
     /// False while its files are being written anew, as after a full sync.
     pub files_are_whole: bool,
     pub failed_write: Option<FailedWrite>,
@@ -199,6 +202,23 @@ pub struct Server {
     pub watch: Option<Watch>,
     /// Outside cluster mode, on a member that has started and has yet to learn its role.
     pub parked: Option<Parked>,
+}
+
+/// How full and how busy a server is. The counts begin when it starts.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    /// The memory that counts against `maxmemory`.
+    pub used_bytes: u64,
+    pub max_bytes: Option<u64>,
+    pub expiring_keys: u64,
+    pub evicted_keys: u64,
+    pub refused_for_memory: u64,
+    /// For lack of memory or of replicas, or because its files cannot be written.
+    pub refused_writes: u64,
+    pub clients: u64,
+    pub refused_connections: u64,
+    /// The replicas that count for `min-replicas-to-write`, if that is set.
+    pub good_replicas: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

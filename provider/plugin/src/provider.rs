@@ -16,6 +16,7 @@ pub struct Plugin {
     pub resources: BTreeMap<String, Box<dyn Resource>>,
     pub data_sources: BTreeMap<String, Box<dyn Source>>,
     pub ephemeral_resources: BTreeMap<String, Box<dyn Source>>,
+    pub actions: BTreeMap<String, Box<dyn Action>>,
 }
 
 /// One call from Terraform.
@@ -69,6 +70,23 @@ pub trait Provider: Block {
 #[async_trait]
 pub trait Source: Block {
     async fn read(&self, call: &Call, config: Value) -> Result<Value, Errors>;
+}
+
+/// Shows a line to whoever runs Terraform, at once.
+pub type Progress<'a> = &'a (dyn Fn(&str) + Sync);
+
+/// Something to do that returns no value and changes no state.
+#[async_trait]
+pub trait Action: Block {
+    /// It may refuse or warn. Values may be unknown.
+    async fn plan(&self, call: &Call, config: Value) -> Result<(), Errors>;
+
+    async fn invoke(
+        &self,
+        call: &Call,
+        config: Value,
+        progress: Progress<'_>,
+    ) -> Result<(), Errors>;
 }
 
 /// A resource as Terraform stores it. A null `value` is one that does not exist.

@@ -108,7 +108,10 @@ fn of_workload(view: &View, seat: &Seat, state: &MemberState) -> Option<Finding>
         ),
         Some(workload) if workload.pod_is_edited => (
             Disruption::Restart,
-            Difference::StartedFromEditedStatefulSet { member },
+            Difference::StartedFromEditedStatefulSet {
+                member,
+                drift: workload.drift.clone().unwrap_or_default(),
+            },
         ),
         Some(workload) => match workload.drift.clone() {
             Some(drift) => (
@@ -160,18 +163,19 @@ fn of_claim_or_pod(view: &View, seat: &Seat, state: &MemberState) -> Option<Find
 }
 
 fn of_config_file(view: &View, seat: &Seat, state: &MemberState) -> Option<Finding> {
-    let member = view.name(seat.member);
+    let (member, how) = (view.name(seat.member), state.config_differences.clone());
     let (repair, difference) = match &state.config_revision {
         None if seat.member.shard().is_some() => {
             (Disruption::None, Difference::ConfigMapMissing { member })
         }
         Some(_) if settings::has_started_otherwise(view, seat) => (
             Disruption::Restart,
-            Difference::StartedFromOtherConfigMap { member },
+            Difference::StartedFromOtherConfigMap { member, how },
         ),
-        Some(revision) if revision != view.config_revision() => {
-            (Disruption::None, Difference::ConfigMapDrifted { member })
-        }
+        Some(revision) if revision != view.config_revision() => (
+            Disruption::None,
+            Difference::ConfigMapDrifted { member, how },
+        ),
         _ => return None,
     };
     Some(Finding::new(repair, difference))
@@ -189,7 +193,8 @@ fn of_server(view: &View, seat: &Seat, state: &MemberState) -> Vec<Finding> {
     };
     let ailment =
         health::ailment(view, seat).map(|it| Finding::new(repair, Difference::Unwell(it.cause)));
-    let volume = volumes::fault(view, seat)
+    let volume = volumes::unfinished_growth(view, seat)
+        .filter(|_| volumes::is_growing(view))
         .map(|it| Finding::new(Disruption::None, Difference::Unwell(it.cause)));
     let mut findings: Vec<Finding> = ailment.into_iter().chain(volume).collect();
     let Some(server) = state.server() else {
@@ -200,7 +205,14 @@ fn of_server(view: &View, seat: &Seat, state: &MemberState) -> Vec<Finding> {
     if let Some(drift) = server.users_drift.clone() {
         add(Difference::UsersDrifted { member, drift });
     } else if let Some(user) = settings::user_with_changed_rules(view, server).cloned() {
-        add(Difference::UserRulesChanged { member, user });
+        let baseline = view.record.baseline.as_ref();
+        let expected = baseline.and_then(|it| it.rules.get(&user));
+        add(Difference::UserRulesChanged {
+            member,
+            live: server.rules.get(&user).cloned().unwrap_or_default(),
+            expected: expected.cloned().unwrap_or_default(),
+            user,
+        });
     } else if view.is_sharded() && !server.feeds_replicas && view.is_healthy(seat.member) {
         add(Difference::ReplicationUserOff { member });
     }

@@ -14,6 +14,7 @@ pub mod forecast;
 mod health;
 mod incidents;
 mod live;
+pub mod maintenance;
 mod member;
 mod next;
 mod obstacle;
@@ -34,7 +35,7 @@ mod volumes;
 
 pub use finding::{Difference, Finding};
 pub use findings::findings;
-pub use incidents::incidents;
+pub use incidents::{Incident, incidents};
 pub use live::{live_members, live_survives};
 pub use next::{disruption_of, next, parting_steps};
 pub use obstacle::{Cause, Obstacle};

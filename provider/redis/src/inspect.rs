@@ -6,7 +6,7 @@ use redis::Value;
 use rediskube_model::acl::{self, Users};
 use rediskube_model::cluster::{Engine, Mode};
 use rediskube_model::config;
-use rediskube_model::observed::{FailedWrite, Parked, Presence, Server, Table, Upstream};
+use rediskube_model::observed::{FailedWrite, Parked, Presence, Server, Table, Upstream, Usage};
 use rediskube_model::version::Version;
 
 use super::link::{Link, LinkError, command, list, pairs, text};
@@ -56,6 +56,7 @@ impl Info {
             keys: self.keys(),
             data_bytes: self.data_bytes(),
             resident_bytes: self.number("used_memory_rss"),
+            usage: self.usage(),
             files_are_whole: self.files_are_whole(),
             failed_write: None,
             feeds_replicas: false,
@@ -108,6 +109,25 @@ impl Info {
             })
     }
 
+    fn usage(&self) -> Usage {
+        let errors = |code: &str| part(self.get(&format!("errorstat_{code}")), "count");
+        let databases = self.databases().into_iter();
+        let expiring = databases.map(|(it, _)| part(self.get(&format!("db{it}")), "expires"));
+        Usage {
+            used_bytes: (self.number("used_memory"))
+                .saturating_sub(self.number("mem_not_counted_for_evict")),
+            max_bytes: Some(self.number("maxmemory")).filter(|it| *it > 0),
+            expiring_keys: expiring.fold(0, u64::saturating_add),
+            evicted_keys: self.number("evicted_keys"),
+            refused_for_memory: errors("OOM"),
+            refused_writes: (["OOM", "NOREPLICAS", "MISCONF"].into_iter().map(errors))
+                .fold(0, u64::saturating_add),
+            clients: self.number("connected_clients"),
+            refused_connections: self.number("rejected_connections"),
+            good_replicas: self.get("min_slaves_good_slaves").parse().ok(),
+        }
+    }
+
     pub fn files_are_whole(&self) -> bool {
         self.number("aof_rewrite_in_progress") == 0 && self.number("aof_rewrite_scheduled") == 0
     }
@@ -146,6 +166,13 @@ impl Info {
             is_syncing: self.number("master_sync_in_progress") == 1,
         })
     }
+}
+
+/// One number of a field such as `keys=3,expires=1`.
+fn part(field: &str, name: &str) -> u64 {
+    let mut parts = field.split(',').filter_map(|it| it.split_once('='));
+    let found = parts.find(|(key, _)| *key == name);
+    found.and_then(|(_, value)| value.parse().ok()).unwrap_or(0)
 }
 
 /// How many full syncs a primary has begun since it started.

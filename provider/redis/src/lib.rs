@@ -1,6 +1,7 @@
 //! Talks to Redis servers and sentinels over any byte stream. It decides nothing.
 
 mod cluster;
+pub mod console;
 mod error;
 #[cfg(test)]
 mod fuzz;

@@ -54,8 +54,12 @@ impl Wanted {
         {
             match live.get(name) {
                 None => return Some(format!("user {name} was deleted")),
+                Some(live) if live.enabled != user.enabled => {
+                    let state = if live.enabled { "on" } else { "off" };
+                    return Some(format!("user {name} was turned {state}"));
+                }
                 Some(live) if !live.logs_in_like(user) => {
-                    return Some(format!("the password or state of user {name} was changed"));
+                    return Some(format!("the password of user {name} was changed"));
                 }
                 Some(_) => {}
             }

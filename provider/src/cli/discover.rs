@@ -7,7 +7,7 @@ use rediskube_kubernetes::connection::Connection;
 use rediskube_model::survey::{Survey, Unreachable};
 use rediskube_service::cluster::{CallError, Discovered, discover};
 
-use super::status::table;
+use super::table::table;
 use super::{Kubernetes, print};
 
 #[derive(clap::Args)]

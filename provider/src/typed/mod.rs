@@ -1,10 +1,11 @@
-//! Resources and data sources over typed values.
+//! Resources, data sources and actions over typed values.
 //!
 //! An attribute is declared once, as a field of a serde and schemars struct. Its doc comment is its
 //! description, a serde default makes it optional, and `#[schemars(extend(...))]` takes
 //! `"writeOnly" = true`, `"x-sensitive" = true` and `"x-block" = true`. A name in both `Args` and
 //! `Outputs` is an argument that the provider fills in when it is unset.
 
+mod action;
 mod addresses;
 mod config;
 mod context;
@@ -25,6 +26,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use action::{Action, Progress};
 pub use config::{Config, invalid};
 pub use context::{Context, OrFail};
 pub use registry::Registry;

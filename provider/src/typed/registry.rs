@@ -8,9 +8,10 @@ use rediskube_plugin::provider::{self as wire, Block};
 use rediskube_plugin::{Attributes, Call, Plugin, Schema, Value};
 use serde_json::json;
 
+use super::action::ActionBlock;
 use super::resource::Adapter;
 use super::shape::Shape;
-use super::{Context, Resource, Result, Source, schema};
+use super::{Action, Context, Resource, Result, Source, schema};
 use crate::session::Session;
 
 pub struct Registry {
@@ -29,6 +30,7 @@ impl Default for Registry {
             resources: [].into(),
             data_sources: [].into(),
             ephemeral_resources: [].into(),
+            actions: [].into(),
         };
         Self { session, plugin }
     }
@@ -54,6 +56,12 @@ impl Registry {
         self.plugin
             .ephemeral_resources
             .insert(S::NAME.into(), self.source::<S>());
+        self
+    }
+
+    pub fn action<A: Action>(mut self) -> Self {
+        let block = ActionBlock::<A>::new(self.session.clone());
+        self.plugin.actions.insert(A::NAME.into(), Box::new(block));
         self
     }
 

@@ -91,7 +91,7 @@ fn drift_in_redis(cache: &Cache, cli: Cli) {
         .plan()
         .says("user intruder was added")
         .says("the rules of user default were changed")
-        .says("the password or state of user default");
+        .says("the password of user default");
     is_found(
         cache,
         "on sessions-1-1, maxmemory-policy was set to \"allkeys-lru\", and should be \"noeviction\"",

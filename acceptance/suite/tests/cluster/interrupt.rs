@@ -117,12 +117,7 @@ fn a_second_apply_is_told_who_holds_the_lease(first: &mut Cache) {
         .lines()
         .filter(|row| row.starts_with("sessions-"))
     {
-        let lag = if row.contains(" replica ") {
-            " B"
-        } else {
-            " -"
-        };
-        assert!(row.ends_with(lag), "{row}");
+        assert_eq!(row.contains(" B "), row.contains(" replica "), "{row}");
     }
     status
         .succeeds()

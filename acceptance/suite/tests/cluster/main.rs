@@ -16,6 +16,7 @@ mod interrupt;
 mod mend;
 mod monitoring;
 mod moves;
+mod on_call;
 mod operations;
 mod outage;
 mod released;

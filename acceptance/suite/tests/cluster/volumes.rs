@@ -71,7 +71,8 @@ fn a_full_volume_is_named(cache: &mut Cache) {
     });
 
     let cause = "growing-0-0 cannot write its append-only file, as when its volume is full";
-    bed.provider(&["status", "default/growing"]).says(cause);
+    let status = bed.provider(&["status", "default/growing"]);
+    status.says(cause).says("append failed");
     cache
         .set("config", json!({"hz": "20"}))
         .apply()

@@ -15,6 +15,7 @@ fn the_reference_is_true_and_data_sources_answer() {
             root.plan().has_changes();
             if cli == Cli::Terraform {
                 published_schema(&root);
+                actions_plan(bed);
             }
             // The bare control plane runs no cluster.
             let targets = [
@@ -46,6 +47,23 @@ fn published_schema(root: &Root) {
         served,
         &serde_json::from_slice::<Value>(&published).unwrap()
     );
+}
+
+/// OpenTofu cannot read an `action` block, so their examples are a root of their own.
+fn actions_plan(bed: &Testbed) {
+    let example = |name: &str| {
+        let file = format!("examples/reference/actions/action.{name}.tf");
+        fs::read_to_string(paths::workspace().join(file)).unwrap()
+    };
+    let examples = example("failover") + &example("restart");
+    let root = bed.root(Cli::Terraform, &examples);
+    let invoke = ["-invoke=action.rediskube_failover.sessions"];
+    root.run(&[&["apply", "-auto-approve"][..], &invoke].concat())
+        .fails()
+        .says("1 to invoke")
+        .says("There is no such cluster");
+    root.write(&examples.replace("shard = 0", r#"timeout = "soon""#));
+    root.run(&["validate"]).fails().says("Invalid timeout");
 }
 
 /// The pool and its taint exist, and are known here by name alone.

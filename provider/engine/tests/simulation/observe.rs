@@ -170,6 +170,7 @@ fn blank_server(version: Version, uptime_seconds: u64) -> observed::Server {
         resident_bytes: 0,
         files_are_whole: true,
         failed_write: None,
+        usage: Default::default(),
         feeds_replicas: false,
         config: Default::default(),
         users_drift: None,

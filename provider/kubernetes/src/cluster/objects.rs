@@ -11,7 +11,7 @@ use kube::{Resource, ResourceExt};
 use rediskube_model::layout::{MemberId, Seat};
 use rediskube_model::observed::{MemberState, Presence};
 use rediskube_model::record::Record;
-use rediskube_model::{digest, names};
+use rediskube_model::{config, digest, names};
 
 use super::ClusterApi;
 use super::locations::Locations;
@@ -179,13 +179,16 @@ impl Objects<'_> {
             .config_maps
             .get(&names::record(cluster))
             .and_then(created);
-        let config_revision = |map: &ConfigMap| {
+        let config_file = shared.config_maps.get(&name).map(|map| {
             let file = map.data.as_ref().and_then(|data| data.get(CONFIG_KEY));
-            digest::short(file.map_or("", String::as_str))
-        };
+            file.map_or("", String::as_str)
+        });
         MemberState {
             workload: workload.map(|workload| states::of_workload(record, seat, workload, pod)),
-            config_revision: shared.config_maps.get(&name).map(config_revision),
+            config_revision: config_file.map(digest::short),
+            config_differences: config_file
+                .map(|file| config::differences(&record.target.server_config(), file))
+                .unwrap_or_default(),
             claim: claim.map(|claim| states::of_claim(claim, record_created, events)),
             latest_event: pod.and_then(|pod| events::of_slow_pod(pod, claim, events, now)),
             exits: pod

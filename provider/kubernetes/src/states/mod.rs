@@ -43,7 +43,7 @@ pub(crate) fn of_workload(
         pinned: pod_spec.is_some_and(|spec| Pin::of(spec) != Pin::None),
         uses_claim: pod_spec.is_some_and(render::uses_claim),
         pod_is_edited: is_from_template
-            && matches!(&drift, Some(Drift::Edited(path)) if path.starts_with("spec.template")),
+            && matches!(&drift, Some(Drift::Edited(field)) if field.path.starts_with("spec.template")),
         drift: drift.map(|drift| drift.to_string()),
     }
 }

@@ -1,5 +1,6 @@
 //! A data member's settings: the provider's defaults, then the user's `config`.
 
+mod compare;
 mod file;
 mod live;
 mod review;
@@ -14,6 +15,7 @@ use crate::cluster::ClusterSpec;
 use crate::names::quoted;
 use crate::problem::Problems;
 
+pub use compare::{differences, shown};
 pub use file::{quote, to_file};
 pub use live::{Dialect, on_one_line, sets};
 pub use review::Review;

@@ -14,6 +14,7 @@ mod takeover;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use crate::catalog::{Catalog, ZoneSpreadSpec};
 use crate::cluster::ClusterSpec;
@@ -82,6 +83,27 @@ impl Terms {
             },
         })
     }
+
+    /// A phrase for each field that `now` has otherwise.
+    pub fn differences(&self, now: &Self) -> Vec<String> {
+        let mut found = changed_fields("the spread's", json!(self.spread), json!(now.spread));
+        // The roles mostly share a pool, and the first says it all.
+        let mut of_roles = now.constraints.iter().map(|(role, constraints)| {
+            let before = json!(self.constraints.get(role));
+            changed_fields(&format!("a {role}'s"), before, json!(constraints))
+        });
+        found.extend(of_roles.find(|it| !it.is_empty()).unwrap_or_default());
+        found
+    }
+}
+
+fn changed_fields(whose: &str, before: Value, now: Value) -> Vec<String> {
+    let names = [&before, &now].into_iter().filter_map(Value::as_object);
+    let names: BTreeSet<&String> = names.flat_map(|it| it.keys()).collect();
+    let changed = names.into_iter().filter(|it| before[it] != now[it]);
+    changed
+        .map(|it| format!("{whose} {it} went from {} to {}", before[it], now[it]))
+        .collect()
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

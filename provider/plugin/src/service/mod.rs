@@ -1,5 +1,6 @@
 //! The gRPC calls: each decodes its request, runs the provider's method and encodes the reply.
 
+mod action;
 mod resource;
 mod runner;
 
@@ -23,6 +24,7 @@ enum Kind {
     Resource,
     DataSource,
     Ephemeral,
+    Action,
 }
 
 impl Plugin {
@@ -32,6 +34,7 @@ impl Plugin {
             Kind::Resource => find(&self.resources, name)?,
             Kind::DataSource => find(&self.data_sources, name)?,
             Kind::Ephemeral => find(&self.ephemeral_resources, name)?,
+            Kind::Action => find(&self.actions, name)?,
         })
     }
 }
@@ -99,6 +102,9 @@ impl proto::provider_server::Provider for Service {
             resources: schemas(&self.plugin.resources).collect(),
             data_sources: schemas(&self.plugin.data_sources).collect(),
             ephemeral_resources: schemas(&self.plugin.ephemeral_resources).collect(),
+            actions: schemas(&self.plugin.actions)
+                .map(|(name, it)| (name, proto::ActionSchema { schema: Some(it) }))
+                .collect(),
             capabilities: Some(proto::ServerCapabilities {
                 plan_destroy: true,
                 get_provider_schema_optional: true,
@@ -372,6 +378,26 @@ impl proto::provider_server::Provider for Service {
 
     async fn close_ephemeral_resource(&self, _: Request<proto::Empty>) -> Reply<proto::Verdict> {
         Ok(Response::new(proto::Verdict::default()))
+    }
+
+    async fn validate_action_config(
+        &self,
+        request: Request<proto::ConfigRequest>,
+    ) -> Reply<proto::Verdict> {
+        let diagnostics = self.validate(Kind::Action, request.into_inner()).await;
+        Ok(Response::new(proto::Verdict { diagnostics }))
+    }
+
+    async fn plan_action(&self, request: Request<proto::ConfigRequest>) -> Reply<proto::Verdict> {
+        Ok(Response::new(
+            action::plan(self, request.into_inner()).await,
+        ))
+    }
+
+    type InvokeActionStream = action::Events;
+
+    async fn invoke_action(&self, request: Request<proto::ConfigRequest>) -> Reply<action::Events> {
+        Ok(Response::new(action::invoke(self, request.into_inner())))
     }
 }
 

@@ -113,6 +113,7 @@ mod tests {
             resources: [].into(),
             data_sources: [].into(),
             ephemeral_resources: [].into(),
+            actions: [].into(),
         });
         let (result, diagnostics) = service
             .run(

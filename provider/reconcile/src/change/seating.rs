@@ -119,7 +119,8 @@ impl Existing<'_> {
             return Vec::new();
         };
         if terms != self.record.terms {
-            return vec![finding(Difference::PoolOrSpreadChanged)];
+            let how = self.record.terms.differences(&terms);
+            return vec![finding(Difference::PoolOrSpreadChanged { how })];
         }
         let request = Request {
             current: self.current(&self.wanted()),

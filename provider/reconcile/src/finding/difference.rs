@@ -1,10 +1,14 @@
 //! Each kind of finding, with its facts and its wording.
 
+use rediskube_model::config::shown;
 use rediskube_model::layout::{Role, Survives};
 use rediskube_model::quantity::Quantity;
 use rediskube_model::slots::Slots;
+use rediskube_model::words::some_of;
 
 use crate::obstacle::Cause;
+
+const MAX_FIELDS: usize = 5;
 
 /// Members go by the names that a person sees.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -33,8 +37,8 @@ pub enum Difference {
     StatefulSetDrifted { member: String, drift: String },
     #[error("StatefulSet {member} is still pinned to one node")]
     StatefulSetPinned { member: String },
-    #[error("{member} was started from an edited StatefulSet")]
-    StartedFromEditedStatefulSet { member: String },
+    #[error("{member} was started from an edited StatefulSet, which {drift}")]
+    StartedFromEditedStatefulSet { member: String, drift: String },
     #[error("{member} has yet to restart with its new settings")]
     RestartPending { member: String },
     #[error("{member} has yet to get its new cpu or memory")]
@@ -53,10 +57,13 @@ pub enum Difference {
     },
     #[error("ConfigMap {member} is missing")]
     ConfigMapMissing { member: String },
-    #[error("ConfigMap {member} differs from the spec")]
-    ConfigMapDrifted { member: String },
-    #[error("{member} was started from a ConfigMap that differs from the spec")]
-    StartedFromOtherConfigMap { member: String },
+    #[error("ConfigMap {member} differs from the spec{}", listed(how))]
+    ConfigMapDrifted { member: String, how: Vec<String> },
+    #[error(
+        "{member} was started from a ConfigMap that differs from the spec{}",
+        listed(how)
+    )]
+    StartedFromOtherConfigMap { member: String, how: Vec<String> },
 
     // A member's server.
     /// An apply would wait for the same thing.
@@ -64,21 +71,34 @@ pub enum Difference {
     Unwell(Cause),
     #[error("on {member}, {drift}")]
     UsersDrifted { member: String, drift: String },
-    #[error("on {member}, the rules of user {user} were changed")]
-    UserRulesChanged { member: String, user: String },
+    #[error(
+        "on {member}, the rules of user {user} were changed: {}",
+        changed_rules(live, expected)
+    )]
+    UserRulesChanged {
+        member: String,
+        user: String,
+        live: String,
+        expected: String,
+    },
     #[error("on {member}, the replication user is off")]
     ReplicationUserOff { member: String },
-    #[error("on {member}, {key} was set to {live:?}, and should be {expected:?}")]
+    #[error(
+        "on {member}, {key} was set to {}, and should be {}",
+        shown(key, live),
+        shown(key, expected)
+    )]
     SettingDrifted {
         member: String,
         key: String,
         live: String,
         expected: String,
     },
-    #[error("on {sentinel}, {key} was changed, and should be {expected}")]
+    #[error("on {sentinel}, {key} was changed to {live}, and should be {expected}")]
     SentinelSettingDrifted {
         sentinel: String,
         key: String,
+        live: String,
         expected: String,
     },
     #[error("{sentinel} has a stale entry, {host}")]
@@ -114,8 +134,11 @@ pub enum Difference {
         planned: Survives,
         possible: Survives,
     },
-    #[error("its node pool or zone spread has changed since the members were placed")]
-    PoolOrSpreadChanged,
+    #[error(
+        "its node pool or zone spread has changed since the members were placed{}",
+        listed(how)
+    )]
+    PoolOrSpreadChanged { how: Vec<String> },
     #[error("{member} could not be scheduled again if it restarted: {why}")]
     NotReschedulable { member: String, why: String },
 
@@ -135,6 +158,32 @@ pub enum Difference {
     },
     #[error("there are no sentinels, so nothing fails over")]
     NoSentinels,
+}
+
+fn listed(how: &[String]) -> String {
+    let (first, rest) = how.split_at(how.len().min(MAX_FIELDS));
+    match (first, rest.len()) {
+        ([], _) => String::new(),
+        (_, 0) => format!(": {}", first.join("; ")),
+        (_, more) => format!(": {}; and {more} more", first.join("; ")),
+    }
+}
+
+fn changed_rules(live: &str, expected: &str) -> String {
+    let only_in = |these: &str, those: &str, verb: &str| {
+        let rules = these.split_whitespace();
+        let rules = rules.filter(|rule| !those.split_whitespace().any(|it| it == *rule));
+        let rules: Vec<&str> = rules.collect();
+        (!rules.is_empty()).then(|| format!("it {verb} {}", some_of(&rules, MAX_FIELDS)))
+    };
+    let changes = [
+        only_in(live, expected, "has gained"),
+        only_in(expected, live, "has lost"),
+    ];
+    match Vec::from_iter(changes.into_iter().flatten()) {
+        changes if changes.is_empty() => "they are in another order".into(),
+        changes => changes.join(", and "),
+    }
 }
 
 fn weaker(live: &Survives, planned: &Survives) -> String {

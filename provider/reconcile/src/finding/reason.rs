@@ -42,7 +42,7 @@ impl Difference {
             Self::WeakenedByUnhealthyMember { .. } => "WeakenedByUnhealthyMember",
             Self::WeakenedByFailover { .. } => "WeakenedByFailover",
             Self::SaferLayoutPossible { .. } => "SaferLayoutPossible",
-            Self::PoolOrSpreadChanged => "PoolOrSpreadChanged",
+            Self::PoolOrSpreadChanged { .. } => "PoolOrSpreadChanged",
             Self::NotReschedulable { .. } => "NotReschedulable",
             Self::OnlyCopy { .. } => "OnlyCopy",
             Self::CopiesOnOneNode { .. } => "CopiesOnOneNode",

@@ -79,8 +79,10 @@ pub(crate) fn findings(view: &View) -> Vec<Finding> {
             add(Difference::SentinelEntryStale { sentinel, host });
         }
         for (key, expected) in changed_settings(view, member) {
+            let live = view.server(member).and_then(|it| it.config.get(&key));
             add(Difference::SentinelSettingDrifted {
                 sentinel: view.name(member),
+                live: live.cloned().unwrap_or_default(),
                 key,
                 expected,
             });

@@ -20,6 +20,7 @@ use crate::revisions::Revisions;
 static NOTHING: MemberState = MemberState {
     workload: None,
     config_revision: None,
+    config_differences: Vec::new(),
     claim: None,
     pod: None,
     pod_error: None,

@@ -118,6 +118,7 @@ impl Cluster {
             resident_bytes: 0,
             files_are_whole: true,
             failed_write: None,
+            usage: Default::default(),
             feeds_replicas: true,
             config: if holds_data {
                 self.record.target.server_config()

@@ -54,7 +54,9 @@ fn of_our_own_cluster() {
                 .server("0-0", |it| {
                     it.rules = [("app".into(), "+@all".into())].into()
                 }),
-            &["UserRulesChanged, none: on a-0-0, the rules of user app were changed"],
+            &[
+                "UserRulesChanged, none: on a-0-0, the rules of user app were changed: it has gained +@all, and it has lost +get",
+            ],
         ),
         (
             "a replica is unwell",

@@ -3,6 +3,7 @@
 mod builder;
 mod changes;
 mod findings;
+mod maintenance;
 mod members;
 mod obstacles;
 mod outage;

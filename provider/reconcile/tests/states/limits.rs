@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use rediskube_model::observed::{
-    Claim, Exit, FailedWrite, Growth, MemberState, Observed, Presence,
+    Claim, Exit, FailedWrite, Growth, MemberState, Observed, Presence, Usage,
 };
 use rediskube_model::quantity::Quantity;
 use rediskube_model::record::Record;
@@ -45,7 +45,11 @@ fn a_kill_and_a_restart_loop_are_told_while_the_member_runs_and_plan_nothing() {
         member(&mut observed).exits = vec![killed.clone()];
         edit(&mut member(&mut observed).exits[0]);
         assert_eq!(findings(&record, &observed), []);
-        incidents(&record, &observed).concat()
+        String::from_iter(
+            incidents(&record, &observed)
+                .iter()
+                .map(ToString::to_string),
+        )
     };
     assert_eq!(told(|_| {}), "");
     assert!(told(|it| it.was_out_of_memory = true).contains("(OOMKilled) 2 minutes ago"));
@@ -55,12 +59,46 @@ fn a_kill_and_a_restart_loop_are_told_while_the_member_runs_and_plan_nothing() {
 }
 
 #[test]
-fn a_member_that_cannot_write_is_a_finding_and_stops_an_apply() {
+fn a_member_that_cannot_write_is_no_drift_and_stops_an_apply() {
     let (record, mut observed) = applied(&[], &[], &[]);
     server(&mut observed).failed_write = Some(FailedWrite::AppendOnlyFile);
     let reason = obstacle_in(&record, &observed).to_string();
     assert!(reason.contains("a-0-0 cannot write its append-only file"));
-    assert_eq!(findings(&record, &observed)[0].to_string(), reason);
+    assert_eq!(incidents(&record, &observed)[0].to_string(), reason);
+    assert_eq!(findings(&record, &observed), []);
+}
+
+#[test]
+fn a_primary_that_refuses_writes_is_told_and_is_no_drift() {
+    let usage = |used_bytes, expiring_keys, refused_for_memory| Usage {
+        used_bytes,
+        max_bytes: Some(1000),
+        expiring_keys,
+        refused_for_memory,
+        ..Usage::default()
+    };
+    let alone = Usage {
+        good_replicas: Some(0),
+        ..Usage::default()
+    };
+    for (policy, usage, expected) in [
+        ("noeviction", usage(1200, 0, 0), "PrimaryFull"),
+        ("noeviction", usage(920, 0, 4), "PrimaryFull"),
+        ("noeviction", usage(920, 0, 0), "PrimaryNearlyFull"),
+        ("noeviction", usage(500, 0, 4), ""),
+        ("allkeys-lru", usage(1000, 0, 0), ""),
+        ("volatile-lru", usage(1000, 7, 0), ""),
+        ("volatile-lru", usage(1000, 0, 0), "PrimaryFull"),
+        ("noeviction", alone, "TooFewReplicas"),
+    ] {
+        let config = [("maxmemory-policy", policy), ("min-replicas-to-write", "1")];
+        let (record, mut observed) = applied(&config, &config, &config);
+        server(&mut observed).usage = usage.clone();
+        let told = incidents(&record, &observed);
+        let reasons = String::from_iter(told.iter().map(|it| it.reason()));
+        assert_eq!(reasons, expected, "{policy} {usage:?}");
+        assert_eq!(findings(&record, &observed), []);
+    }
 }
 
 #[test]

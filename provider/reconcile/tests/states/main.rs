@@ -71,6 +71,7 @@ fn primary(keys: u64, offset: u64) -> Server {
         resident_bytes: 0,
         files_are_whole: true,
         failed_write: None,
+        usage: Default::default(),
         feeds_replicas: true,
         config: Default::default(),
         users_drift: None,

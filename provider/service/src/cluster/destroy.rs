@@ -2,15 +2,18 @@
 
 use rediskube_kubernetes::cluster::records::RecordStore;
 use rediskube_model::cluster::ClusterSpec;
-use rediskube_model::record::Record;
+use rediskube_model::record::{Owner, Record, Stage};
 use rediskube_model::step::Disruption;
 use rediskube_model::takeover::Takeover;
-use rediskube_reconcile::plan::{Prior, check_owner, check_stage};
+use rediskube_reconcile::maintenance::check_settled;
+use rediskube_reconcile::plan::{Prior, Snapshot, check_owner, check_stage};
 use rediskube_reconcile::takeover::turned_back;
 
+use super::driver::Purpose;
 use super::job::{Goal, Job, parse_timeout};
-use super::read::Found;
-use super::{Error, Lookup, Run, Stop};
+use super::read::{Found, Reader};
+use super::{ClusterId, Error, Lookup, Run, Stop};
+use crate::Scope;
 
 pub fn check_unprotected(spec: &ClusterSpec) -> Result<(), Error> {
     match spec.deletion_protection {
@@ -45,6 +48,75 @@ pub async fn destroy(run: &Run<'_>, prior: Prior<'_>) -> Result<(), Error> {
         delete_objects(&job, keep_volumes).await
     }))
     .await
+}
+
+/// What a destroy that has only the cluster's record to go by would remove.
+#[derive(Clone, Debug)]
+pub struct Destruction {
+    spec: ClusterSpec,
+    pub is_failed_create: bool,
+    pub members: usize,
+    /// On the primaries that answer.
+    pub keys: u64,
+    pub claims: Vec<String>,
+    pub keeps_volumes: bool,
+}
+
+/// Refuses what `destroy_previewed` would refuse. It changes nothing.
+pub async fn preview_destroy(scope: Scope<'_>, id: &ClusterId) -> Result<Destruction, Error> {
+    let reader = Reader::new(scope, id, Purpose::Read);
+    check_destroyable(&reader.stored().await?, scope.owner)?;
+    let found = Box::pin(reader.find(Lookup::default())).await;
+    let found = (found.map_err(Error::Unreadable)?).ok_or(Error::NoSuchCluster)?;
+    Ok(Destruction::of(&found.snapshot))
+}
+
+/// Destroys a cluster for a caller that has no state, unless it has changed since the preview.
+pub async fn destroy_previewed(run: &Run<'_>, previewed: &Destruction) -> Result<(), Error> {
+    let job = Job::new(run, &previewed.spec);
+    job.exclusively(Box::pin(async {
+        let record = job.reader.stored().await?;
+        check_destroyable(&record, run.scope.owner)?;
+        let is_failed_create = record.stage() == Stage::Creating;
+        if (record.spec(), is_failed_create) != (&previewed.spec, previewed.is_failed_create) {
+            return Err(Error::ChangedSincePlan);
+        }
+        delete_objects(&job, previewed.keeps_volumes).await
+    }))
+    .await
+}
+
+fn check_destroyable(record: &Record, asker: &Owner) -> Result<(), Error> {
+    check_owner(record, asker)?;
+    if record.stage() != Stage::Creating {
+        check_settled(record)?;
+    }
+    check_unprotected(record.spec())
+}
+
+impl Destruction {
+    fn of(
+        Snapshot {
+            record, observed, ..
+        }: &Snapshot,
+    ) -> Self {
+        let (spec, is_failed_create) = (record.spec(), record.stage() == Stage::Creating);
+        let claims = || {
+            (observed.members.iter())
+                .filter_map(|(member, state)| Some((member, state.claim.as_ref()?)))
+        };
+        // A create that never finished has no say over the volumes that an earlier cluster has left.
+        let has_inherited = is_failed_create && claims().any(|(_, claim)| claim.was_kept);
+        let primaries = observed.servers().filter(|(_, it)| it.upstream.is_none());
+        Self {
+            spec: spec.clone(),
+            is_failed_create,
+            members: record.seats().count(),
+            keys: primaries.fold(0, |sum, (_, it)| it.keys.saturating_add(sum)),
+            claims: claims().map(|(it, _)| it.claim_name(&spec.name)).collect(),
+            keeps_volumes: spec.storage.retain || has_inherited,
+        }
+    }
 }
 
 /// Leaves an original workload as it was before the new members joined it.

@@ -3,8 +3,8 @@
 use rediskube_engine::Stopped;
 use rediskube_model::survey::Unreachable;
 use rediskube_placement as placement;
-use rediskube_reconcile::Finding;
 use rediskube_reconcile::plan::Refusal;
+use rediskube_reconcile::{Finding, Incident, maintenance};
 use rediskube_redis::Conflict;
 
 use super::CallError;
@@ -16,6 +16,9 @@ pub enum Error {
     /// What a plan needs beside the cluster could not be read.
     CannotPlan(CallError),
     Refused(Refusal),
+    /// A command cannot work on the cluster as it is now.
+    Declined(maintenance::Refusal),
+    NoSuchCluster,
     /// A workload that another tool made goes by the cluster's name.
     NameIsTakenByOriginal,
     /// What was to be imported does not answer as Redis does.
@@ -57,7 +60,7 @@ pub enum Stop {
 #[derive(Debug)]
 pub enum Warning {
     /// Kills for lack of memory, restart loops and the like, which no apply can repair.
-    Incidents(Vec<String>),
+    Incidents(Vec<Incident>),
     /// The keys that slot moves found on both sides.
     Conflicts(Vec<Conflict>),
     /// Why members that were to be resized in place needed a restart.
@@ -75,6 +78,7 @@ impl Error {
     pub fn reason(&self) -> &'static str {
         match self {
             Self::Refused(refusal) => refusal.reason(),
+            Self::Declined(refusal) => refusal.reason(),
             Self::Unreadable(error)
             | Self::CannotPlan(error)
             | Self::Stopped {
@@ -97,5 +101,11 @@ impl Error {
 impl From<Refusal> for Error {
     fn from(refusal: Refusal) -> Self {
         Self::Refused(refusal)
+    }
+}
+
+impl From<maintenance::Refusal> for Error {
+    fn from(refusal: maintenance::Refusal) -> Self {
+        Self::Declined(refusal)
     }
 }

@@ -1,10 +1,10 @@
-//! What create, update and destroy share: the Lease, and the loop with its deadline.
+//! What the operations that change a cluster share: the Lease, and the loop with its deadline.
 
 use std::pin::Pin;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use rediskube_engine::{Cluster as _, Limits, Stopped, converge};
+use rediskube_engine::{Cluster as _, Limits, Stopped, converge, maintain};
 use rediskube_kubernetes::cluster::lease::Lease;
 use rediskube_model::cluster::{ClusterSpec, parse_duration};
 use rediskube_model::observed::Observed;
@@ -12,10 +12,11 @@ use rediskube_model::record::Record;
 use rediskube_model::step::Disruption;
 use rediskube_placement::Refusal;
 use rediskube_reconcile::incidents;
+use rediskube_reconcile::maintenance::Task;
 use rediskube_reconcile::plan::Snapshot;
 use tokio_util::sync::CancellationToken;
 
-use super::driver::{Driver, MoveLog, Purpose};
+use super::driver::{Driver, MoveLog, Progress, Purpose};
 use super::read::{Found, Reader};
 use super::{ClusterId, Error, Lookup, Stop, Warning};
 use crate::Scope;
@@ -25,10 +26,11 @@ const LAST_STEP_GRACE: Duration = Duration::from_secs(30);
 /// For what may explain why an apply has stopped.
 const LAST_OBSERVATION: Duration = Duration::from_secs(5);
 
-/// One call of create, update or destroy, as its caller sees it.
+/// One operation that changes a cluster, as its caller sees it.
 pub struct Run<'a> {
     pub(super) scope: Scope<'a>,
     interrupt: &'a CancellationToken,
+    progress: Progress<'a>,
     warnings: Mutex<Vec<Warning>>,
 }
 
@@ -38,8 +40,18 @@ impl<'a> Run<'a> {
         Self {
             scope,
             interrupt,
+            progress: &|_| {},
             warnings: Mutex::default(),
         }
+    }
+
+    /// `progress` hears of each step as it begins, and of what the loop waits for.
+    pub fn reporting_to(self, progress: Progress<'a>) -> Self {
+        Self { progress, ..self }
+    }
+
+    pub(super) fn report(&self, activity: &str) {
+        (self.progress)(activity);
     }
 
     /// They hold whether or not the operation succeeded.
@@ -129,21 +141,30 @@ impl<'a> Job<'a> {
             records,
             &self.lease,
             &self.moves,
+            self.run.progress,
             original_logins.unwrap_or_default(),
         )
     }
 
     pub async fn converge(&self, found: Option<&Found>, goal: Goal<'_>) -> Result<Snapshot, Error> {
-        let timeout = parse_timeout(goal.timeout)?;
+        self.run_loop(found, goal, None).await
+    }
+
+    /// Carries out `task` or, with none, brings the cluster to the goal's target.
+    pub async fn run_loop(
+        &self,
+        found: Option<&Found>,
+        goal: Goal<'_>,
+        task: Option<&Task>,
+    ) -> Result<Snapshot, Error> {
+        let (cap, timeout) = (goal.cap, parse_timeout(goal.timeout)?);
         let (driver, mut record) = (self.driver(found), goal.target);
-        let looping = Box::pin(converge(
-            &driver,
-            &mut record,
-            Limits {
-                cap: goal.cap,
-                timeout,
-            },
-        ));
+        let looping = Box::pin(async {
+            match task {
+                Some(task) => maintain(&driver, &record, task, Limits { cap, timeout }).await,
+                None => converge(&driver, &mut record, Limits { cap, timeout }).await,
+            }
+        });
         let outcome = tokio::time::timeout(timeout.saturating_add(LAST_STEP_GRACE), looping).await;
         let unresized = driver.take_unresized();
         if !unresized.is_empty() {

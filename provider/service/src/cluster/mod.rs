@@ -1,10 +1,12 @@
-//! Reads, plans, applies and destroys a Redis cluster.
+//! Reads, plans, applies, maintains and destroys a Redis cluster.
 
 mod apply;
+mod console;
 mod destroy;
 mod driver;
 mod error;
 mod job;
+mod maintenance;
 mod original;
 mod plan;
 mod read;
@@ -20,17 +22,20 @@ use rediskube_model::cluster::ClusterSpec;
 use rediskube_model::names::{check_dns_label, check_dns_name, quoted};
 
 pub use apply::{Update, create, update};
-pub use destroy::{check_unprotected, destroy};
+pub use console::{Answer, Console, ConsoleError};
+pub use destroy::{Destruction, check_unprotected, destroy, destroy_previewed, preview_destroy};
 pub use driver::CallError;
 pub use error::{Error, Stop, Warning};
 pub use job::Run;
+pub use maintenance::{maintain, preview_maintenance};
 pub use original::{Discovered, discover, observe_original};
 pub use plan::{Planned, lacks_namespace, plan};
 pub use read::{Imported, Lookup, Reading, client_password, import, list, read};
 pub use rediskube_kubernetes::cluster::lease::Holder;
 pub use rediskube_redis::Conflict;
+pub use rediskube_redis::console::{Reply, Words};
 pub use refresh::refresh;
-pub use status::{Status, Watcher};
+pub use status::{Status, Watcher, status_of_all};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ClusterId {

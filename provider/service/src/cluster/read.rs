@@ -11,8 +11,8 @@ use rediskube_model::record::{Arguments, Record, Terms};
 use rediskube_model::step::Disruption;
 use rediskube_model::survey::Unreachable;
 use rediskube_model::takeover::Progress;
-use rediskube_reconcile::Finding;
 use rediskube_reconcile::plan::{Prior, Snapshot};
+use rediskube_reconcile::{Finding, Incident, incidents};
 use rediskube_takeover as takeover;
 
 use super::driver::{Logins, Observer, Purpose};
@@ -67,6 +67,11 @@ impl Reading {
             findings: snapshot.findings(),
             snapshot,
         }
+    }
+
+    /// What is wrong that no apply can repair.
+    pub fn incidents(&self) -> Vec<Incident> {
+        incidents(&self.snapshot.record, &self.snapshot.observed)
     }
 
     /// The most that repairing the findings may take.
@@ -169,6 +174,11 @@ impl<'a> Reader<'a> {
             observer: Observer::new(scope.connection, &cluster, purpose),
             cluster,
         }
+    }
+
+    pub async fn stored(&self) -> Result<Record, Error> {
+        let record = self.records.read().await.map_err(Error::unreadable)?;
+        record.ok_or(Error::NoSuchCluster)
     }
 
     pub async fn find(&self, lookup: Lookup<'_>) -> Result<Option<Found>, CallError> {

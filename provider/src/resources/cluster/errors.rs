@@ -4,6 +4,7 @@ use rediskube_model::problem::Problem;
 use rediskube_model::survey::Unreachable;
 use rediskube_placement as placement;
 use rediskube_reconcile::Finding;
+use rediskube_reconcile::maintenance::Request;
 use rediskube_reconcile::plan::Refusal;
 use rediskube_service::cluster::{ClusterId, Error, Stop};
 
@@ -20,9 +21,19 @@ pub enum Operation {
     Create,
     Update,
     Destroy,
+    FailOver,
+    Restart,
+    Connect,
 }
 
 impl Operation {
+    pub fn of(request: &Request) -> Self {
+        match request {
+            Request::Failover { .. } => Self::FailOver,
+            Request::Restart { .. } => Self::Restart,
+        }
+    }
+
     pub fn cannot(self, id: &ClusterId) -> String {
         let verb = match self {
             Self::Read => "read",
@@ -30,6 +41,9 @@ impl Operation {
             Self::Create => "create",
             Self::Update => "update",
             Self::Destroy => "destroy",
+            Self::FailOver => "fail over",
+            Self::Restart => "restart",
+            Self::Connect => "connect to",
         };
         format!("Cannot {verb} {id}")
     }
@@ -38,7 +52,7 @@ impl Operation {
     fn advice(self, id: &ClusterId) -> String {
         match self {
             Self::Create => format!(
-                "Apply again to go on from here or, to clean up, import {id} and destroy it."
+                "Apply again to go on from here or, to clean up, run `terraform-provider-rediskube destroy {id}`."
             ),
             Self::Update => {
                 "Apply again to go on from here, or apply the earlier configuration to turn back. \
@@ -46,7 +60,11 @@ impl Operation {
                     .into()
             }
             Self::Destroy => "Destroy again to go on from here.".into(),
-            Self::Read | Self::Import => "Nothing was changed.".into(),
+            Self::FailOver | Self::Restart => format!(
+                "The cluster's arguments have not changed. `terraform-provider-rediskube status {id}` \
+                 shows where it stands, and an apply repairs what that finds."
+            ),
+            Self::Read | Self::Import | Self::Connect => "Nothing was changed.".into(),
         }
     }
 
@@ -59,6 +77,11 @@ impl Operation {
         };
         let diagnostic = match error {
             Error::Refused(refusal) => return refused(id, refusal),
+            Error::Declined(refusal) => cannot(format!("Nothing was changed: {refusal}.")),
+            Error::NoSuchCluster => cannot(
+                "There is no such cluster. `terraform-provider-rediskube status -A` lists those that exist."
+                    .into(),
+            ),
             Error::Unreadable(cause) => cannot(cause.to_string()),
             Error::CannotPlan(cause) => {
                 Diagnostic::error(format!("Cannot plan {id}"), cause.to_string())

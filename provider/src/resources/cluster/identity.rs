@@ -4,6 +4,8 @@ use std::fmt;
 use std::str::FromStr;
 
 use rediskube_model::cluster::default_namespace;
+use rediskube_model::names::check_dns_label;
+use rediskube_model::problem::{Problem, Problems};
 use rediskube_service::cluster::ClusterId;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -19,6 +21,13 @@ pub struct Identity {
 }
 
 impl Identity {
+    pub fn validate(&self) -> Vec<Problem> {
+        let mut problems = Problems::default();
+        problems.check(&["name"], check_dns_label(&self.name, 63));
+        problems.check(&["namespace"], check_dns_label(&self.namespace, 63));
+        problems.into_vec()
+    }
+
     pub fn id(&self) -> ClusterId {
         ClusterId {
             namespace: self.namespace.clone(),

@@ -2,13 +2,13 @@
 
 mod arguments;
 mod config;
-mod errors;
+pub mod errors;
 mod forecast;
 mod identity;
 mod outputs;
 pub mod sources;
 mod summary;
-mod warnings;
+pub mod warnings;
 
 use rediskube_model::cluster::ClusterSpec;
 use rediskube_model::problem::Problem;
@@ -155,6 +155,9 @@ impl Resource for Cluster {
         for warning in earlier.filter_map(Arguments::memory_warning) {
             let summary = format!("{id} keeps the maxmemory of an earlier release");
             cx.warn(Diagnostic::warning(summary, format!("With it, {warning}.")));
+        }
+        if let Some(warning) = warnings::of_incidents(&id, &reading.incidents()) {
+            cx.warn(warning);
         }
         let args = reading.snapshot.spec(&state.args);
         Ok(Some(State {

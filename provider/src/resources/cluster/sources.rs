@@ -2,8 +2,7 @@
 
 use rediskube_model::acl::DEFAULT_USER;
 use rediskube_model::cluster::Mode;
-use rediskube_model::names::check_dns_label;
-use rediskube_model::problem::{Problem, Problems};
+use rediskube_model::problem::Problem;
 use rediskube_service::cluster::{self as service, Lookup};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -33,7 +32,7 @@ impl Source for ClusterSource {
     type Outputs = ClusterState;
 
     fn validate(id: &Identity) -> Vec<Problem> {
-        validate(id)
+        id.validate()
     }
 
     async fn read(cx: &Context, id: Identity) -> Result<ClusterState> {
@@ -69,7 +68,7 @@ impl Source for CredentialsSource {
     type Outputs = Login;
 
     fn validate(id: &Identity) -> Vec<Problem> {
-        validate(id)
+        id.validate()
     }
 
     async fn read(cx: &Context, id: Identity) -> Result<Login> {
@@ -82,13 +81,6 @@ impl Source for CredentialsSource {
             password: password.map(|password| password.expose().to_owned()),
         })
     }
-}
-
-fn validate(id: &Identity) -> Vec<Problem> {
-    let mut problems = Problems::default();
-    problems.check(&["name"], check_dns_label(&id.name, 63));
-    problems.check(&["namespace"], check_dns_label(&id.namespace, 63));
-    problems.into_vec()
 }
 
 async fn not_found(cx: &Context, id: &Identity) -> Errors {

@@ -1,5 +1,6 @@
 //! Words the warnings of the cluster operations.
 
+use rediskube_reconcile::Incident;
 use rediskube_service::cluster::{ClusterId, Conflict, Warning};
 
 use super::errors::remaining;
@@ -11,10 +12,7 @@ const MAX_CAUSES: usize = 3;
 pub fn of(id: &ClusterId, warning: Warning) -> Vec<Diagnostic> {
     let (summary, detail) = match warning {
         Warning::Conflicts(conflicts) => return of_conflicts(id, &conflicts),
-        Warning::Incidents(incidents) => (
-            "has had trouble",
-            format!("  - {}", incidents.join("\n  - ")),
-        ),
+        Warning::Incidents(incidents) => return Vec::from_iter(of_incidents(id, &incidents)),
         Warning::NotResized(causes) => {
             let shown = causes.iter().take(MAX_CAUSES).map(ToString::to_string);
             let detail = format!(
@@ -32,6 +30,14 @@ pub fn of(id: &ClusterId, warning: Warning) -> Vec<Diagnostic> {
         } => ("has findings", remaining(&findings, cannot_move.as_deref())),
     };
     vec![Diagnostic::warning(format!("{id} {summary}"), detail)]
+}
+
+pub fn of_incidents(id: &ClusterId, incidents: &[Incident]) -> Option<Diagnostic> {
+    let lines: String = incidents.iter().map(|it| format!("\n  - {it}")).collect();
+    (!incidents.is_empty()).then(|| {
+        let detail = format!("This is not drift, so an apply alone does not repair it:{lines}");
+        Diagnostic::warning(format!("{id} needs attention"), detail)
+    })
 }
 
 fn of_conflicts(id: &ClusterId, conflicts: &[Conflict]) -> Vec<Diagnostic> {

@@ -8,7 +8,7 @@ use rediskube_model::credentials::{Credentials, Inheritance, Supplied};
 use rediskube_model::layout::MemberId;
 use rediskube_model::secrets::{Secrets, replication_user};
 use rediskube_model::{names, observed};
-use rediskube_redis::{Login, Replication, Trust, Wanted};
+use rediskube_redis::{LinkError, Login, Replication, Tls, Trust, Wanted};
 
 use super::CallError;
 
@@ -58,6 +58,14 @@ impl Logins {
             observed::Logins::Unusable(reason) => Err(reason.clone()),
             _ => Ok(self.secrets.users_of(spec, &self.next(spec))),
         }
+    }
+
+    /// An error, and not plain text, while the Secret of a cluster with TLS is not usable.
+    pub fn tls(&self, spec: &ClusterSpec, member: MemberId) -> Result<Tls<'_>, LinkError> {
+        if spec.tls.is_some() && self.trust.is_none() {
+            return Err(LinkError::Broken("the TLS Secret is not usable".into()));
+        }
+        Ok((self.trust.as_ref()).map(|trust| (trust, spec.member_host(member))))
     }
 
     /// In the order in which to try them on one of our servers.

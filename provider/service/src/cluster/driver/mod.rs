@@ -35,12 +35,15 @@ pub use observe::{Access, Observer};
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
+pub type Progress<'a> = &'a (dyn Fn(&str) + Sync);
+
 /// Serves one run of a loop, under the Lease.
 pub struct Driver<'a> {
     observer: &'a Observer,
     records: &'a RecordStore,
     lease: &'a Lease,
     moves: &'a MoveLog,
+    progress: Progress<'a>,
     original_logins: takeover::Logins,
     started: Instant,
     pace: Mutex<Pace>,
@@ -58,6 +61,7 @@ impl<'a> Driver<'a> {
         records: &'a RecordStore,
         lease: &'a Lease,
         moves: &'a MoveLog,
+        progress: Progress<'a>,
         original_logins: takeover::Logins,
     ) -> Self {
         let started = Instant::now();
@@ -70,6 +74,7 @@ impl<'a> Driver<'a> {
             records,
             lease,
             moves,
+            progress,
             original_logins,
             started,
             pace,
@@ -133,6 +138,9 @@ impl Cluster for Driver<'_> {
         if *shown != activity {
             tracing::info!("{}/{}: {activity}", cluster.api.namespace(), cluster.name);
             *shown = activity.to_owned();
+            // The Lease's renewal reads this, and must not wait for a slow terminal.
+            drop(shown);
+            (self.progress)(activity);
         }
     }
 

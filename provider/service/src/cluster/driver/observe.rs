@@ -19,7 +19,7 @@ use rediskube_model::observed::{MemberState, Observed, Presence};
 use rediskube_model::record::Record;
 use rediskube_model::sizes::SlotSizes;
 use rediskube_model::takeover::OriginalMember;
-use rediskube_redis::{self as redis, Link, LinkError, Sentinel};
+use rediskube_redis::{self as redis, Link, Sentinel};
 use rediskube_takeover::observe::{OriginalObjects, unify_hosts};
 use rediskube_takeover::{self as takeover, steps::misdirected_services};
 
@@ -243,12 +243,9 @@ impl Observer {
     async fn ask(&self, known: &Known<'_>, member: MemberId, pod: &Pod) -> Presence {
         let (spec, logins) = (known.record.spec(), known.logins);
         let connect = async {
-            if spec.tls.is_some() && logins.trust.is_none() {
-                return Err(LinkError::Broken("the TLS Secret is not usable".into()));
-            }
+            let tls = logins.tls(spec, member)?;
             let port = member.shard().map_or(SENTINEL_PORT, |_| REDIS_PORT);
             let stream = self.cluster.api.port_forward(name_of(pod), port);
-            let tls = (logins.trust.as_ref()).map(|trust| (trust, spec.member_host(member)));
             Link::open(
                 stream,
                 tls,
