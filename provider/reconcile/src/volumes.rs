@@ -33,7 +33,7 @@ pub(crate) fn all_sound(view: &View) -> Verdict {
     wait(view.seats().filter_map(|(seat, _)| fault(view, seat)))
 }
 
-fn fault(view: &View, seat: &Seat) -> Option<Obstacle> {
+pub(crate) fn fault(view: &View, seat: &Seat) -> Option<Obstacle> {
     let growth = unfinished_growth(view, seat).filter(|_| is_growing(view));
     growth.or_else(|| failed_write(view, seat.member))
 }

@@ -29,6 +29,10 @@ pub async fn run(args: Args) -> ExitCode {
         Ok(destruction) => destruction,
         Err(error) => return operation::fail(Operation::Destroy, id, error),
     };
+    // The same name may well exist in the Kubernetes cluster that was meant.
+    if let Ok(server) = connection.server().await {
+        tell(&format!("The Kubernetes cluster is {server}."));
+    }
     tell(&before(id, &destruction));
     if let Err(cause) = confirm(id, args.confirm) {
         tell(&format!("error: Nothing was changed: {cause}."));
@@ -43,7 +47,9 @@ pub async fn run(args: Args) -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(Error::ChangedSincePlan) => {
-            tell(&format!("error: Nothing was changed: an apply has changed {id} meanwhile. Run the command again."));
+            tell(&format!(
+                "error: Nothing was changed: an apply has changed {id} meanwhile. Run the command again."
+            ));
             ExitCode::FAILURE
         }
         Err(error) => operation::fail(Operation::Destroy, id, error),

@@ -355,10 +355,16 @@ fn an_interrupted_restart_can_be_run_again(cache: &Cache) {
     // It is refused until the member that was restarting is back.
     let before = eventually("a second restart", || {
         let (before, restart) = (cache.incarnations(), command(bed, &format!("restart {ID}")));
-        assert!(restart.code == 0 || restart.mentions("Wait for"), "{restart:?}");
+        assert!(
+            restart.code == 0 || restart.mentions("Wait for"),
+            "{restart:?}"
+        );
         (restart.code == 0).then_some(before).ok_or(restart)
     });
-    assert_eq!(cache.restarted_since(&before), Vec::from_iter(before.into_keys()));
+    assert_eq!(
+        cache.restarted_since(&before),
+        Vec::from_iter(before.into_keys())
+    );
     assert_eq!(cache.primaries(), ["0-2"]);
     cache.plan().is_empty_plan();
 }
@@ -413,9 +419,13 @@ fn destroy_removes_a_failed_create_and_no_command_loses_data() {
 /// Its members come back empty and under new ids. With no TLS, a redirect names an address.
 fn a_cache_with_a_replica_keeps_its_keys_through_a_restart(bed: &Testbed) {
     let mut pair = bed.cache(Cli::Tofu, "pair");
-    pair.set("shards", 1).set("storage", json!({"enabled": false})).converge();
+    pair.set("shards", 1)
+        .set("storage", json!({"enabled": false}))
+        .converge();
     command(bed, "cli default/pair --member 0-1 -- SET a kept").succeeds();
-    command(bed, "restart default/pair").succeeds().says("restarted pair-0-0, pair-0-1");
+    command(bed, "restart default/pair")
+        .succeeds()
+        .says("restarted pair-0-0, pair-0-1");
     assert_eq!(pair.run("0-0", &["GET", "a"]), "kept");
     pair.plan().is_empty_plan();
 }
@@ -423,6 +433,7 @@ fn a_cache_with_a_replica_keeps_its_keys_through_a_restart(bed: &Testbed) {
 fn a_slip_destroys_nothing(bed: &Testbed) {
     command(bed, "destroy default/store")
         .fails()
+        .says("The Kubernetes cluster is https://")
         .says("hold 1 keys")
         .says("pass --confirm default/store");
     command(bed, "destroy default/store --confirm default/cache")

@@ -43,7 +43,9 @@ pub enum Refusal {
     NoSentinelMajority,
     #[error("it would add to an outage: {0}. Wait for that member, or apply to repair it")]
     AddsToOutage(Cause),
-    #[error("{member} has no pod that could be restarted: {cause}. Wait for it, or apply to repair it")]
+    #[error(
+        "{member} has no pod that could be restarted: {cause}. Wait for it, or apply to repair it"
+    )]
     NothingToRestart { member: String, cause: Cause },
     #[error("a restarted pod might not come back: {0}. Apply first")]
     MayNotReturn(Difference),
