@@ -70,7 +70,9 @@ pub fn check_seats(task: &Task, record: &Record, findings: &[Finding]) -> Result
         _ => false,
     };
     let found = (findings.iter().map(|it| &it.difference)).find(stands_in_the_way);
-    found.map_or(Ok(()), |it| Err(Refusal::MayNotReturn(it.clone())))
+    found.map_or(Ok(()), |it| {
+        Err(Refusal::MayNotReturn(Box::new(it.clone())))
+    })
 }
 
 fn failover(view: &View, shard: Option<u32>, to: Option<MemberId>) -> Result<Task, Refusal> {
@@ -89,7 +91,7 @@ fn failover(view: &View, shard: Option<u32>, to: Option<MemberId>) -> Result<Tas
     let mut excused = unwell(view);
     if heir.member != primary {
         if let Some(obstacle) = fault(heir) {
-            return Err(Refusal::ReplicaUnfit(obstacle.cause));
+            return Err(Refusal::ReplicaUnfit(Box::new(obstacle.cause)));
         }
         check_handover(view, primary)?;
         if let Some(server) = view.server(heir.member) {
@@ -141,7 +143,7 @@ fn restart(view: &View, only: Option<MemberId>) -> Result<Task, Refusal> {
         match (pod, ailment(view, seat)) {
             (Some(pod), _) => drop(task.restarts.insert(member, pod.uid.clone())),
             (None, Some(obstacle)) => {
-                let (member, cause) = (view.name(member), obstacle.cause);
+                let (member, cause) = (view.name(member), Box::new(obstacle.cause));
                 return Err(Refusal::NothingToRestart { member, cause });
             }
             (None, None) => {}
@@ -197,7 +199,7 @@ fn check_running(view: &View, is_needed: impl Fn(MemberId) -> bool) -> Result<()
         is_needed(seat.member) && (!answers || state.pod_error.is_some())
     });
     match down.find_map(|(seat, _)| ailment(view, seat)) {
-        Some(obstacle) => Err(Refusal::AddsToOutage(obstacle.cause)),
+        Some(obstacle) => Err(Refusal::AddsToOutage(Box::new(obstacle.cause))),
         None => Ok(()),
     }
 }
@@ -213,7 +215,7 @@ fn check_start_files(view: &View) -> Result<(), Refusal> {
             .cloned()
             .map(|detail| Difference::SharedObjectDrifted { detail }),
     };
-    difference.map_or(Ok(()), |it| Err(Refusal::MayNotReturn(it)))
+    difference.map_or(Ok(()), |it| Err(Refusal::MayNotReturn(Box::new(it))))
 }
 
 fn check_data_returns(view: &View, member: MemberId) -> Result<(), Refusal> {
@@ -226,12 +228,12 @@ fn check_data_returns(view: &View, member: MemberId) -> Result<(), Refusal> {
         _ => None,
     };
     if let Some(difference) = difference {
-        return Err(Refusal::MayNotReturn(difference));
+        return Err(Refusal::MayNotReturn(Box::new(difference)));
     }
     let image = &view.record.target.image;
     let writer = view.leader_of(member).map(|(_, primary)| primary.version);
     if let Some(cause) = writer.and_then(|writer| unreadable(image, writer)) {
-        return Err(Refusal::CannotReadData(cause));
+        return Err(Refusal::CannotReadData(Box::new(cause)));
     }
     match why_only_copy_is_lost(view, member) {
         Some(why) => Err(Refusal::DropsOnlyCopy {

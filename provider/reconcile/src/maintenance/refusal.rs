@@ -38,17 +38,17 @@ pub enum Refusal {
     #[error("shard {shard} has no replica. Raise replicas_per_shard")]
     NoReplica { shard: u32 },
     #[error("the replica cannot take over without the risk of losing writes: {0}")]
-    ReplicaUnfit(Cause),
+    ReplicaUnfit(Box<Cause>),
     #[error("most of the sentinels do not name the primary. Bring them back first")]
     NoSentinelMajority,
     #[error("it would add to an outage: {0}. Wait for that member, or apply to repair it")]
-    AddsToOutage(Cause),
+    AddsToOutage(Box<Cause>),
     #[error(
         "{member} has no pod that could be restarted: {cause}. Wait for it, or apply to repair it"
     )]
-    NothingToRestart { member: String, cause: Cause },
+    NothingToRestart { member: String, cause: Box<Cause> },
     #[error("a restarted pod might not come back: {0}. Apply first")]
-    MayNotReturn(Difference),
+    MayNotReturn(Box<Difference>),
 
     #[error(
         "{member} holds the only copy of its data, and {why}, so a restart would lose it. Add a \
@@ -56,7 +56,7 @@ pub enum Refusal {
     )]
     DropsOnlyCopy { member: String, why: &'static str },
     #[error("{0}")]
-    CannotReadData(Cause),
+    CannotReadData(Box<Cause>),
     #[error(
         "{primary} holds {} of data, and {heir} would evict keys to fit into its maxmemory of {}. \
          Raise resources.memory or config.maxmemory with an apply first",

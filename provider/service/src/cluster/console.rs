@@ -25,7 +25,10 @@ const MAX_REDIRECTS: usize = 8;
 #[derive(Debug, thiserror::Error)]
 pub enum ConsoleError {
     #[error("cannot connect to {member}: {cause}")]
-    NotConnected { member: String, cause: CallError },
+    NotConnected {
+        member: String,
+        cause: Box<CallError>,
+    },
     #[error("the connection to {member} failed, and the command may or may not have run: {cause}")]
     Broken { member: String, cause: LinkError },
     #[error("the server redirects to {}, which is not a member of this cluster", quoted(.0))]
@@ -204,7 +207,7 @@ impl Console {
     fn not_connected(&self, member: MemberId, cause: impl Into<CallError>) -> ConsoleError {
         ConsoleError::NotConnected {
             member: self.record.name_of(member),
-            cause: cause.into(),
+            cause: Box::new(cause.into()),
         }
     }
 }
