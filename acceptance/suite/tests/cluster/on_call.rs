@@ -465,10 +465,16 @@ fn a_failed_create_goes_and_leaves_the_volumes_that_it_found(store: &mut Cache) 
     let destroy = || command(bed, "destroy default/store --confirm default/store");
     destroy().fails().says("is protected");
     store.unset("deletion_protection").apply().fails();
+    // An earlier cluster may have had a member that this record does not name.
+    let mut stray = bed.get("pvc data-store-0-0");
+    stray["metadata"] = json!({"name": "data-store-0-5", "labels": stray["metadata"]["labels"]});
+    stray["spec"]["volumeName"].take();
+    bed.apply(&stray.to_string());
     destroy()
         .succeeds()
         .says("was never fully created")
-        .says("kubectl -n default delete pvc data-store-0-0");
+        .says("kubectl -n default delete pvc data-store-0-0 data-store-0-5");
+    bed.kubectl(&["delete", "pvc", "data-store-0-5"]).succeeds();
     wait_until("its objects to go", || {
         let kinds = "statefulsets,pods,services,configmaps,secrets,leases";
         bed.list(&format!("{kinds} -l rediskube.io/cluster=store"))

@@ -72,7 +72,7 @@ async fn others(
     let (client, internal) = (names::client_secret(name), names::internal_secret(name));
     let (shared, claims, client, internal) = tokio::try_join!(
         SharedObjects::read(cluster, record),
-        cluster.labelled::<PersistentVolumeClaim>(),
+        claims(cluster),
         secrets.get(&client),
         secrets.get(&internal),
     )?;
@@ -81,9 +81,7 @@ async fn others(
     let secrets = (client.iter().chain(&internal))
         .filter(|it| is_ours(*it, name))
         .map(|it| leftover(Part::Shared, Kind::SECRET, it));
-    let claims = (claims.iter())
-        .filter(|it| MemberId::from_claim_name(name, name_of(*it)).is_some())
-        .map(|it| leftover(Part::Claim, Kind::CLAIM, it));
+    let claims = (claims.iter()).map(|it| leftover(Part::Claim, Kind::CLAIM, it));
     let is_mounted = |map: &str| {
         MemberId::from_name(name, map).is_some() || map == names::shared_config_map(name)
     };
@@ -102,6 +100,18 @@ async fn others(
         .chain(files)
         .chain(record)
         .collect())
+}
+
+async fn claims(cluster: &ClusterApi) -> Result<Vec<PersistentVolumeClaim>, connection::Error> {
+    let mut claims = cluster.labelled::<PersistentVolumeClaim>().await?;
+    claims.retain(|it| MemberId::from_claim_name(&cluster.name, name_of(it)).is_some());
+    Ok(claims)
+}
+
+/// Those that a destroy deletes unless it keeps the volumes. The record need not name them all.
+pub async fn claim_names(cluster: &ClusterApi) -> Result<Vec<String>, Error> {
+    let claims = claims(cluster).await?;
+    Ok(claims.iter().map(|it| name_of(it).to_owned()).collect())
 }
 
 pub async fn delete(cluster: &ClusterApi, object: &Leftover<Kind>) -> Result<(), Error> {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use rediskube_model::config::Config;
 use rediskube_model::layout::{MemberId, MemberKind, Role, Seat};
-use rediskube_model::memory::{evicts, limit};
+use rediskube_model::memory::limit;
 use rediskube_model::names::{self, quoted};
 use rediskube_model::observed::{Logins, Observed, PodErrorKind, Presence};
 use rediskube_model::record::{Record, Stage};
@@ -13,6 +13,7 @@ use rediskube_model::words::some_of;
 
 use super::phases::slots_are_moving;
 use super::{Refusal, Request, Task};
+use crate::cluster::needed_for;
 use crate::finding::{Difference, Finding};
 use crate::health::ailment;
 use crate::roll::unreadable;
@@ -157,6 +158,12 @@ fn restart(view: &View, only: Option<MemberId>) -> Result<Task, Refusal> {
         }
         if view.leads(member) {
             check_room(view, member, &view.record.target.server_config())?;
+            // A replica that does not restart first takes over with the settings that it has.
+            for (heir, server) in view.data_servers().filter(|_| only.is_some()) {
+                if heir.member != member && heir.member.shard() == member.shard() {
+                    check_room(view, heir.member, &server.config)?;
+                }
+            }
             check_handover(view, member)?;
             task.excused.retain(|it| !is_running_sentinel(view, *it));
             task.primaries.insert(member);
@@ -262,7 +269,7 @@ fn check_room(view: &View, heir: MemberId, config: &Config) -> Result<(), Refusa
         return Ok(());
     };
     let has_more = limit(&server.config, "maxmemory").is_none_or(|own| own > max_bytes);
-    if !(has_more && evicts(config) && server.data_bytes > max_bytes) {
+    if !(has_more && needed_for(server.data_bytes, config) > max_bytes) {
         return Ok(());
     }
     Err(Refusal::WouldEvict {

@@ -58,7 +58,7 @@ pub enum Refusal {
     #[error("{0}")]
     CannotReadData(Box<Cause>),
     #[error(
-        "{primary} holds {} of data, and {heir} would evict keys to fit into its maxmemory of {}. \
+        "{primary} holds {} of data, and {heir} would evict keys or refuse writes, since its maxmemory is {}. \
          Raise resources.memory or config.maxmemory with an apply first",
         mebibytes(*data_bytes),
         mebibytes(*max_bytes)

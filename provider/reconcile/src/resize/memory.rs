@@ -5,12 +5,13 @@ use std::collections::BTreeSet;
 
 use rediskube_model::config::Config;
 use rediskube_model::layout::{MemberId, Seat};
-use rediskube_model::memory::{evicts, limit};
+use rediskube_model::memory::{evicts, evicts_any_key, limit};
 use rediskube_model::observed::Server;
 use rediskube_model::record::Rebalance;
 use rediskube_model::step::Action;
 
 use super::sizes::is_resizable;
+use crate::cluster::needed_for;
 use crate::obstacle::{Cause, Obstacle};
 use crate::settings::settings_to_set;
 use crate::verdict::{Verdict, steps, wait};
@@ -27,10 +28,11 @@ pub(crate) fn lower_max_memory(view: &View) -> Verdict {
     servers.peek()?;
     let wanted = view.record.target.server_config();
     let most = limit(&wanted, "maxmemory")?;
-    // Under any other policy, a server would refuse writes until someone deletes keys.
+    // Otherwise a server would drop keys unasked, or refuse writes until someone deletes some.
     let may_lower = |member: MemberId| {
         let data_bytes = member.shard().and_then(|shard| view.data_bytes(shard));
-        evicts(&wanted) || data_bytes.is_some_and(|bytes| bytes <= most)
+        may_evict(view, &wanted)
+            || data_bytes.is_some_and(|bytes| needed_for(bytes, &wanted) <= most)
     };
     let too_large = servers
         .filter(|(member, server)| allows_more_than(server, most) && may_lower(*member))
@@ -55,7 +57,7 @@ pub(crate) fn await_evictions(view: &View) -> Verdict {
             data_bytes: server.data_bytes,
             max_bytes: most,
         };
-        Obstacle::lasting(if evicts(&wanted) { 120 } else { 5 }, cause)
+        Obstacle::lasting(if may_evict(view, &wanted) { 120 } else { 5 }, cause)
     }))
 }
 
@@ -90,6 +92,10 @@ fn in_shrinking_shards<'a>(view: &'a View) -> impl Iterator<Item = (MemberId, &'
     members
         .filter(|(member, _)| !member.is_original())
         .filter_map(|(member, state)| Some((member, state.server()?)))
+}
+
+fn may_evict(view: &View, wanted: &Config) -> bool {
+    evicts_any_key(wanted) || (view.spec.accept_data_loss && evicts(wanted))
 }
 
 fn allows_more_than(server: &Server, bytes: u64) -> bool {

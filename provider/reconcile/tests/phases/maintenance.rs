@@ -156,6 +156,20 @@ fn refusals() {
         ),
         (with_more_memory_by_hand(sharded()), shard(0), "WouldEvict"),
         (with_more_memory_by_hand(standalone()), ALL, "WouldEvict"),
+        (
+            with_more_memory_by_hand(standalone()).record(|it| it.target.spec.config.clear()),
+            ALL,
+            "WouldEvict",
+        ),
+        (
+            sharded()
+                .server("0-0", |it| it.data_bytes = 20 << 20)
+                .server("0-1", |it| {
+                    drop(it.config.insert("maxmemory".into(), "10mb".into()))
+                }),
+            restart("0-0"),
+            "WouldEvict",
+        ),
     ];
     for (index, (cluster, request, expected)) in cases.into_iter().enumerate() {
         let checked = maintenance::task(&request, &cluster.record, &cluster.observed);

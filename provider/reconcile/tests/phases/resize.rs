@@ -283,6 +283,16 @@ fn the_data_comes_down_before_any_limit() {
             ]),
         ),
         (
+            "keys with a TTL are not evicted unasked",
+            full(standalone().going_to("128Mi")).asking_for(|it| {
+                it.config = [("maxmemory-policy".into(), "volatile-lru".into())].into();
+            }),
+            Waits(&[
+                "DataTooLarge, 5s: a-0-0 holds 80Mi of data, and is to have a maxmemory of 38Mi. \
+                 Delete keys, or apply the earlier resources.memory",
+            ]),
+        ),
+        (
             "evictions take a while",
             full(lowered()),
             Waits(&[

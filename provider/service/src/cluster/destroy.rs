@@ -1,5 +1,6 @@
 //! Destroys a cluster, or takes its members away from an original workload again.
 
+use rediskube_kubernetes::cluster::destroy::claim_names;
 use rediskube_kubernetes::cluster::records::RecordStore;
 use rediskube_model::cluster::ClusterSpec;
 use rediskube_model::record::{Owner, Record, Stage};
@@ -68,7 +69,11 @@ pub async fn preview_destroy(scope: Scope<'_>, id: &ClusterId) -> Result<Destruc
     check_destroyable(&reader.stored().await?, scope.owner)?;
     let found = Box::pin(reader.find(Lookup::default())).await;
     let found = (found.map_err(Error::Unreadable)?).ok_or(Error::NoSuchCluster)?;
-    Ok(Destruction::of(&found.snapshot))
+    let claims = claim_names(&reader.cluster).await;
+    Ok(Destruction::of(
+        &found.snapshot,
+        claims.map_err(Error::unreadable)?,
+    ))
 }
 
 /// Destroys a cluster for a caller that has no state, unless it has changed since the preview.
@@ -99,21 +104,24 @@ impl Destruction {
         Snapshot {
             record, observed, ..
         }: &Snapshot,
+        claims: Vec<String>,
     ) -> Self {
         let (spec, is_failed_create) = (record.spec(), record.stage() == Stage::Creating);
-        let claims = || {
-            (observed.members.iter())
-                .filter_map(|(member, state)| Some((member, state.claim.as_ref()?)))
+        let is_its_own = |name: &String| {
+            observed.members.iter().any(|(member, state)| {
+                member.claim_name(&spec.name) == *name
+                    && state.claim.as_ref().is_some_and(|claim| !claim.was_kept)
+            })
         };
         // A create that never finished has no say over the volumes that an earlier cluster has left.
-        let has_inherited = is_failed_create && claims().any(|(_, claim)| claim.was_kept);
+        let has_inherited = is_failed_create && !claims.iter().all(is_its_own);
         let primaries = observed.servers().filter(|(_, it)| it.upstream.is_none());
         Self {
             spec: spec.clone(),
             is_failed_create,
             members: record.seats().count(),
             keys: primaries.fold(0, |sum, (_, it)| it.keys.saturating_add(sum)),
-            claims: claims().map(|(it, _)| it.claim_name(&spec.name)).collect(),
+            claims,
             keeps_volumes: spec.storage.retain || has_inherited,
         }
     }
