@@ -23,6 +23,7 @@ pub struct Endpoint {
     password: Option<String>,
     user: Option<String>,
     tls: Option<Certificate>,
+    connect_timeout: Duration,
 }
 
 impl Endpoint {
@@ -35,6 +36,7 @@ impl Endpoint {
             password: None,
             user: None,
             tls: None,
+            connect_timeout: TIMEOUT,
         }
     }
 
@@ -55,6 +57,14 @@ impl Endpoint {
     pub fn user(self, user: &str) -> Self {
         Self {
             user: Some(user.into()),
+            ..self
+        }
+    }
+
+    #[must_use]
+    pub fn connect_timeout(self, connect_timeout: Duration) -> Self {
+        Self {
+            connect_timeout,
             ..self
         }
     }
@@ -108,13 +118,13 @@ impl Endpoint {
             Some(tls) => redis::Client::build_with_tls(self.info()?, tls.for_client())?,
             None => redis::Client::open(self.info()?)?,
         };
-        limited(client.get_connection_with_timeout(TIMEOUT)?)
+        limited(client.get_connection_with_timeout(self.connect_timeout)?)
     }
 
     /// A cluster client, seeded with this server.
     pub fn connect_cluster(&self) -> RedisResult<ClusterConnection> {
         let mut builder = ClusterClient::builder([self.info()?])
-            .connection_timeout(TIMEOUT)
+            .connection_timeout(self.connect_timeout)
             .retries(5);
         if let Some(tls) = &self.tls {
             builder = builder.certs(tls.for_client());

@@ -3,9 +3,9 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use redis::{ConnectionLike, RedisResult};
+use redis::{ConnectionLike, RedisError, RedisResult};
 
 use crate::{eventually, wait_until};
 
@@ -25,6 +25,24 @@ type Connect = Arc<dyn Fn() -> RedisResult<Box<dyn ConnectionLike>> + Send + Syn
 struct Log {
     acknowledged: Vec<u64>,
     errors: Vec<String>,
+    error_replies: Vec<String>,
+    last_reply: Option<Instant>,
+    longest_pause: Duration,
+}
+
+impl Log {
+    fn acknowledge(&mut self, number: u64) {
+        self.acknowledged.push(number);
+        if let Some(before) = self.last_reply.replace(Instant::now()) {
+            self.longest_pause = self.longest_pause.max(before.elapsed());
+        }
+    }
+
+    fn fail(&mut self, error: &RedisError) {
+        self.errors.push(error.to_string());
+        self.error_replies
+            .extend(error.code().map(|_| error.to_string()));
+    }
 }
 
 pub struct Writer {
@@ -40,6 +58,10 @@ pub struct Written {
     pub acknowledged: Vec<u64>,
     /// The requests and connections that failed.
     pub errors: Vec<String>,
+    /// Those of the errors that a server sent, as opposed to broken connections.
+    pub error_replies: Vec<String>,
+    /// The longest time from one acknowledged write to the next.
+    pub longest_pause: Duration,
 }
 
 fn key(number: u64) -> String {
@@ -50,6 +72,15 @@ impl Writer {
     /// Connects again after each error. Returns once the first writes have been acknowledged.
     #[track_caller]
     pub fn start(
+        connect: impl Fn() -> RedisResult<Box<dyn ConnectionLike>> + Send + Sync + 'static,
+    ) -> Self {
+        Self::backing_off(BACK_OFF, connect)
+    }
+
+    /// As `start`, with this wait after each error.
+    #[track_caller]
+    pub fn backing_off(
+        back_off: Duration,
         connect: impl Fn() -> RedisResult<Box<dyn ConnectionLike>> + Send + Sync + 'static,
     ) -> Self {
         let (connect, log, stop): (Connect, Arc<Mutex<Log>>, Arc<AtomicBool>) =
@@ -65,17 +96,17 @@ impl Writer {
                         .arg(key(number))
                         .arg(number)
                         .exec(&mut *connection)?;
-                    log.lock().expect("no panic").acknowledged.push(number);
+                    log.lock().expect("no panic").acknowledge(number);
                     std::thread::sleep(PACE);
                 }
                 Ok(())
             };
             while let Err(error) = write() {
-                log.lock().expect("no panic").errors.push(error.to_string());
+                log.lock().expect("no panic").fail(&error);
                 if stop.load(Ordering::Relaxed) {
                     break;
                 }
-                std::thread::sleep(BACK_OFF);
+                std::thread::sleep(back_off);
             }
         });
         let writer = Self {
@@ -115,11 +146,16 @@ impl Writer {
         let Log {
             acknowledged,
             errors,
+            error_replies,
+            longest_pause,
+            ..
         } = std::mem::take(&mut *self.log.lock().expect("no panic"));
         Written {
             connect: self.connect,
             acknowledged,
             errors,
+            error_replies,
+            longest_pause,
         }
     }
 }

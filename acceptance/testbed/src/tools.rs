@@ -31,6 +31,8 @@ pub const KUBERNETES: Package = package("kubernetes-server", "1.34.3");
 pub const OLDEST_KUBERNETES: Package = package("kubernetes-server", "1.29.4");
 /// Only real nodes need it.
 pub const COREDNS: Package = package("coredns", "1.8.4");
+/// Only the long set needs it. It brings its own Python.
+pub const REDIS_PY: Package = package("redis-py", "7.4.0");
 pub const KUBECTL: Package = package("kubernetes-client", "1.34.3");
 pub const TERRAFORM: Package = package("terraform", "1.15.5");
 pub const OPENTOFU: Package = package("opentofu", "1.11.5");
@@ -102,6 +104,14 @@ impl Package {
         self.prefix()
             .join("bin")
             .join(name.trim_end_matches("-oldest"))
+    }
+
+    /// For a package that few tests need. A testbed has no network, so call it before one starts.
+    pub fn install(self) -> Result<()> {
+        if !self.is_installed() {
+            install_missing([self].into_iter())?;
+        }
+        Ok(())
     }
 
     fn is_installed(self) -> bool {

@@ -4,7 +4,7 @@
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use rediskube_acceptance::{Cli, Endpoint, Testbed, is_ready, scenario, wait_until};
+use rediskube_acceptance::{Cache, Cli, Endpoint, Testbed, is_ready, scenario, wait_until};
 use serde_json::{Value, json};
 
 use crate::report::{at_most, figure, median};
@@ -13,7 +13,7 @@ const RUNS: usize = 5;
 const MEMBERS: usize = 6;
 const POLL: Duration = Duration::from_millis(50);
 const PATIENCE: Duration = Duration::from_secs(180);
-const PASSWORD: &str = "example";
+pub const PASSWORD: &str = "example";
 /// What the provider's own probe asks.
 const READY: &str = r#"info=$(printf 'INFO persistence\nINFO replication\nCLUSTER INFO\n' | timeout 3 redis-cli)
 case $info in *loading:0*role:master*cluster_slots_assigned:16384*) exit 0 ;; esac
@@ -25,7 +25,9 @@ pub fn run() {
         let (mut ours, mut stock) = (Vec::new(), Vec::new());
         for run in 1..=RUNS {
             let (time, model) = with_terraform(bed, &format!("ours{run}"));
-            let stock_time = by_hand(bed, &format!("stock{run}"), &model);
+            let name = format!("stock{run}");
+            let stock_time = create_by_hand(bed, &name, &model);
+            delete_by_hand(bed, &name);
             println!("run {run}: {time:.2?} and {stock_time:.2?}");
             ours.push(time);
             stock.push(stock_time);
@@ -38,10 +40,21 @@ pub fn run() {
 }
 
 /// What the provider made of one member, for the other side to copy.
-struct Model {
+pub struct Model {
     pod: Value,
     claim: Value,
     config: Value,
+}
+
+impl Model {
+    pub fn of(cache: &Cache) -> Self {
+        let (bed, name) = (cache.bed, &cache.name);
+        Self {
+            pod: bed.get(&format!("statefulset {name}-0-0"))["spec"]["template"]["spec"].take(),
+            claim: bed.get(&format!("pvc {}", cache.claim_name("0-0")))["spec"].take(),
+            config: bed.get(&format!("configmap {name}-0-0"))["data"]["redis.conf"].take(),
+        }
+    }
 }
 
 fn with_terraform(bed: &Testbed, name: &str) -> (Duration, Model) {
@@ -52,18 +65,14 @@ fn with_terraform(bed: &Testbed, name: &str) -> (Duration, Model) {
     await_health(bed, &cache.password());
     let time = start.elapsed();
 
-    let model = Model {
-        pod: bed.get(&format!("statefulset {name}-0-0"))["spec"]["template"]["spec"].take(),
-        claim: bed.get(&format!("pvc {}", cache.claim_name("0-0")))["spec"].take(),
-        config: bed.get(&format!("configmap {name}-0-0"))["data"]["redis.conf"].take(),
-    };
+    let model = Model::of(&cache);
     cache.root.destroy().succeeds();
     await_no_pods(bed);
     (time, model)
 }
 
 /// It waits by polling from this process, which is quicker than `kubectl wait` would be.
-fn by_hand(bed: &Testbed, name: &str, model: &Model) -> Duration {
+pub fn create_by_hand(bed: &Testbed, name: &str, model: &Model) -> Duration {
     let manifest = manifest(name, model).to_string();
     let start = Instant::now();
     bed.apply(&manifest);
@@ -83,16 +92,17 @@ fn by_hand(bed: &Testbed, name: &str, model: &Model) -> Duration {
         .args(["--cluster-replicas", "1", "--cluster-yes"]);
     rediskube_acceptance::run(&mut create).succeeds();
     await_health(bed, PASSWORD);
-    let time = start.elapsed();
+    start.elapsed()
+}
 
+pub fn delete_by_hand(bed: &Testbed, name: &str) {
     let (kinds, selector) = ("statefulset,service,configmap,pvc", format!("app={name}"));
     bed.kubectl(&["delete", kinds, "-l", &selector]).succeeds();
     await_no_pods(bed);
-    time
 }
 
 /// With the model's image, size, security, settings, volume and probe timing.
-fn manifest(name: &str, model: &Model) -> Value {
+pub fn manifest(name: &str, model: &Model) -> Value {
     let labels = json!({"app": name});
     let metadata = json!({"name": name, "labels": labels});
     let ours = &model.pod["containers"][0];
@@ -178,7 +188,7 @@ fn pods(bed: &Testbed) -> Option<Vec<Value>> {
     Some(all_pods(bed)).filter(|pods| pods.len() == MEMBERS)
 }
 
-fn await_no_pods(bed: &Testbed) {
+pub fn await_no_pods(bed: &Testbed) {
     wait_until("the pods to go", || all_pods(bed).is_empty());
 }
 

@@ -7,6 +7,7 @@ mod placement;
 mod plan;
 mod report;
 mod reshard;
+mod roll;
 mod scheduler;
 
 use std::process::ExitCode;
@@ -41,6 +42,11 @@ const BENCHMARKS: &[(&str, &str, fn())] = &[
         "plan",
         "An empty plan of 20 clusters, beside that of one",
         plan::run,
+    ),
+    (
+        "roll",
+        "A client's longest pause in a roll, beside kubectl rollout restart",
+        roll::run,
     ),
     ("idle", "An idle member's cpu on real nodes", idle::run),
 ];

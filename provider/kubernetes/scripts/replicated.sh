@@ -18,6 +18,8 @@ PARKED='replicaof 127.0.0.1 1'
 PAUSE_MS=30000
 # Longer than DNS servers usually keep an answer.
 NAME_CACHE_SECONDS=45
+# The proxies' check logs in as this user, so a member is hidden from them while the user is off.
+PROXY_USER=rediskube-exporter
 # There from a start until the sentinels could fail over to this member.
 UNSEEN=$RUN/unseen
 ticks_without_primary=0
@@ -102,9 +104,18 @@ follows_one_of_ours() {
   has "$1" ".${REDISKUBE_HOST#*.}$CR${NL}master_port:"
 }
 
+# The clients go first and in the same turn, or they would be told READONLY or UNBLOCKED.
 follow() {
   log "following $1"
-  printf 'REPLICAOF %s %s\nCONFIG REWRITE\nCLIENT KILL TYPE normal\nCLIENT UNPAUSE\n' "$1" "$DATA_PORT" | cli >/dev/null
+  cli >/dev/null <<EOF
+MULTI
+CLIENT KILL TYPE normal
+REPLICAOF $1 $DATA_PORT
+CONFIG REWRITE
+EXEC
+ACL SETUSER $PROXY_USER on
+CLIENT UNPAUSE
+EOF
 }
 
 # A pause also holds up the sentinels' own commands, so they cannot demote a paused primary.
@@ -264,14 +275,21 @@ is_ready() {
     cli <<EOF
 INFO persistence
 INFO replication
+ACL GETUSER $PROXY_USER
 EOF
   )
   note_persistence "$info"
+  if has "$info" "${NL}off$NL"; then show_to_proxies; fi
   has "$info" "${NL}loading:0" || return 1
   has "$info" role:master && return
   # With no sentinels, the Service must lead to the primary alone.
   [ -n "${REDISKUBE_MASTER_NAME-}" ] && has "$info" master_link_status:up &&
     ! has "$info" slave_priority:0 && [ ! -e "$UNSEEN" ]
+}
+
+# A handover that was cut off may have left this member hidden.
+show_to_proxies() {
+  [ -e "$STOPPING" ] || is_held_by_an_apply || cli ACL SETUSER "$PROXY_USER" on >/dev/null
 }
 
 # A bare SENTINEL FAILOVER would leave this server taking writes for ten seconds more.
@@ -304,13 +322,25 @@ try_handing_over() {
   cli CLIENT PAUSE "$PAUSE_MS" WRITE >/dev/null
   paused_at=$(field master_repl_offset "$(cli INFO replication)")
   if within 3 replicas_have_it_all && start_failover; then
+    proxies=$(hosts_of proxy)
+    [ -z "$proxies" ] || cli ACL SETUSER "$PROXY_USER" off >/dev/null
     # If that takes too long the pause stays, and the server stops before it ends.
-    if within 15 has_successor; then follow "$named"; fi
+    within 15 has_successor || return 0
+    [ -z "$proxies" ] || turn_clients_away
+    follow "$named"
     return 0
   fi
   cli CLIENT UNPAUSE >/dev/null
   sleep 1
   return 1
+}
+
+# Even a paused replica answers READONLY, so this stays a paused primary until no proxy leads to it.
+turn_clients_away() {
+  for _ in 1 2 3 4 5 6 7 8; do
+    cli CLIENT KILL TYPE normal >/dev/null
+    sleep 0.25
+  done
 }
 
 # A line for each that is online and not among the dead: its name, its offset and its lag.

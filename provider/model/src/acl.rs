@@ -25,6 +25,10 @@ pub fn replication_user(shard: u32) -> String {
     format!("{REPLICATION_USER_PREFIX}{shard}")
 }
 
+pub fn is_reserved(name: &str) -> bool {
+    name.starts_with(RESERVED_PREFIX)
+}
+
 /// A user with its passwords hashed.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct User {
@@ -187,7 +191,7 @@ pub fn check_user(name: &str, user: &User) -> Result<(), String> {
             "the name {} holds a space, a quote or a control character",
             quoted(name)
         ))
-    } else if name.starts_with(RESERVED_PREFIX) {
+    } else if is_reserved(name) {
         Err(format!(
             "names that start with {RESERVED_PREFIX} are the provider's"
         ))

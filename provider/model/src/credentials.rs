@@ -1,6 +1,6 @@
-//! A cluster's passwords, and how the clients' one is rotated.
+//! A cluster's passwords, and how those of its clients are rotated.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::acl::{self, ADMIN_USER, DEFAULT_USER, EXPORTER_USER, User, Users};
 use crate::cluster::{ClusterSpec, Password};
@@ -30,6 +30,8 @@ pub struct Credentials {
     pub client_version: Option<u32>,
     /// The hash of the password before it, while that still works.
     pub previous_hash: Option<String>,
+    /// The same for the other users, by name.
+    pub previous_user_hashes: BTreeMap<String, BTreeSet<String>>,
     /// The users of a workload that was taken over. Those of the spec replace them.
     pub inherited: Users,
 }
@@ -89,6 +91,7 @@ impl Credentials {
             client: given.unwrap_or_else(generate),
             client_version: spec.auth.password_wo_version,
             previous_hash: None,
+            previous_user_hashes: BTreeMap::new(),
             inherited: supplied.inherited(spec).unwrap_or_default(),
         }
     }
@@ -118,6 +121,39 @@ impl Credentials {
                 .unwrap_or_else(|| self.inherited.clone()),
             ..self.clone()
         }
+    }
+
+    /// Keeps the passwords that the other users had in `accepted` until they were given new ones. A
+    /// password that goes with no new one in its place is revoked at once.
+    pub fn keeping_replaced(
+        mut self,
+        spec: &ClusterSpec,
+        supplied: &Supplied,
+        accepted: &Users,
+    ) -> Self {
+        let mut kept = std::mem::take(&mut self.previous_user_hashes);
+        if !spec.auth.keep_previous {
+            return self;
+        }
+        for (name, user) in self.users(spec, supplied) {
+            let wanted = &user.password_hashes;
+            if name == DEFAULT_USER || acl::is_reserved(&name) || wanted.is_empty() {
+                continue;
+            }
+            let Some(before) = accepted.get(&name).filter(|before| before.enabled) else {
+                continue;
+            };
+            let kept = kept.remove(&name).unwrap_or_default();
+            let current = &before.password_hashes - &kept;
+            let previous = match wanted.is_subset(&current) {
+                true => &kept - wanted,
+                false => &current - wanted,
+            };
+            if !previous.is_empty() {
+                self.previous_user_hashes.insert(name, previous);
+            }
+        }
+        self
     }
 
     /// Keeps the password that clients hold, where a rotation from `before` never reached them.
@@ -183,6 +219,11 @@ impl Credentials {
                 name.clone(),
                 password.into_iter().fold(user, User::with_password),
             );
+        }
+        for (name, hashes) in &self.previous_user_hashes {
+            if let Some(user) = users.get_mut(name) {
+                user.password_hashes.extend(hashes.iter().cloned());
+            }
         }
         let default = users
             .entry(DEFAULT_USER.into())

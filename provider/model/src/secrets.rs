@@ -18,6 +18,7 @@ pub mod keys {
     pub const PASSWORD: &str = "password";
     pub const PASSWORD_VERSION: &str = "password-version";
     pub const PREVIOUS_HASH: &str = "previous-password-sha256";
+    pub const PREVIOUS_USER_HASHES: &str = "previous-passwords.acl";
     pub const INHERITED_USERS: &str = "inherited.acl";
     pub const USERS: &str = "users.acl";
     pub const SENTINEL_USERS: &str = "sentinel.acl";
@@ -30,7 +31,9 @@ pub mod keys {
     ];
 }
 
-const FORMAT_VERSION: &str = "1";
+const FIRST_FORMAT: &str = "1";
+/// It adds `PREVIOUS_USER_HASHES`, and is written only while there are any.
+const SECOND_FORMAT: &str = "2";
 
 /// A Secret's entries.
 pub type Data = BTreeMap<String, String>;
@@ -64,7 +67,8 @@ impl Secrets {
         supplied: Result<Supplied, String>,
     ) -> Result<Self, UnknownFormat> {
         let version = internal.and_then(|data| data.get(keys::VERSION));
-        if let Some(version) = version.filter(|version| *version != FORMAT_VERSION) {
+        let is_known = |version: &str| [FIRST_FORMAT, SECOND_FORMAT].contains(&version);
+        if let Some(version) = version.filter(|version| !is_known(version)) {
             return Err(UnknownFormat {
                 name: names::internal_secret(&spec.name),
                 version: version.clone(),
@@ -98,7 +102,9 @@ impl Secrets {
             return Logins::Outdated(format!("Secret {internal_name} is missing or incomplete"));
         };
         // Whichever password would be made up, it is not the stored one, which is never empty.
-        let rotated = stored.rotated(spec, &self.supplied, || Password::new(""));
+        let rotated = stored
+            .rotated(spec, &self.supplied, || Password::new(""))
+            .keeping_replaced(spec, &self.supplied, &self.users);
         let holds = |live: &Data, wanted: Data| {
             wanted
                 .iter()
@@ -131,6 +137,7 @@ impl Secrets {
         match &self.stored {
             Some(stored) => stored
                 .rotated(spec, &self.supplied, generate)
+                .keeping_replaced(spec, &self.supplied, &self.users)
                 .still_accepting(self.published.as_ref(), stored),
             None => Credentials::new(spec, &self.supplied, self.published.clone(), generate),
         }
@@ -143,8 +150,10 @@ impl Secrets {
     pub fn internal_data(&self, spec: &ClusterSpec, credentials: &Credentials) -> Data {
         let replication = replication_user(credentials, true).words();
         let users = self.users_of(spec, credentials);
+        let previous = previous_passwords_file(credentials);
+        let version = previous.as_ref().map_or(FIRST_FORMAT, |_| SECOND_FORMAT);
         let entries = [
-            (keys::VERSION, FORMAT_VERSION.to_owned()),
+            (keys::VERSION, version.to_owned()),
             (keys::ADMIN_PASSWORD, credentials.admin.expose().to_owned()),
             (
                 keys::REPLICATION_PASSWORD,
@@ -184,6 +193,7 @@ impl Secrets {
         ];
         entries
             .into_iter()
+            .chain(previous.map(|file| (keys::PREVIOUS_USER_HASHES, file)))
             .map(|(key, value)| (key.to_owned(), value))
             .collect()
     }
@@ -230,6 +240,17 @@ pub fn client_data(spec: &ClusterSpec, credentials: &Credentials) -> Option<Data
     (spec.auth.enabled && spec.auth.secret_name.is_none()).then_some(data)
 }
 
+fn previous_passwords_file(credentials: &Credentials) -> Option<String> {
+    let users = (credentials.previous_user_hashes.iter()).map(|(name, hashes)| {
+        let user = User {
+            password_hashes: hashes.clone(),
+            ..User::default()
+        };
+        (name.clone(), user)
+    });
+    Some(acl::to_file(&users.collect())).filter(|file| !file.is_empty())
+}
+
 fn users_in(file: Option<&String>) -> Users {
     file.into_iter()
         .flat_map(|file| file.lines())
@@ -252,6 +273,64 @@ fn credentials_in(data: &Data) -> Option<Credentials> {
         client: Password::new(entry(keys::PASSWORD)?),
         client_version: entry(keys::PASSWORD_VERSION).and_then(|version| version.parse().ok()),
         previous_hash: entry(keys::PREVIOUS_HASH).cloned(),
+        previous_user_hashes: users_in(entry(keys::PREVIOUS_USER_HASHES))
+            .into_iter()
+            .map(|(name, user)| (name, user.password_hashes))
+            .collect(),
         inherited: users_in(entry(keys::INHERITED_USERS)),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::digest::sha256_hex;
+
+    /// Applies each of the user's rules with its `keep_previous`. Gives the passwords that then
+    /// work, and the Secret's format.
+    fn after(applies: &[(&str, bool)]) -> (String, String) {
+        let (mut spec, mut internal) = (ClusterSpec::named("a"), None);
+        for (rules, keep_previous) in applies {
+            spec.auth.keep_previous = *keep_previous;
+            let supplied = Supplied {
+                file_users: acl::parse_file(&format!("user app {rules}")).unwrap(),
+                ..Supplied::default()
+            };
+            let write = |internal: Option<&Data>| {
+                let secrets = Secrets::of(&spec, internal, None, Ok(supplied.clone())).unwrap();
+                let next = secrets.next(&spec, || Password::new("generated"));
+                secrets.internal_data(&spec, &next)
+            };
+            let written = write(internal.as_ref());
+            assert_eq!(write(Some(&written)), written, "a second apply changes it");
+            internal = Some(written);
+        }
+        let internal = internal.unwrap();
+        let hashes = &users_in(internal.get(keys::USERS))["app"].password_hashes;
+        let works = |password: &&str| hashes.contains(&sha256_hex(password));
+        let passwords = ["a", "b", "c"].into_iter().filter(works).collect();
+        (passwords, internal[keys::VERSION].clone())
+    }
+
+    #[test]
+    fn a_users_replaced_password_works_while_it_is_kept() {
+        let check = |applies: &[(&str, bool)], passwords: &str, format: &str| {
+            assert_eq!(
+                after(applies),
+                (passwords.into(), format.into()),
+                "{applies:?}"
+            );
+        };
+        let (first, second) = (("on >a", false), ("on >b", true));
+        check(&[first, ("on >b", false)], "b", "1");
+        check(&[first, ("on >a", true)], "a", "1");
+        check(&[first, second], "ab", "2");
+        check(&[first, second, ("on >b +get", true)], "ab", "2");
+        check(&[first, second, ("on >b", false)], "b", "1");
+        check(&[first, second, ("on >c", true)], "bc", "2");
+        check(&[first, second, ("on >a", true)], "ab", "2");
+        check(&[first, second, ("on", true)], "", "1");
+        check(&[("on >a >b", true), second], "b", "1");
+        check(&[("off >a", true), second], "b", "1");
+    }
 }

@@ -4,11 +4,12 @@
 use std::time::{Duration, Instant};
 
 use crate::{Error, Wait};
-use redis::Cmd;
+use redis::{Cmd, Value};
+use rediskube_model::acl::EXPORTER_USER;
 use rediskube_model::names::REDIS_PORT;
 
 use super::inspect::Info;
-use super::link::{Link, command, list, pairs};
+use super::link::{Link, LinkError, command, list, pairs};
 use super::sentinel::Sentinel;
 
 /// Should we be cut off halfway, the old primary's own script demotes it within this time.
@@ -17,29 +18,47 @@ const CATCH_UP_TIME: Duration = Duration::from_secs(3);
 const FAILOVER_TIME: Duration = Duration::from_secs(15);
 /// A sentinel looks at each replica every ten seconds.
 const SENTINEL_TIME: Duration = Duration::from_secs(15);
+/// During a failover, a sentinel looks at a replica once its last look is this old.
+const FAILOVER_LOOK_INTERVAL: Duration = Duration::from_secs(1);
+/// A sentinel takes three turns of its timer to send the promotion.
+const PROMOTION_TIME: Duration = Duration::from_millis(350);
+/// Several times what a proxy needs to notice that a member fails its check.
+const PROXY_TIME: Duration = Duration::from_secs(2);
+const DISCONNECT_INTERVAL: Duration = Duration::from_millis(250);
 
 pub struct Member {
     pub link: Link,
     pub host: String,
 }
 
-fn replica_of(host: &str, port: u16) -> Vec<Cmd> {
-    vec![
-        command(["REPLICAOF", host, &port.to_string()]),
+fn disconnect_clients() -> Cmd {
+    command(["CLIENT", "KILL", "TYPE", "normal"])
+}
+
+/// The proxies' check logs in as this user.
+fn show_to_proxies(is_shown: bool) -> Cmd {
+    let state = if is_shown { "on" } else { "off" };
+    command(["ACL", "SETUSER", EXPORTER_USER, state])
+}
+
+/// The clients go first and in the same turn, or they would be told READONLY or UNBLOCKED.
+async fn demote(link: &Link, primary: &str, port: u16, then: Vec<Cmd>) -> Result<(), Error> {
+    let commands = vec![
+        command(["MULTI"]),
+        disconnect_clients(),
+        command(["REPLICAOF", primary, &port.to_string()]),
         command(["CONFIG", "REWRITE"]),
-    ]
+        command(["EXEC"]),
+    ];
+    let replies = link.run_all([commands, then].concat()).await?;
+    match Value::Array(replies).extract_error() {
+        Ok(_) => Ok(()),
+        Err(refusal) => Err(LinkError::Refused(refusal.to_string()).into()),
+    }
 }
 
 pub async fn follow(link: &Link, primary: &str, port: u16) -> Result<(), Error> {
-    link.run_all(
-        [
-            replica_of(primary, port),
-            vec![command(["CLIENT", "KILL", "TYPE", "normal"])],
-        ]
-        .concat(),
-    )
-    .await?;
-    Ok(())
+    demote(link, primary, port, Vec::new()).await
 }
 
 /// For when nobody else is left to decide. The sentinels look for the primary afresh.
@@ -80,7 +99,7 @@ async fn within<F: Future<Output = Result<bool, Error>>>(
         if begun.elapsed() > time {
             return Err(Error::TimedOut { what, time });
         }
-        tokio::time::sleep(Duration::from_millis(50)).await;
+        tokio::time::sleep(Duration::from_millis(20)).await;
     }
     Ok(())
 }
@@ -120,10 +139,7 @@ pub async fn hand_over_alone(primary: &Member, candidate: &Member) -> Result<(),
     candidate.link.run(rewrite()).await?;
     primary
         .link
-        .run_all(vec![
-            rewrite(),
-            command(["CLIENT", "KILL", "TYPE", "normal"]),
-        ])
+        .run_all(vec![rewrite(), disconnect_clients()])
         .await?;
     Ok(())
 }
@@ -134,8 +150,12 @@ pub async fn hand_over(
     candidate: &Member,
     others: &[Member],
     sentinel: &Sentinel,
+    has_proxies: bool,
 ) -> Result<(), Error> {
     prefer(candidate, others, sentinel).await?;
+    // One each for the pause, the offset, every replica and the failover.
+    let round_trips = u32::try_from(others.len()).unwrap_or(0) + 4;
+    await_best_moment(candidate, sentinel, round_trips).await?;
     primary
         .link
         .run(command(["CLIENT", "PAUSE", PAUSE_MS, "WRITE"]))
@@ -157,33 +177,66 @@ pub async fn hand_over(
     };
     match begun.await {
         Ok(Ok(())) => {}
-        Ok(Err(super::LinkError::Refused(refusal))) if refusal.starts_with("INPROG") => {}
+        Ok(Err(LinkError::Refused(refusal))) if refusal.starts_with("INPROG") => {}
         // With no answer the failover may have begun, so the pause must run its course.
-        Ok(Err(error @ super::LinkError::Broken(_))) => {
+        Ok(Err(error @ LinkError::Broken(_))) => {
             return Err(error.into());
         }
         Ok(Err(refusal)) => return unpause(primary, refusal.into()).await,
         Err(error) => return unpause(primary, error).await,
     }
+    // Should we be cut off, the pod's readiness probe or the next apply shows it again.
+    if has_proxies {
+        primary.link.run(show_to_proxies(false)).await?;
+    }
     within(SENTINEL_TIME, Wait::SentinelNamesPrimary, || async {
         Ok(sentinel.primary().await? != primary.host)
     })
     .await?;
-    let demote = replica_of(&sentinel.primary().await?, REDIS_PORT);
-    primary
-        .link
-        .run_all(
-            [
-                demote,
-                vec![
-                    command(["CLIENT", "KILL", "TYPE", "normal"]),
-                    command(["CLIENT", "UNPAUSE"]),
-                ],
-            ]
-            .concat(),
-        )
-        .await?;
+    let successor = sentinel.primary().await?;
+    if has_proxies {
+        turn_clients_away(&primary.link).await?;
+    }
+    let release = vec![show_to_proxies(true), command(["CLIENT", "UNPAUSE"])];
+    demote(&primary.link, &successor, REDIS_PORT, release).await
+}
+
+/// Even a paused replica answers READONLY, so it stays a paused primary until no proxy leads to it.
+async fn turn_clients_away(primary: &Link) -> Result<(), Error> {
+    let begun = Instant::now();
+    while begun.elapsed() < PROXY_TIME {
+        primary.run(disconnect_clients()).await?;
+        tokio::time::sleep(DISCONNECT_INTERVAL).await;
+    }
     Ok(())
+}
+
+/// A sentinel names the new primary only after its next look at it. A failover that begins at any
+/// other time has it look just before the promotion, and so pauses clients for a second longer.
+async fn await_best_moment(
+    candidate: &Member,
+    sentinel: &Sentinel,
+    round_trips: u32,
+) -> Result<(), Error> {
+    let begun = Instant::now();
+    while begun.elapsed() < SENTINEL_TIME {
+        let asked = Instant::now();
+        let Some(age) = sentinel.time_since_look_at(&candidate.host).await? else {
+            break;
+        };
+        if let Some(wait) = time_to_best_moment(age, asked.elapsed() * round_trips) {
+            tokio::time::sleep(wait).await;
+            break;
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    Ok(())
+}
+
+/// `None` if it has passed for a look of this age.
+fn time_to_best_moment(age: Duration, preparation: Duration) -> Option<Duration> {
+    let latest = FAILOVER_LOOK_INTERVAL - PROMOTION_TIME;
+    Some(latest.checked_sub(age)?.saturating_sub(preparation))
 }
 
 async fn unpause(primary: &Member, error: Error) -> Result<(), Error> {
@@ -222,4 +275,20 @@ async fn prefer(candidate: &Member, others: &[Member], sentinel: &Sentinel) -> R
         }))
     })
     .await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failover_begins_so_that_the_next_look_follows_the_promotion() {
+        let wait = |age, preparation| {
+            let [age, preparation] = [age, preparation].map(Duration::from_millis);
+            time_to_best_moment(age, preparation).map(|wait| wait.as_millis())
+        };
+        assert_eq!(wait(100, 20), Some(530));
+        assert_eq!(wait(100, 2000), Some(0));
+        assert_eq!(wait(700, 20), None);
+    }
 }

@@ -1,6 +1,7 @@
 //! Asks and tells one sentinel.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use crate::Error;
 use redis::{Cmd, Value};
@@ -99,6 +100,14 @@ impl Sentinel {
             .first()
             .map(text)
             .ok_or(Error::SentinelKnowsNoPrimary)
+    }
+
+    /// Since it last read that replica's `INFO`.
+    pub(super) async fn time_since_look_at(&self, host: &str) -> Result<Option<Duration>, Error> {
+        let replicas = self.replicas().await?;
+        let mut ages = peers(&replicas, |it| field(it, "info-refresh").parse().ok());
+        let millis = ages.find(|(name, _)| name == host).and_then(|(_, age)| age);
+        Ok(millis.map(Duration::from_millis))
     }
 
     pub(super) async fn replicas(&self) -> Result<Value, Error> {

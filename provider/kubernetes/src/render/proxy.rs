@@ -20,12 +20,18 @@ pub(super) fn config(spec: &ClusterSpec) -> String {
         ),
         None => String::new(),
     };
+    let hold = "  tcp-request inspect-delay 250ms
+  tcp-request content accept if { nbsrv(primary) eq 1 } || WAIT_END";
     format!(
         r#"global
   maxconn 1000
   nbthread 1
   # A stop or a reload would otherwise wait for clients that never leave.
   hard-stop-after 5s
+.if version_atleast(2.5)
+  # A Service leads to a stopping pod for a moment longer.
+  grace 2s
+.endif
   ssl-load-extra-del-ext
   log stdout format raw local0 notice
 
@@ -40,7 +46,7 @@ defaults
   log global
   option tcpka
   timeout connect 2s
-  timeout check 2s
+  timeout check 1s
   timeout client 24d
   timeout server 24d
 
@@ -55,15 +61,21 @@ frontend health
 
 frontend clients
   bind "${{POD_IP}}:{REDIS_PORT}"
+  # A new connection waits while there is no primary, or more than one: a member counts as one from
+  # when its name resolves until its first check. HAProxy looks again only when a delay ends.
+{hold}
   default_backend primary
 
 backend primary
+{hold}
   option tcp-check
   tcp-check send "AUTH {EXPORTER_USER} ${{REDISKUBE_PASSWORD}}\r\n"
-  tcp-check expect string +OK
+  tcp-check expect min-recv 1 string +OK
   tcp-check send "INFO replication\r\n"
-  tcp-check expect string role:master
-  server-template member {slots} {members}:{REDIS_PORT} resolvers kubernetes init-addr none check inter 1s rise 1 fall 2 on-marked-down shutdown-sessions{check_tls}
+  # Without min-recv, a replica would fail only when the check times out.
+  tcp-check expect min-recv 1 string role:master
+  # A wrong answer takes a member out within a third of a second, and silence only after seconds.
+  server-template member {slots} {members}:{REDIS_PORT} resolvers kubernetes init-addr none check inter 250ms fastinter 5ms rise 1 fall 10 on-marked-down shutdown-sessions{check_tls}
 
 backend refusing
   no log

@@ -52,7 +52,7 @@ pub struct Auth {
     pub password_wo: Option<Password>,
     /// Change this number to take up a new `password_wo` or, without one, to generate a new password.
     pub password_wo_version: Option<u32>,
-    /// Whether the password before the last change still works. Set it to false once all clients have moved.
+    /// Whether the password before the last change still works, for the default user and for each user in `acl`. Set it to false once all clients have moved.
     pub keep_previous: bool,
 }
 

@@ -93,6 +93,12 @@ impl World {
         self.standing_mut(at).paused_until = 0;
     }
 
+    /// How long a replaced primary stays paused, for its proxies to notice. They hold no data and
+    /// are not simulated, so any handover may have them.
+    pub fn time_for_proxies(&mut self) -> Time {
+        if self.chance(0.5) { 2 * SECOND } else { 0 }
+    }
+
     pub fn step_down(&mut self, at: usize, primary: MemberId) {
         self.replica_of(at, Some(primary));
         self.unpause(at);

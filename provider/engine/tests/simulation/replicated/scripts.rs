@@ -20,6 +20,8 @@ pub struct Watcher {
     ticks_replaced: u32,
     /// When its preStop hook asked for a failover.
     handing_over_since: Option<Time>,
+    /// Whom that hook will then follow, and when.
+    stepping_down: Option<(MemberId, Time)>,
 }
 
 impl Watcher {
@@ -223,12 +225,21 @@ impl World {
             return true;
         };
         let (mut facts, team) = self.ask_around(member, now);
-        if let Some(begun) = self.standing(at).watcher.handing_over_since {
+        let watcher = &self.standing(at).watcher;
+        if let (Some(begun), None) = (watcher.handing_over_since, watcher.stepping_down) {
             let successor = sentinel::named(&facts).filter(|(it, _)| *it != rules::ME);
-            if let Some((successor, _)) = successor {
-                self.step_down(at, team[successor]);
+            let Some((successor, _)) = successor else {
+                return now > begun + HANDOVER_TIME;
+            };
+            let due = now + self.time_for_proxies();
+            self.standing_mut(at).watcher.stepping_down = Some((team[successor], due));
+        }
+        if let Some((successor, due)) = self.standing(at).watcher.stepping_down {
+            if now >= due {
+                self.step_down(at, successor);
             }
-            return successor.is_some() || now > begun + HANDOVER_TIME;
+            self.clock.stir();
+            return now >= due;
         }
         let process = self.servers[at].process;
         for (sibling, member) in facts.siblings.iter_mut().zip(&team[1..]) {

@@ -1,5 +1,6 @@
 //! The steps outside cluster mode, in the parts that the service makes of them.
 
+use rand::RngExt;
 use rediskube_model::layout::MemberId;
 use rediskube_model::observed::Observed;
 use rediskube_model::record::Record;
@@ -109,6 +110,7 @@ impl World {
         sentinel: MemberId,
     ) -> Outcome {
         self.prefer(observed, heir, others, sentinel)?;
+        self.await_best_moment()?;
         self.pause_writes(self.link(observed, primary)?);
         if let Err(halt) = self.await_catching_up(observed, primary, others.iter().chain([&heir])) {
             if !matches!(halt, Halt::Killed) {
@@ -132,8 +134,18 @@ impl World {
                 .primary;
             Ok((named != primary).then_some(named))
         })?;
+        let wait = self.time_for_proxies();
+        self.pass(wait);
+        self.interlude()?;
         self.step_down(self.link(observed, primary)?, successor);
         Ok(())
+    }
+
+    /// The sentinel's next look at the heir is up to ten seconds away.
+    fn await_best_moment(&mut self) -> Outcome {
+        let wait = self.rng.random_range(0..10 * SECOND);
+        self.pass(wait);
+        self.interlude()
     }
 
     fn prefer(

@@ -1,6 +1,6 @@
 //! Promotes a replica, by the method that `reconcile::failover` has chosen.
 
-use rediskube_model::layout::MemberId;
+use rediskube_model::layout::{MemberId, Role};
 use rediskube_model::step::Promotion;
 use rediskube_reconcile::failover::{Method, method};
 use rediskube_redis::replication::{self, Member};
@@ -58,8 +58,9 @@ pub(super) async fn promote(
                 others.collect::<Result<Vec<_>, _>>()?,
                 executor.sentinel(sentinel)?,
             );
-            replication::hand_over(&member(primary)?, &member(replica)?, &others, &sentinel)
-                .await?;
+            let (primary, replica) = (member(primary)?, member(replica)?);
+            let has_proxies = record.seats().any(|seat| seat.role == Role::Proxy);
+            replication::hand_over(&primary, &replica, &others, &sentinel, has_proxies).await?;
         }
         Method::Direct { primary } => {
             replication::hand_over_alone(&member(primary)?, &member(replica)?).await?
