@@ -98,18 +98,23 @@ impl Endpoint {
                 .set_client_to_redis_certificates(tls.for_client());
         }
         // The client sets no limits of its own, so it is asked only of sentinels that answer.
-        let mut probe = self.connect()?;
+        self.connect_named(master_name)?;
+        limited(builder.build()?.get_connection()?)
+    }
+
+    /// A connection to the server that this sentinel names, as most libraries find it. redis-rs
+    /// reads `SENTINEL MASTERS` instead, which changes only when the failover has ended.
+    pub fn connect_named(&self, master_name: &str) -> RedisResult<Connection> {
         let (host, port): (String, u16) = redis::cmd("SENTINEL")
             .arg("GET-MASTER-ADDR-BY-NAME")
             .arg(master_name)
-            .query(&mut probe)?;
+            .query(&mut self.connect()?)?;
         Self {
             host,
             port,
             ..self.clone()
         }
-        .connect()?;
-        limited(builder.build()?.get_connection()?)
+        .connect()
     }
 
     /// A connection to this one server.

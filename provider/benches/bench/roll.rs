@@ -1,8 +1,9 @@
 //! What a writing client sees of a rolling restart in each mode, beside `kubectl rollout restart` of
 //! a plain StatefulSet. A second argument picks one case.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use redis::{Connection, RedisResult};
 use rediskube_acceptance::{Cache, Cli, Endpoint, Testbed, Writer, scenario};
 use serde_json::json;
 
@@ -55,15 +56,16 @@ fn sentinel(bed: &Testbed, replicas: u32) {
         ("sentinel", "{ proxy = {} }"),
     ];
     let mut cache = create(bed, "queue", &arguments);
-    let sentinels = cache.endpoint().connect_timeout(CONNECT_TIMEOUT);
-    let asking = Writer::backing_off(BACK_OFF, move || {
-        Ok(Box::new(sentinels.connect_primary("queue.default")?))
-    });
-    let [direct, proxied] = ["Sentinel client", "behind the proxy"]
-        .map(|client| format!("Sentinel, 1 + {replicas} members, {client}"));
+    let asking = |find: fn(&Endpoint, &str) -> RedisResult<Connection>| {
+        let sentinels = cache.endpoint().connect_timeout(CONNECT_TIMEOUT);
+        Writer::backing_off(BACK_OFF, move || Ok(Box::new(find(&sentinels, "queue.default")?)))
+    };
+    let name = |client| format!("Sentinel, {} data members, {client}", replicas + 1);
+    let names = ["GET-MASTER-ADDR-BY-NAME", "SENTINEL MASTERS", "the proxy"].map(name);
     let writers = [
-        (direct.as_str(), asking),
-        (proxied.as_str(), writer(cache.at("queue-primary"))),
+        (names[0].as_str(), asking(Endpoint::connect_named)),
+        (names[1].as_str(), asking(Endpoint::connect_primary)),
+        (names[2].as_str(), writer(cache.at("queue-primary"))),
     ];
     measure(writers, || roll(&mut cache));
     destroy(&cache);
@@ -113,10 +115,16 @@ fn roll(cache: &mut Cache) {
 }
 
 fn rollout_restart(bed: &Testbed, name: &str) {
+    let uids = || -> Vec<_> {
+        let pods = bed.list("pods").into_iter();
+        pods.map(|mut pod| pod["metadata"]["uid"].take()).collect()
+    };
+    let before = uids();
     for verb in ["restart", "status"] {
         bed.kubectl(&["rollout", verb, "statefulset", name])
             .succeeds();
     }
+    assert!(uids().iter().all(|uid| !before.contains(uid)));
 }
 
 fn plain(name: &str) -> Endpoint {
@@ -134,9 +142,11 @@ fn cluster_writer(endpoint: Endpoint) -> Writer {
 }
 
 fn measure<const N: usize>(writers: [(&str, Writer); N], restart: impl FnOnce()) {
+    let begun = Instant::now();
     restart();
+    let time = begun.elapsed();
     for (name, written) in writers.map(|(name, writer)| (name, writer.stop())) {
-        println!("{name}");
+        println!("{name}: the restart took {time:.0?}");
         let pause = written.longest_pause.as_secs_f64();
         at_most("  longest pause", pause, "s", 1.0);
         at_most("  lost writes", written.missing().len() as f64, "", 0.0);

@@ -129,6 +129,11 @@ is_alive() {
   return 1
 }
 
+# The clients of a member that has no others would wait for the next probe, so this one waits for it.
+becomes_ready() {
+  if [ "$(wc -l <"$MEMBERS")" -eq 1 ]; then within 2 is_ready; else is_ready; fi
+}
+
 is_watched() {
   # New scripts must not restart a container that an earlier release started.
   [ -s "$RUN/watcher" ] || return 0
@@ -138,7 +143,7 @@ is_watched() {
 
 case ${1-} in
 start) start ;;
-started) is_ready || { [ -e "$BEGAN" ] && [ "$(seconds_since "$BEGAN")" -ge "$STARTING_SECONDS" ]; } ;;
+started) becomes_ready || { [ -e "$BEGAN" ] && [ "$(seconds_since "$BEGAN")" -ge "$STARTING_SECONDS" ]; } ;;
 ready)
   [ -e "$RUN/admits-peers" ] || admit_peers
   is_ready
