@@ -58,7 +58,9 @@ fn sentinel(bed: &Testbed, replicas: u32) {
     let mut cache = create(bed, "queue", &arguments);
     let asking = |find: fn(&Endpoint, &str) -> RedisResult<Connection>| {
         let sentinels = cache.endpoint().connect_timeout(CONNECT_TIMEOUT);
-        Writer::backing_off(BACK_OFF, move || Ok(Box::new(find(&sentinels, "queue.default")?)))
+        Writer::backing_off(BACK_OFF, move || {
+            Ok(Box::new(find(&sentinels, "queue.default")?))
+        })
     };
     let name = |client| format!("Sentinel, {} data members, {client}", replicas + 1);
     let names = ["GET-MASTER-ADDR-BY-NAME", "SENTINEL MASTERS", "the proxy"].map(name);

@@ -80,8 +80,14 @@ impl Client {
     }
 }
 
-/// Runs `change` under two producers and two workers of a queue. One worker is always blocked.
 fn is_gentle(cache: &Cache, queue: &'static str, change: impl FnOnce()) {
+    let replies = loses_no_job(cache, queue, change);
+    assert_eq!(replies, [""; 0], "error replies during the {queue}");
+}
+
+/// Runs `change` under two producers and two workers of a queue, of which one is always blocked.
+/// Returns the error replies that they got.
+fn loses_no_job(cache: &Cache, queue: &'static str, change: impl FnOnce()) -> Vec<String> {
     let proxy = || cache.at("sessions-primary");
     let producers = [Connects::Once, Connects::ForEachRequest].map(|connects| {
         Client::start(proxy(), connects, move |connection, number| {
@@ -96,9 +102,6 @@ fn is_gentle(cache: &Cache, queue: &'static str, change: impl FnOnce()) {
     change();
     let (workers, producers) = (workers.map(Client::stop), producers.map(Client::stop));
 
-    let errors = workers.iter().chain(&producers).flat_map(|it| &it.errors);
-    let replies: Vec<_> = errors.filter_map(RedisError::code).collect();
-    assert_eq!(replies, [""; 0], "error replies during the {queue}");
     let mut connection = proxy().connect().unwrap();
     let lists = [queue, "done"].map(|list| connection.lrange::<_, Vec<String>>(list, 0, -1));
     let kept: BTreeSet<String> = lists.into_iter().flat_map(Result::unwrap).collect();
@@ -109,6 +112,8 @@ fn is_gentle(cache: &Cache, queue: &'static str, change: impl FnOnce()) {
         assert_eq!(lost, [""; 0], "jobs lost during the {queue}");
     }
     connection.del::<_, ()>("done").unwrap();
+    let errors = workers.iter().chain(&producers).flat_map(|it| &it.errors);
+    errors.filter_map(|it| it.code().map(Into::into)).collect()
 }
 
 #[test]
@@ -133,6 +138,39 @@ fn planned_changes_send_no_error_through_the_proxy() {
 
         a_member_that_was_left_hidden_shows_itself_again(&cache);
         a_users_password_is_rotated_with_no_failed_request(&mut cache);
+    });
+}
+
+#[test]
+#[ignore = "repeats the roll with the oldest proxy and the oldest server"]
+fn a_proxy_of_release_0_1_0_follows_a_roll_without_a_restart() {
+    if !tools::is_installed(tools::HAPROXY) {
+        return;
+    }
+    scenario("three-zones").run(|bed| {
+        let mut cache = with_sentinels(bed, Cli::Terraform);
+        cache
+            .set("version", r#""6.2.6""#)
+            .set("replicas_per_shard", 1)
+            .set("sentinel", "{ count = 1, proxy = { count = 1 } }")
+            .converge();
+        let patch = json!({"data": {"haproxy.cfg": include_str!("haproxy-0.1.0.cfg")}});
+        bed.kubectl(&[
+            "patch",
+            "configmap",
+            "sessions-shared",
+            "-p",
+            &patch.to_string(),
+        ])
+        .succeeds();
+        bed.delete_pod(&cache.pod_name("proxy-0"));
+        bed.wait_ready(&cache.pod_name("proxy-0"));
+
+        let before = cache.incarnations();
+        cache.set("env", r#"{ A = "b" }"#);
+        let replies = loses_no_job(&cache, "roll", || cache.converge());
+        assert!(replies.iter().all(|it| it == "READONLY"), "{replies:?}");
+        assert_eq!(cache.restarted_since(&before), ["0-0", "0-1"]);
     });
 }
 
