@@ -150,6 +150,7 @@ fn a_proxy_of_release_0_1_0_follows_a_roll_without_a_restart() {
     scenario("three-zones").run(|bed| {
         let mut cache = with_sentinels(bed, Cli::Terraform);
         cache
+            .unset("survive")
             .set("version", r#""6.2.6""#)
             .set("replicas_per_shard", 1)
             .set("sentinel", "{ count = 1, proxy = { count = 1 } }")

@@ -20,8 +20,9 @@ pub(super) fn config(spec: &ClusterSpec) -> String {
         ),
         None => String::new(),
     };
-    let hold = "  tcp-request inspect-delay 250ms
-  tcp-request content accept if { nbsrv(primary) eq 1 } || WAIT_END";
+    // A check with a TLS handshake costs ten times as much.
+    let check_millis = if spec.tls.is_some() { 500 } else { 250 };
+    let (first_hold, second_hold) = (hold(250), hold(check_millis));
     format!(
         r#"global
   maxconn 1000
@@ -63,19 +64,19 @@ frontend clients
   bind "${{POD_IP}}:{REDIS_PORT}"
   # A new connection waits while there is no primary, or more than one: a member counts as one from
   # when its name resolves until its first check. HAProxy looks again only when a delay ends.
-{hold}
+{first_hold}
   default_backend primary
 
 backend primary
-{hold}
+{second_hold}
   option tcp-check
   tcp-check send "AUTH {EXPORTER_USER} ${{REDISKUBE_PASSWORD}}\r\n"
   tcp-check expect min-recv 1 string +OK
   tcp-check send "INFO replication\r\n"
   # Without min-recv, a replica would fail only when the check times out.
   tcp-check expect min-recv 1 string role:master
-  # A wrong answer takes a member out within a third of a second, and silence only after seconds.
-  server-template member {slots} {members}:{REDIS_PORT} resolvers kubernetes init-addr none check inter 250ms fastinter 5ms rise 1 fall 10 on-marked-down shutdown-sessions{check_tls}
+  # A wrong answer takes a member out at once, and silence only after seconds.
+  server-template member {slots} {members}:{REDIS_PORT} resolvers kubernetes init-addr none check inter {check_millis}ms fastinter 5ms rise 1 fall 10 on-marked-down shutdown-sessions{check_tls}
 
 backend refusing
   no log
@@ -84,5 +85,12 @@ backend refusing
   tcp-check expect string WRONGPASS
   server-template member {slots} {members}:{REDIS_PORT} resolvers kubernetes init-addr none check inter 10s rise 1 fall 1{check_tls}
 "#
+    )
+}
+
+fn hold(millis: u32) -> String {
+    format!(
+        "  tcp-request inspect-delay {millis}ms
+  tcp-request content accept if {{ nbsrv(primary) eq 1 }} || WAIT_END"
     )
 }
