@@ -18,8 +18,8 @@ type Case = fn(&Testbed);
 
 const CASES: [(&str, Case); 4] = [
     ("cluster", cluster),
-    ("sentinel", |bed| sentinel(bed, 1)),
-    ("sentinel-2", |bed| sentinel(bed, 2)),
+    ("sentinel", |bed| sentinel(bed, 1, roll)),
+    ("sentinel-2", |bed| sentinel(bed, 2, roll_data_members)),
     ("standalone", standalone),
 ];
 
@@ -49,7 +49,7 @@ fn cluster(bed: &Testbed) {
     apply::delete_by_hand(bed, "stock");
 }
 
-fn sentinel(bed: &Testbed, replicas: u32) {
+fn sentinel(bed: &Testbed, replicas: u32, roll: fn(&mut Cache)) {
     let arguments = [
         ("mode", r#""sentinel""#),
         ("replicas_per_shard", &replicas.to_string()),
@@ -114,6 +114,13 @@ fn roll(cache: &mut Cache) {
     let before = cache.incarnations();
     cache.set("labels", r#"{ a = "b" }"#).apply().succeeds();
     assert_eq!(cache.restarted_since(&before).len(), before.len());
+}
+
+/// Quicker by the sentinels' restarts, which take most of a roll.
+fn roll_data_members(cache: &mut Cache) {
+    let before = cache.incarnations();
+    cache.set("env", r#"{ A = "b" }"#).apply().succeeds();
+    assert_eq!(cache.restarted_since(&before), cache.data_members());
 }
 
 fn rollout_restart(bed: &Testbed, name: &str) {

@@ -123,7 +123,11 @@ fn planned_changes_send_no_error_through_the_proxy() {
     }
     scenario("three-zones").run(|bed| {
         let mut cache = with_sentinels(bed, Cli::Terraform);
-        cache.set("sentinel", "{ proxy = {} }").converge();
+        // Each sentinel adds half a minute to a roll.
+        cache
+            .unset("survive")
+            .set("sentinel", "{ count = 1, proxy = {} }")
+            .converge();
 
         let before = cache.incarnations();
         cache.set("labels", r#"{ a = "b" }"#);
