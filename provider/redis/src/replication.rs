@@ -189,11 +189,21 @@ pub async fn hand_over(
     if has_proxies {
         primary.link.run(show_to_proxies(false)).await?;
     }
-    within(SENTINEL_TIME, Wait::SentinelNamesPrimary, || async {
-        Ok(sentinel.primary().await? != primary.host)
-    })
-    .await?;
-    let successor = sentinel.primary().await?;
+    let named = async {
+        within(SENTINEL_TIME, Wait::SentinelNamesPrimary, || async {
+            Ok(sentinel.primary().await? != primary.host)
+        })
+        .await?;
+        sentinel.primary().await
+    };
+    let successor = match named.await {
+        Ok(successor) => successor,
+        // It may stay the primary, and its probe leaves it hidden for as long as we are connected.
+        Err(error) => {
+            primary.link.run(show_to_proxies(true)).await?;
+            return Err(error);
+        }
+    };
     if has_proxies {
         turn_clients_away(&primary.link).await?;
     }

@@ -8,7 +8,14 @@ use serde::{Deserialize, Serialize};
 use crate::problem::Problems;
 
 /// The labels that say what an alert is, and what it is about.
-const OWN_LABELS: [&str; 5] = ["alertname", "namespace", "redis_cluster", "shard", "pod"];
+const OWN_LABELS: [&str; 6] = [
+    "alertname",
+    "err",
+    "namespace",
+    "redis_cluster",
+    "shard",
+    "pod",
+];
 const MAX_VALUE_BYTES: usize = 256;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -271,6 +271,8 @@ fn of_security_context(context: &SecurityContext, list: &mut List) {
 fn of_auth(auth: &Auth, acl: &Acl, list: &mut List) {
     let key = ("secret_key", auth.secret_key != Auth::default().secret_key);
     let version = ("password_wo_version", auth.password_wo_version.is_some());
+    let has_users =
+        !acl.users.is_empty() || acl.secret_name.is_some() || acl.config_map_name.is_some();
     if !auth.enabled {
         list.add(
             Cause::Disabled("auth"),
@@ -280,7 +282,7 @@ fn of_auth(auth: &Auth, acl: &Acl, list: &mut List) {
                 key,
                 ("password_wo", auth.password_wo.is_some()),
                 version,
-                ("keep_previous", auth.keep_previous && acl.users.is_empty()),
+                ("keep_previous", auth.keep_previous && !has_users),
             ],
         );
     } else if auth.secret_name.is_some() {
