@@ -1,6 +1,7 @@
 //! What a running server's settings say about its memory.
 
 use crate::config::{Config, parse_bytes};
+use crate::sizes::IDLE_BYTES;
 
 pub const OUTPUT_BUFFER_LIMIT: &str = "client-output-buffer-limit";
 
@@ -40,4 +41,11 @@ pub(crate) fn replica_limits(config: &Config) -> Option<(u64, u64)> {
         ["replica" | "slave", hard, soft, _] => parse_bytes(hard).zip(parse_bytes(soft)),
         _ => None,
     })
+}
+
+/// The `maxmemory` that this much data needs. The replication backlog counts against it too, and
+/// fills as the data arrives.
+pub fn needed_for(data_bytes: u64, config: &Config) -> u64 {
+    let backlog = limit(config, "repl-backlog-size").unwrap_or(0);
+    data_bytes.saturating_add(backlog.saturating_add(IDLE_BYTES).min(data_bytes))
 }

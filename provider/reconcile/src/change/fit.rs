@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use rediskube_model::memory::{evicts, evicts_any_key, way_out};
+use rediskube_model::memory::{evicts, evicts_any_key, needed_for, way_out};
 use rediskube_model::names::quoted;
 use rediskube_model::problem::Problems;
 use rediskube_model::record::{Rebalance, Record};
@@ -11,7 +11,7 @@ use rediskube_model::slots::Slots;
 use rediskube_model::step::Disruption;
 
 use super::Existing;
-use crate::cluster::{Reshard, needed_for};
+use crate::cluster::Reshard;
 use crate::view::View;
 
 const MAX_NAMED_KEYS: usize = 5;

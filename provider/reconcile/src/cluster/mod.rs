@@ -15,4 +15,3 @@ pub(crate) use moves::{
     Reshard, finish_moves, rebalance, restore_node_timeout, slots_are_at_rest, slots_by_shard,
 };
 pub(crate) use roles::{follow, promote_before_reviving, promote_orphans};
-pub(crate) use room::needed_for;

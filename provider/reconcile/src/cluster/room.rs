@@ -1,10 +1,8 @@
 //! Whether a shard has the memory for the slots that it is to take.
 
-use rediskube_model::config::Config;
 use rediskube_model::layout::MemberId;
-use rediskube_model::memory::{evicts, limit, way_out};
+use rediskube_model::memory::{evicts, limit, needed_for, way_out};
 use rediskube_model::record::SlotMove;
-use rediskube_model::sizes::IDLE_BYTES;
 use rediskube_model::step::Action;
 
 use super::balance::Weights;
@@ -16,13 +14,6 @@ use crate::view::View;
 
 /// For the error of the estimate, and for what clients write while an open batch moves.
 const MARGIN_BYTES: u64 = 8 << 20;
-
-/// The `maxmemory` that this much data needs. The replication backlog counts against it too, and
-/// fills as the data arrives.
-pub(crate) fn needed_for(data_bytes: u64, config: &Config) -> u64 {
-    let backlog = limit(config, "repl-backlog-size").unwrap_or(0);
-    data_bytes.saturating_add(backlog.saturating_add(IDLE_BYTES).min(data_bytes))
-}
 
 /// Asked before a batch begins. No slot is open then, so every other change can still be made.
 pub(super) fn lack_of_room(view: &View, weights: &Weights, batch: &SlotMove) -> Option<Obstacle> {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use rediskube_model::config::Config;
 use rediskube_model::layout::{MemberId, MemberKind, Role, Seat};
-use rediskube_model::memory::limit;
+use rediskube_model::memory::{limit, needed_for};
 use rediskube_model::names::{self, quoted};
 use rediskube_model::observed::{Logins, Observed, PodErrorKind, Presence};
 use rediskube_model::record::{Record, Stage};
@@ -13,7 +13,6 @@ use rediskube_model::words::some_of;
 
 use super::phases::slots_are_moving;
 use super::{Refusal, Request, Task};
-use crate::cluster::needed_for;
 use crate::finding::{Difference, Finding};
 use crate::health::ailment;
 use crate::roll::unreadable;

@@ -5,13 +5,12 @@ use std::collections::BTreeSet;
 
 use rediskube_model::config::Config;
 use rediskube_model::layout::{MemberId, Seat};
-use rediskube_model::memory::{evicts, evicts_any_key, limit};
+use rediskube_model::memory::{evicts, evicts_any_key, limit, needed_for};
 use rediskube_model::observed::Server;
 use rediskube_model::record::Rebalance;
 use rediskube_model::step::Action;
 
 use super::sizes::is_resizable;
-use crate::cluster::needed_for;
 use crate::obstacle::{Cause, Obstacle};
 use crate::settings::settings_to_set;
 use crate::verdict::{Verdict, steps, wait};
