@@ -23,7 +23,11 @@ pub(crate) fn restart_laggard(view: &View) -> Verdict {
             let is_up =
                 state.server().is_some() && state.pod.as_ref().is_some_and(|pod| !pod.deleting);
             let is_hurt = !view.is_outdated(seat) && !view.is_healthy(seat.member);
-            (!is_up || is_hurt) && state.pod_error_kind() != Some(PodErrorKind::NodeDown)
+            // One whose node died as it restarted has yet to show what the change does to it.
+            let was_restarting =
+                view.is_outdated(seat) && state.pod.as_ref().is_some_and(|pod| pod.deleting);
+            (!is_up || is_hurt)
+                && (was_restarting || state.pod_error_kind() != Some(PodErrorKind::NodeDown))
         });
     let mut laggards = view.data_servers().filter(|(seat, server)| {
         let is_led = seat.member.shard().is_some_and(|shard| view.is_led(shard));

@@ -134,6 +134,14 @@ fn it_does_so_ten_thousand_times() {
     simulate(10_000);
 }
 
+#[test]
+fn rare_runs_pass_too() {
+    // A resize follows a restart that was cut off; a node dies as its member restarts with a bad change.
+    for seed in [7641, 7746] {
+        assert_eq!(operator::run(&mut World::new(seed)), Ok(()), "seed {seed}");
+    }
+}
+
 fn simulate(runs: u64) {
     if let Some(seed) = setting("SIMULATION_SEED") {
         return replay(seed).unwrap();

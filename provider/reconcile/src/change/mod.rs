@@ -212,6 +212,10 @@ impl<'a> Existing<'a> {
             // It may have started with the settings of an apply that did not finish.
             let turns_back = state.config_revision != settled_file
                 && (leaves_target || known == Some(&Staleness::SettingRemoved));
+            // A restart that was cut off has written a file that the running server has not read.
+            let lacks_its_file =
+                matches!(known, Some(Staleness::Relocated | Staleness::NotResized))
+                    && state.config_revision != settled_file;
             let needs_other_settings =
                 turns_back || ((lacks_a_setting || starts_otherwise) && !has_restarted_for_it);
 
@@ -223,7 +227,7 @@ impl<'a> Existing<'a> {
                     .is_some_and(|workload| workload.pod_is_edited)
             {
                 Staleness::Edited
-            } else if needs_other_settings && seat.member.shard().is_some() {
+            } else if (needs_other_settings || lacks_its_file) && seat.member.shard().is_some() {
                 Staleness::SettingRemoved
             } else if has_failed(state) {
                 Staleness::Failing
