@@ -139,3 +139,29 @@ fn a_cluster_that_is_not_found_is_named_with_its_server(cache: &Cache) {
     (cache.plan().has_changes())
         .says("rediskube_cluster default/small is not in the Kubernetes cluster at https://");
 }
+
+#[test]
+fn two_clusters_of_one_root_get_the_zones_that_the_plan_showed() {
+    scenario("three-zones").run(|bed| {
+        let mut cache = bed.cache(Cli::Terraform, "one");
+        let other = "resource \"rediskube_cluster\" \"other\" {\nname = \"other\"\nshards = 1\n}\n";
+        cache.beside(other).set("shards", 1);
+        let plan = cache.root.run(&["plan", "-out=saved"]);
+        let shown = &plan.succeeds().stdout;
+        cache.root.run(&["apply", "saved"]).succeeds();
+        for (name, address) in [
+            ("one", Cache::ADDRESS),
+            ("other", "rediskube_cluster.other"),
+        ] {
+            let (_, picture) = shown.split_once(&format!("\n{name} survives")).unwrap();
+            let members = cache.root.resource(address)["members"].clone();
+            for (member, id) in members.as_array().unwrap().iter().zip([" 0-0 ", " 0-1 "]) {
+                let row = picture.lines().find(|line| line.contains(id)).unwrap();
+                assert!(
+                    row.contains(member["zone"].as_str().unwrap()),
+                    "{member}: {row}"
+                );
+            }
+        }
+    });
+}

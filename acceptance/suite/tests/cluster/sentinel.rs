@@ -222,12 +222,16 @@ fn the_member_that_led_last_leads_after_a_power_cut() {
 #[test]
 fn sentinels_that_forget_their_primary_still_outrank_one_that_is_cut_off() {
     scenario("three-zones").run(|bed| {
-        let cache = with_sentinels(bed, Cli::Terraform);
+        let mut cache = with_sentinels(bed, Cli::Terraform);
         cache.converge();
         // The failover gives every sentinel an epoch to win with.
         bed.delete_pod(&cache.pod_name("0-0"));
         cache.heals();
         let earlier = await_one_primary(&cache);
+        // A live change leaves that primary as it is, and its plan announces no failover.
+        let plan = cache.set("config", r#"{ hz = "20" }"#).plan();
+        plan.has_changes().never_says("fail over");
+        cache.unset("config");
         bed.partition(&bed.nodes_in_zone(&zone_of(&cache, &earlier)));
         let mut others = cache.data_members();
         others.retain(|member| *member != earlier);
