@@ -214,8 +214,7 @@ impl<'a> Existing<'a> {
                 && (leaves_target || known == Some(&Staleness::SettingRemoved));
             // A restart that was cut off has written a file that the running server has not read.
             let lacks_its_file =
-                matches!(known, Some(Staleness::Relocated | Staleness::NotResized))
-                    && state.config_revision != settled_file;
+                known == Some(&Staleness::Relocated) && state.config_revision != settled_file;
             let needs_other_settings =
                 turns_back || ((lacks_a_setting || starts_otherwise) && !has_restarted_for_it);
 
