@@ -15,7 +15,7 @@ jobs:
     strategy:
       matrix:
         include:
-          # musl, so that the binary also runs in Terraform's Alpine images.
+          # musl, so that the binary also runs in Terraform's Alpine images, and needs no library in ours.
           - { platform: linux_amd64, runner: ubuntu-24.04, target: x86_64-unknown-linux-musl }
           - { platform: linux_arm64, runner: ubuntu-24.04-arm, target: aarch64-unknown-linux-musl }
           - { platform: darwin_amd64, runner: macos-15, target: x86_64-apple-darwin }
@@ -44,6 +44,7 @@ jobs:
     runs-on: ubuntu-24.04
     permissions:
       contents: write
+      packages: write
     steps:
       - uses: actions/checkout@v4
       - uses: dtolnay/rust-toolchain@1.95.0
@@ -69,7 +70,18 @@ jobs:
             printf '%s' "$KEY" | gpg --batch --import
             gpg --batch --detach-sign target/dist/*_SHA256SUMS
           fi
+      - name: Publish the image and the Crossplane package
+        env:
+          TOKEN: ${{ github.token }}
+        run: |
+          version=${GITHUB_REF_NAME#v}
+          printf '%s' "$TOKEN" | skopeo login --username "$GITHUB_ACTOR" --password-stdin ghcr.io
+          # The name of an image has no capitals.
+          skopeo copy --all --preserve-digests --retry-times 3 \
+            "oci-archive:target/dist/rediskube_${version}_oci.tar" "docker://ghcr.io/${GITHUB_REPOSITORY,,}:$version"
+          skopeo copy --all --preserve-digests --retry-times 3 \
+            "oci-archive:target/dist/rediskube_${version}.xpkg" "docker://ghcr.io/${GITHUB_REPOSITORY,,}-crossplane:$version"
       - name: Draft the release
         env:
           GH_TOKEN: ${{ github.token }}
-        run: gh release create "$GITHUB_REF_NAME" --draft --generate-notes target/dist/terraform-provider-*
+        run: gh release create "$GITHUB_REF_NAME" --draft --generate-notes target/dist/terraform-provider-* target/dist/*_oci.tar target/dist/*.xpkg

@@ -33,9 +33,27 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
     verbs: [get, list, create, patch, delete]
+  # Only for an external of the type tls_route.
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [tlsroutes]
+    verbs: [get, list, create, patch, delete]
   # Only for exporter.monitor and exporter.alerts.
   - apiGroups: [monitoring.coreos.com]
     resources: [podmonitors, servicemonitors, prometheusrules]
+    verbs: [get, list, create, patch, delete]
+  # Only for backup.schedule. Kubernetes lets a Role grant only what its writer holds, and the other
+  # rules here cover the backup's Role, so neither escalate nor bind is needed.
+  - apiGroups: [batch]
+    resources: [cronjobs]
+    verbs: [get, list, create, patch, delete]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [get, list, create, patch, delete]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings]
     verbs: [get, list, create, patch, delete]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

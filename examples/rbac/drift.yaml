@@ -32,9 +32,23 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
     verbs: [get, list]
+  # Only for an external of the type tls_route.
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [tlsroutes]
+    verbs: [get, list]
   # Only for exporter.monitor and exporter.alerts.
   - apiGroups: [monitoring.coreos.com]
     resources: [podmonitors, servicemonitors, prometheusrules]
+    verbs: [get, list]
+  # Only for backup.schedule.
+  - apiGroups: [batch]
+    resources: [cronjobs, jobs]
+    verbs: [get, list]
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [get, list]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings]
     verbs: [get, list]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

@@ -13,6 +13,10 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
     verbs: [list]
+  # To find the Services that list the original pods' addresses.
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list]
   - apiGroups: [redis.redis.opstreelabs.in, databases.spotahome.com, db.payu.com]
     resources: ["*"]
     verbs: [get]
@@ -34,6 +38,10 @@ rules:
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get]
+  # To find the ExternalName Services of other namespaces that name the original pods.
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [list]
   # With this, a wrong import id is answered with the ids that exist.
   - apiGroups: [""]
     resources: [configmaps]

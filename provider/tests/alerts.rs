@@ -187,6 +187,73 @@ fn each_alert_fires_when_it_should_and_only_then() {
     assert_eq!(fired, names(&rules));
 }
 
+/// With a backup every 5 minutes that may take 5, so that one is overdue after 50 minutes.
+fn scheduled(alerts: Value) -> Value {
+    let backup = json!({"url": "s3://b", "schedule": "*/5 * * * *", "image": "i", "timeout": "5m"});
+    let mut record = record(&json!({"shards": 2, "backup": backup}), &alerts);
+    record.settled = Some(record.target.clone());
+    rule_file(&record)
+}
+
+#[test]
+fn the_backup_alerts_follow_the_cron_job_and_its_jobs() {
+    if !tools::is_installed(tools::PROMTOOL) {
+        return;
+    }
+    let series = |metric: &str, labels: &str, samples: String| json!({"series": format!(r#"kube_{metric}{{namespace="shop",{labels}}}"#), "values": samples});
+    let steady = |value: i32| format!("{value}+0x{END}");
+    let own = r#"cronjob="db-backup""#;
+    let created = |at| vec![series("cronjob_created", own, steady(at))];
+    let succeeded = |at| {
+        let last = series("cronjob_status_last_successful_time", own, steady(at));
+        [created(-90_000), vec![last]].concat()
+    };
+    let job = |owner: &str, at, has_failed: bool| {
+        let name = format!(r#"job_name="{owner}-1""#);
+        let owner = format!(r#"{name},owner_kind="CronJob",owner_name="{owner}""#);
+        let failed = format!(r#"{name},condition="true""#);
+        vec![
+            series("job_created", &name, steady(at)),
+            series("job_owner", &owner, steady(1)),
+            series("job_failed", &failed, steady(has_failed.into())),
+        ]
+    };
+    let pending = |pod: &str, samples: &str| {
+        let labels = format!(r#"pod="{pod}",phase="Pending""#);
+        vec![series("pod_status_phase", &labels, samples.into())]
+    };
+    let (overdue, failing) = (&["RedisBackupOverdue"][..], &["RedisBackupFailing"][..]);
+    #[rustfmt::skip]
+    let cases = [
+        ("all is well", [succeeded(-60), job("db-backup", -30, false)], &[][..]),
+        ("none is due yet", [created(-60), vec![]], &[]),
+        ("none has ever succeeded", [created(-3000), vec![]], overdue),
+        ("the last success is old", [succeeded(-3000), vec![]], overdue),
+        ("the CronJob is gone", [vec![], vec![]], overdue),
+        ("the last has failed", [succeeded(-60), job("db-backup", -30, true)], failing),
+        ("the first has failed", [created(-60), job("db-backup", -30, true)], failing),
+        ("an earlier one has failed", [succeeded(-60), job("db-backup", -90, true)], &[]),
+        ("a neighbour's has failed", [succeeded(-60), job("db-backup-backup", -30, true)], &[]),
+        ("a pod stays pending", [succeeded(-60), pending("db-backup-29-x7k2p", "1+0x30")], failing),
+        ("a pod is starting", [succeeded(-60), pending("db-backup-29-x7k2p", "_x28 1 1 1")], &[]),
+        ("a neighbour's member is pending", [succeeded(-60), pending("db-backup-0-0-0", "1+0x30")], &[]),
+    ];
+    let tests = cases.map(|(name, series, firing)| {
+        test(
+            name,
+            &[healthy().own_series(), series.concat()].concat(),
+            firing,
+        )
+    });
+    let (rules, without) = (scheduled(json!({})), two_shards(json!({})));
+    check_rules(&rules).succeeds();
+    test_rules(&rules, &tests).succeeds();
+    assert_eq!(
+        scheduled(json!({"exclude": [overdue[0], failing[0]]})),
+        without
+    );
+}
+
 #[test]
 fn neither_a_neighbour_nor_a_second_scrape_sets_one_off() {
     if !tools::is_installed(tools::PROMTOOL) {
@@ -279,7 +346,7 @@ fn each_kind_of_cluster_gets_valid_rules_and_only_those_that_can_fire() {
 fn the_guide_lists_every_alert_with_its_severity_and_delay() {
     let guide = paths::workspace().join("docs/guides/monitoring.md");
     let guide = std::fs::read_to_string(guide).unwrap();
-    for rule in two_shards(json!({}))["groups"][0]["rules"]
+    for rule in scheduled(json!({}))["groups"][0]["rules"]
         .as_array()
         .unwrap()
     {

@@ -8,7 +8,7 @@ use rediskube_kubernetes::render;
 use rediskube_model::catalog::Catalog;
 use rediskube_model::cluster::ClusterSpec;
 use rediskube_model::inventory::{Inventory, Quota};
-use rediskube_model::record::{Arguments, Record, Terms};
+use rediskube_model::record::{Announcing, Arguments, Record, Terms};
 use rediskube_placement::{Request, attempt};
 use serde_json::json;
 
@@ -23,12 +23,19 @@ fn a_quota_must_hold_exactly_the_objects_that_are_rendered() {
         json!({"name": "db", "mode": "standalone", "exporter": {"enabled": true, "monitor": "PodMonitor", "alerts": {}}}),
         json!({"name": "db", "mode": "sentinel", "exporter": {"enabled": true, "monitor": "ServiceMonitor"}}),
         json!({"name": "db", "mode": "sentinel", "sentinel": {"proxy": {}}}),
+        json!({"name": "db", "mode": "sentinel", "external": {"type": "node_port"}}),
+        json!({"name": "db", "external": {"type": "load_balancer", "domain": "example.com"}}),
+        json!({"name": "db", "tls": {"secret_name": "c"}, "external": {"type": "tls_route", "domain": "example.com", "gateway": {"name": "g"}}}),
     ] {
         let spec: ClusterSpec = serde_json::from_value(spec).unwrap();
         let request = Request::new(&spec, &catalog);
         let arguments = Arguments::new(spec.clone());
         let layout = attempt(&inventory, &request).unwrap().layout;
-        let record = Record::new(arguments, Terms::of(&spec, &catalog).unwrap(), layout);
+        let mut record = Record::new(arguments, Terms::of(&spec, &catalog).unwrap(), layout);
+        record.announcing = Some(Announcing {
+            external: spec.external.clone(),
+            ..Announcing::default()
+        });
         for (kind, count) in rendered(&record) {
             let fits = |hard| attempt(&with_quota(&inventory, kind, hard), &request).is_ok();
             assert!(

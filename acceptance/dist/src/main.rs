@@ -1,21 +1,38 @@
 //! `cargo xtask dist`: writes a release's files for binaries that are already built.
 
-mod release;
-
 use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-
-use release::Build;
+use rediskube_dist::image::{self, Image, crossplane};
+use rediskube_dist::oci::Compression;
+use rediskube_dist::release::{self, Build};
 
 fn main() -> Result<()> {
     let args: Vec<String> = std::env::args().skip(1).collect();
-    let Some((folder, builds @ [_, ..])) = args.split_first() else {
+    let Some((folder, named @ [_, ..])) = args.split_first() else {
         bail!("usage: rediskube-dist FOLDER OS_ARCH=BINARY...");
     };
-    let builds: Vec<_> = builds.iter().map(|arg| read(arg)).collect::<Result<_>>()?;
-    for (name, contents) in release::files(&builds)? {
+    let (mut builds, mut for_linux) = (Vec::new(), Vec::new());
+    for argument in named {
+        let (platform, file) = argument
+            .split_once('=')
+            .with_context(|| format!("{argument} is not OS_ARCH=BINARY"))?;
+        let binary = fs::read(file).with_context(|| format!("cannot read {file}"))?;
+        builds.push(Build::new(platform, binary)?);
+        if let Some(architecture) = platform.strip_prefix("linux_") {
+            for_linux.push((architecture, Path::new(file)));
+        }
+    }
+    let mut files = release::files(&builds)?;
+    if !for_linux.is_empty() {
+        let image = Image::build(&for_linux, Compression::Gzip)?;
+        files.insert(image::archive_name(), image.archive()?);
+        let schemas = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../schemas");
+        let package = crossplane::package(&image, &schemas)?;
+        files.insert(crossplane::file_name(), package);
+    }
+    for (name, contents) in files {
         let file = Path::new(folder).join(name);
         fs::create_dir_all(file.parent().context("no folder")?)
             .and_then(|()| fs::write(&file, contents))
@@ -23,12 +40,4 @@ fn main() -> Result<()> {
         println!("{}", file.display());
     }
     Ok(())
-}
-
-fn read(argument: &str) -> Result<Build> {
-    let (platform, file) = argument
-        .split_once('=')
-        .with_context(|| format!("{argument} is not OS_ARCH=BINARY"))?;
-    let binary = fs::read(file).with_context(|| format!("cannot read {file}"))?;
-    Build::new(platform, binary)
 }

@@ -10,10 +10,9 @@ use rawzip::{CompressionMethod, ZipArchiveWriter};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-const NAME: &str = "terraform-provider-rediskube";
-const VERSION: &str = env!("CARGO_PKG_VERSION");
+use crate::{LICENSE, NAME, VERSION, sha256};
+
 const MIRROR: &str = "mirror/terraform.local/rediskube/rediskube";
-const LICENSE: &[u8] = include_bytes!("../../../LICENSE");
 
 const SYSTEMS: [&str; 4] = ["linux", "darwin", "windows", "freebsd"];
 const ARCHITECTURES: [&str; 4] = ["amd64", "arm64", "arm", "386"];
@@ -123,11 +122,7 @@ pub fn files(builds: &[Build]) -> Result<BTreeMap<String, Vec<u8>>> {
 
 /// As `sha256sum` prints it.
 fn checksum_line(name: &str, contents: &[u8]) -> String {
-    let hex: String = Sha256::digest(contents)
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect();
-    format!("{hex}  {name}\n")
+    format!("{}  {name}\n", sha256(contents))
 }
 
 #[cfg(test)]

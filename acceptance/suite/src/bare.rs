@@ -55,6 +55,11 @@ impl BareServer {
         self.folder.path().join("socket")
     }
 
+    /// What SAVE writes.
+    pub fn dump(&self) -> PathBuf {
+        self.folder.path().join("dump.rdb")
+    }
+
     /// As the default user, with no password.
     pub fn connect(&self) -> RedisResult<Connection> {
         let address = ConnectionAddr::Unix(self.socket()).into_connection_info()?;

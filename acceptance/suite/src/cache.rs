@@ -23,6 +23,13 @@ impl Testbed {
     /// A root module, after `init`, with a cluster that has only a name, in the default namespace.
     #[track_caller]
     pub fn cache(&self, cli: Cli, name: &str) -> Cache<'_> {
+        let cache = self.uninitialised_cache(cli, name);
+        cache.root.init().succeeds();
+        cache
+    }
+
+    /// Enough to reach the servers of a cluster that something else makes.
+    pub fn uninitialised_cache(&self, cli: Cli, name: &str) -> Cache<'_> {
         let cache = Cache {
             bed: self,
             root: self.empty_root(cli),
@@ -33,7 +40,6 @@ impl Testbed {
             given_password: None,
         };
         cache.write();
-        cache.root.init().succeeds();
         cache
     }
 }

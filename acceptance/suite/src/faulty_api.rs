@@ -1,7 +1,7 @@
 //! A way to the API server, on loopback, that fails a share of the requests.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -12,6 +12,7 @@ use hyper::body::Incoming;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use kube::client::Body;
+use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
@@ -45,7 +46,7 @@ pub enum ApiFault {
 
 /// It stops when it is dropped.
 pub struct FaultyApi {
-    /// Leads through the proxy, which calls as the administrator.
+    /// Leads through the proxy, which calls as the administrator unless it was given an account.
     pub kubeconfig: PathBuf,
     proxy: Arc<Proxy>,
     _server: JoinSet<()>,
@@ -53,32 +54,70 @@ pub struct FaultyApi {
 
 struct Proxy {
     client: kube::Client,
-    choice: Choice,
+    choice: Mutex<Choice>,
     random: Mutex<Xoshiro256PlusPlus>,
     caused: Mutex<BTreeMap<ApiFault, usize>>,
 }
 
 enum Choice {
+    Nothing,
     Share(f64),
     /// With the writes that have had it.
-    FirstWrites(ApiFault, Mutex<BTreeSet<String>>),
+    FirstWrites(ApiFault, BTreeSet<String>),
 }
 
 impl FaultyApi {
     /// `share` is from 0 to 1. It is trebled for port-forwards and continued lists, which are few.
     pub fn start(bed: &Testbed, seed: u64, share: f64) -> Self {
-        Self::choosing(bed, seed, Choice::Share(share))
+        Self::choosing(bed, bed.client(), seed, Choice::Share(share))
     }
 
     /// Fails the first write of each method to each address.
     pub fn at_first_writes(bed: &Testbed, fault: ApiFault) -> Self {
-        Self::choosing(bed, 0, Choice::FirstWrites(fault, Mutex::default()))
+        Self::choosing(
+            bed,
+            bed.client(),
+            0,
+            Choice::FirstWrites(fault, BTreeSet::new()),
+        )
     }
 
-    fn choosing(bed: &Testbed, seed: u64, choice: Choice) -> Self {
+    /// Calls as the account of `kubeconfig`, and fails nothing before [`Self::fail`].
+    pub fn calm(bed: &Testbed, kubeconfig: &Path) -> Self {
+        let client: Result<_> = bed.block_on(async {
+            let (file, options) = (
+                Kubeconfig::read_from(kubeconfig)?,
+                KubeConfigOptions::default(),
+            );
+            let mut config = Config::from_custom_kubeconfig(file, &options).await?;
+            config.proxy_url = None;
+            config.disable_compression = true;
+            Ok(kube::Client::try_from(config)?)
+        });
+        Self::choosing(
+            bed,
+            client.expect("a Kubernetes client"),
+            0,
+            Choice::Nothing,
+        )
+    }
+
+    /// From now on, as after [`Self::start`].
+    pub fn fail(&self, seed: u64, share: f64) {
+        *self.proxy.random.lock().expect("no panic") = Xoshiro256PlusPlus::seed_from_u64(seed);
+        *self.proxy.choice.lock().expect("no panic") = Choice::Share(share);
+    }
+
+    /// Returns the faults since the last call.
+    pub fn stop_failing(&self) -> BTreeMap<ApiFault, usize> {
+        *self.proxy.choice.lock().expect("no panic") = Choice::Nothing;
+        std::mem::take(&mut self.proxy.caused.lock().expect("no panic"))
+    }
+
+    fn choosing(bed: &Testbed, client: kube::Client, seed: u64, choice: Choice) -> Self {
         let proxy = Arc::new(Proxy {
-            client: bed.client(),
-            choice,
+            client,
+            choice: Mutex::new(choice),
             random: Mutex::new(Xoshiro256PlusPlus::seed_from_u64(seed)),
             caused: Mutex::default(),
         });
@@ -140,7 +179,9 @@ impl Proxy {
         }
         let caller = hyper::upgrade::on(&mut request);
         let (mut head, body) = request.into_parts();
-        head.uri = with_small_pages(&head.uri.to_string()).parse()?;
+        if !matches!(*self.choice.lock().expect("no panic"), Choice::Nothing) {
+            head.uri = with_small_pages(&head.uri.to_string()).parse()?;
+        }
         head.headers.remove(header::HOST);
         head.headers.remove(header::ACCEPT_ENCODING);
         let request = Request::from_parts(head, body.collect().await?.to_bytes().into());
@@ -156,11 +197,12 @@ impl Proxy {
     }
 
     fn choose(&self, request: &Request<Incoming>) -> Option<ApiFault> {
-        match &self.choice {
+        match &mut *self.choice.lock().expect("no panic") {
+            Choice::Nothing => None,
             Choice::Share(share) => self.draw(request, *share),
             Choice::FirstWrites(fault, seen) => {
                 let line = format!("{} {}", request.method(), request.uri());
-                let is_first = seen.lock().expect("no panic").insert(line);
+                let is_first = seen.insert(line);
                 (is_first && request.method() != Method::GET).then_some(*fault)
             }
         }

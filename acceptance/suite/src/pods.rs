@@ -16,7 +16,7 @@ use crate::process::Outcome;
 use crate::testbed::Testbed;
 use crate::wait::eventually;
 
-fn split(name: &str) -> (&str, &str) {
+pub(crate) fn split(name: &str) -> (&str, &str) {
     name.split_once('/').unwrap_or(("default", name))
 }
 
@@ -44,7 +44,7 @@ pub fn is_ready(object: &Value) -> bool {
 
 impl Testbed {
     #[track_caller]
-    fn core_object(&self, plural: &str, name: &str) -> Value {
+    pub(crate) fn core_object(&self, plural: &str, name: &str) -> Value {
         let (namespace, name) = split(name);
         self.read(&format!("/api/v1/namespaces/{namespace}/{plural}/{name}"))
             .unwrap_or_default()
@@ -77,6 +77,19 @@ impl Testbed {
     pub fn pod_address(&self, name: &str) -> IpAddr {
         let pod = self.wait_for_pod(name, "an address", |pod| pod["status"]["podIP"].is_string());
         serde_json::from_value(pod["status"]["podIP"].clone()).expect("an address")
+    }
+
+    /// Where a real node serves NodePorts. It can change when the node starts again.
+    #[track_caller]
+    pub fn node_address(&self, name: &str) -> IpAddr {
+        let node = self
+            .read(&format!("/api/v1/nodes/{name}"))
+            .unwrap_or_default();
+        let mut addresses = node["status"]["addresses"].as_array().into_iter().flatten();
+        let Some(internal) = addresses.find(|it| it["type"] == "InternalIP") else {
+            panic!("the node {name} is missing or has no address")
+        };
+        serde_json::from_value(internal["address"].clone()).expect("an address")
     }
 
     /// Deletes gracefully, and returns once that pod is gone.

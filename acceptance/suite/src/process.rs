@@ -68,6 +68,10 @@ impl Running {
         killpg(self.pid(), signal).expect("the program is running");
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn is_running(&mut self) -> bool {
         matches!(self.child.try_wait(), Ok(None))
     }

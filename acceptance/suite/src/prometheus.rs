@@ -24,6 +24,22 @@ pub fn test_rules(rules: &Value, tests: &[Value]) -> Outcome {
     promtool(&["test", "rules", "tests.json"], rules, tests)
 }
 
+/// Runs `promtool check metrics` on OpenMetrics text. It reads the older format, in which the name
+/// of a counter has `_total` in the comments too.
+pub fn check_metrics(text: &str) -> Outcome {
+    let counters =
+        (text.lines()).filter_map(|it| it.strip_prefix("# TYPE ")?.strip_suffix(" counter"));
+    let older = counters.fold(text.to_owned(), |text, name| {
+        text.replace(&format!(" {name} "), &format!(" {name}_total "))
+    });
+    let file = tempfile::NamedTempFile::new().expect("a temporary file");
+    fs::write(&file, older).expect("a writable file");
+    run(Command::new("sh")
+        .args(["-c", r#"exec "$0" check metrics <"$1""#])
+        .arg(tools::PROMTOOL)
+        .arg(file.path()))
+}
+
 fn promtool(args: &[&str], rules: &Value, tests: &[Value]) -> Outcome {
     let folder = tempfile::tempdir().expect("a temporary folder");
     let mut tests = tests.to_vec();

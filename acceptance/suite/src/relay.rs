@@ -3,6 +3,7 @@
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -13,6 +14,7 @@ pub struct Relay {
     /// The provider's, leading through the relay.
     pub kubeconfig: PathBuf,
     open: Arc<Mutex<Vec<TcpStream>>>,
+    is_silent: Arc<AtomicBool>,
 }
 
 impl Relay {
@@ -25,13 +27,17 @@ impl Relay {
         let relay = Self {
             kubeconfig: bed.folder().join("kubeconfig"),
             open: Arc::default(),
+            is_silent: Arc::default(),
         };
         std::fs::write(&relay.kubeconfig, direct.replace(API_SERVER, &address))
             .expect("a writable folder");
-        let open = relay.open.clone();
+        let (open, is_silent) = (relay.open.clone(), relay.is_silent.clone());
         let serve = move |client: TcpStream| -> std::io::Result<()> {
-            let server = TcpStream::connect(API_SERVER.trim_start_matches("https://"))?;
             open.lock().expect("no panic").push(client.try_clone()?);
+            if is_silent.load(Ordering::SeqCst) {
+                return Ok(());
+            }
+            let server = TcpStream::connect(API_SERVER.trim_start_matches("https://"))?;
             forward(client.try_clone()?, server.try_clone()?, round_trip / 2)?;
             forward(server, client, round_trip / 2)
         };
@@ -42,6 +48,12 @@ impl Relay {
                 .for_each(|client| drop(serve(client)))
         });
         relay
+    }
+
+    /// Breaks every connection, and never answers a new one.
+    pub fn fall_silent(&self) {
+        self.is_silent.store(true, Ordering::SeqCst);
+        self.cut();
     }
 
     /// Breaks every connection, port-forwards among them. New ones work.

@@ -80,12 +80,17 @@ impl Testbed {
 
     #[track_caller]
     fn kubeconfig_of(&self, account: &str) -> PathBuf {
+        self.kubeconfig_in(NAMESPACE, account)
+    }
+
+    #[track_caller]
+    pub fn kubeconfig_in(&self, namespace: &str, account: &str) -> PathBuf {
         let token = self.kubectl(&[
             "create",
             "token",
             account,
             "-n",
-            NAMESPACE,
+            namespace,
             "--duration=48h",
         ]);
         let view = ["config", "view", "--minify", "--flatten", "-o", "json"];

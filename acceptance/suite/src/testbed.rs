@@ -82,6 +82,15 @@ impl Testbed {
         command
     }
 
+    /// Runs another binary in place of this build. Terraform and the command line both follow this link.
+    #[track_caller]
+    pub fn use_provider(&self, binary: &Path) {
+        let binary = fs::canonicalize(binary).expect("a binary of the provider");
+        let link = self.scratch.join("bin").join(paths::PROVIDER);
+        fs::remove_file(&link).expect("a link to the provider");
+        std::os::unix::fs::symlink(binary, link).expect("a writable folder");
+    }
+
     /// With the administrator's rights.
     pub fn kubectl(&self, args: &[&str]) -> Outcome {
         if let ["delete", "node" | "nodes", ..] = args {

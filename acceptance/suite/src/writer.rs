@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use redis::{ConnectionLike, RedisError, RedisResult};
 
-use crate::{eventually, wait_until};
+use crate::{Outside, eventually, wait_until};
 
 /// Leaves most of a small machine to the cluster.
 const PACE: Duration = Duration::from_millis(15);
@@ -47,6 +47,8 @@ impl Log {
 
 pub struct Writer {
     connect: Connect,
+    /// Where it runs, if not beside the test. Its writes are read back from there too.
+    pub(crate) outside: Option<Outside>,
     log: Arc<Mutex<Log>>,
     stop: Arc<AtomicBool>,
     thread: JoinHandle<()>,
@@ -55,6 +57,7 @@ pub struct Writer {
 /// What a writer that has stopped was told.
 pub struct Written {
     connect: Connect,
+    outside: Option<Outside>,
     pub acknowledged: Vec<u64>,
     /// The requests and connections that failed.
     pub errors: Vec<String>,
@@ -111,6 +114,7 @@ impl Writer {
         });
         let writer = Self {
             connect,
+            outside: None,
             log,
             stop,
             thread,
@@ -152,6 +156,7 @@ impl Writer {
         } = std::mem::take(&mut *self.log.lock().expect("no panic"));
         Written {
             connect: self.connect,
+            outside: self.outside,
             acknowledged,
             errors,
             error_replies,
@@ -184,6 +189,7 @@ impl Written {
             .collect();
         left.retain(|numbers| !numbers.is_empty());
         let mut missing = Vec::new();
+        let _visit = self.outside.as_ref().map(Outside::enter);
         eventually("every key to be readable", || -> RedisResult<()> {
             let mut connection = connect()?;
             while let Some(numbers) = left.last() {

@@ -2,7 +2,9 @@
 
 use std::process::{Command, Stdio};
 
-use rediskube_acceptance::{Cache, Cli, Testbed, is_ready, scenario, wait_for, wait_until};
+use rediskube_acceptance::{
+    Cache, Cli, Endpoint, Testbed, Writer, is_ready, scenario, wait_for, wait_until,
+};
 use serde_json::json;
 
 /// The machine's settings that a kubelet or kube-proxy would change.
@@ -85,11 +87,55 @@ fn a_lost_zone_is_survived(cache: &Cache) {
     old.is_all_there();
 }
 
+/// A plain client, on the node of this member.
+fn through_node_port(cache: &Cache, member: &str) -> Writer {
+    let port = cache.state()["external_port"].as_u64().unwrap();
+    let endpoint = Endpoint::new(cache.bed.node_address(&cache.node_of(member)))
+        .port(port.try_into().unwrap())
+        .password(&cache.password());
+    Writer::start(move || Ok(Box::new(endpoint.connect()?)))
+}
+
 #[test]
-fn a_kill_for_lack_of_memory_is_named() {
+#[ignore = "in the long set: cargo xtask test --ignored"]
+fn a_plain_client_writes_through_a_node_port_during_a_roll_and_a_failover() {
+    scenario("three-zones").on_real_nodes().run(|bed| {
+        let mut cache = bed.cache(Cli::Terraform, "sessions");
+        cache
+            .set("mode", json!("sentinel"))
+            .set("node_selector", r#"{ role = "cache" }"#)
+            .set("external", json!({"type": "node_port"}))
+            .converge_saying("2 proxy pods");
+        let (writer, before) = (through_node_port(&cache, "0-1"), cache.incarnations());
+        cache.set("labels", r#"{ a = "b" }"#).converge();
+        assert_eq!(cache.restarted_since(&before).len(), before.len());
+        bed.delete_pod(&cache.pod_name("0-0"));
+        wait_until("a failover", || cache.leads("0-1"));
+        let written = writer.stop();
+        println!(
+            "{} writes, longest pause {:?}",
+            written.acknowledged.len(),
+            written.longest_pause
+        );
+        written.is_all_there();
+        cache.heals();
+        wait_until("reads to go to the replica", || {
+            cache
+                .at("sessions-proxy-reads")
+                .cli(&["ROLE"])
+                .mentions("slave")
+        });
+    });
+}
+
+#[test]
+fn our_image_runs_and_a_kill_for_lack_of_memory_is_named() {
     scenario("one-node").on_real_nodes().run(|bed| {
         let mut cache = bed.cache(Cli::Terraform, "store");
+        cache.set("external", json!({"type": "node_port"}));
         cache.set("mode", json!("standalone")).converge();
+        through_node_port(&cache, "0-0").stop().is_all_there();
+        bed.runs_our_image("default/store");
         // The server allocates a value before it looks at maxmemory.
         let mut huge = redis::cmd("SETRANGE");
         huge.arg("huge").arg(500 << 20).arg("x");
@@ -110,6 +156,12 @@ fn a_kill_for_lack_of_memory_is_named() {
 }
 
 #[test]
+#[ignore = "in the long set: cargo xtask test --ignored"]
+fn manifests_alone_take_a_cluster_through_its_life_while_the_leader_is_killed() {
+    (scenario("three-zones").on_real_nodes()).run(Testbed::runs_a_cluster_by_manifests_alone);
+}
+
+#[test]
 fn a_resize_in_place_reaches_the_cgroup_and_restarts_nothing() {
     scenario("one-node").on_real_nodes().run(|bed| {
         let mut cache = bed.cache(Cli::Terraform, "sized");
@@ -124,18 +176,26 @@ fn a_resize_in_place_reaches_the_cgroup_and_restarts_nothing() {
 
 #[test]
 fn a_full_cache_under_heavy_writes_stays_within_its_limit() {
+    a_full_cache_stays_within("256Mi");
+}
+
+#[test]
+#[ignore = "in the long set: cargo xtask test --ignored"]
+fn a_larger_cache_under_heavy_writes_does_so_too() {
+    a_full_cache_stays_within("1Gi");
+}
+
+fn a_full_cache_stays_within(limit: &str) {
     scenario("one-node").on_real_nodes().run(|bed| {
-        for limit in ["256Mi", "1Gi"] {
-            let mut cache = bed.cache(Cli::Terraform, &format!("cache-{}", limit.to_lowercase()));
-            cache
-                .set("shards", 1)
-                .set("resources", json!({"memory": limit}))
-                .set("storage", json!({"size": "2Gi", "retain": false}))
-                .set("config", json!({"maxmemory-policy": "allkeys-lru"}))
-                .converge();
-            overwrite_through_forks(&cache);
-            cache.root.destroy().succeeds();
-        }
+        let mut cache = bed.cache(Cli::Terraform, "cache");
+        cache
+            .set("shards", 1)
+            .set("resources", json!({"memory": limit}))
+            .set("storage", json!({"size": "2Gi", "retain": false}))
+            .set("config", json!({"maxmemory-policy": "allkeys-lru"}))
+            .converge();
+        overwrite_through_forks(&cache);
+        cache.root.destroy().succeeds();
     });
 }
 

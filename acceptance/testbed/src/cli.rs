@@ -55,6 +55,8 @@ enum Action {
     Thaw(Container),
     /// Install the pinned programs, and print the folder to put on PATH
     Tools,
+    /// Build the images of real nodes ahead of their first use, if this machine can run them
+    Images,
     #[command(hide = true)]
     Host { launch: Launch },
     #[command(hide = true)]
@@ -122,6 +124,7 @@ fn perform(action: Action) -> Result<i32> {
         Action::Freeze(container) => cause(Fault::Freeze(container))?,
         Action::Thaw(container) => cause(Fault::Thaw(container))?,
         Action::Tools => println!("{}", tools::install()?.display()),
+        Action::Images => real::build_images()?,
         Action::Host { launch } => return isolation::host(&launch),
         Action::Init { host, launch } => return isolation::init(host, &launch),
         Action::Supervise { launch } => return supervisor::supervise(&launch),

@@ -18,6 +18,20 @@ pub enum Order {
     /// Creates the objects of a scenario file.
     Load(PathBuf),
     Cause(Fault),
+    Outside(OutsideOrder),
+}
+
+/// The first of these makes the outside host.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum OutsideOrder {
+    /// Does nothing more.
+    Connect,
+    /// From now on, each Service of type LoadBalancer gets an address that leads to its endpoints.
+    StartLoadBalancers,
+    /// Cuts their connections and refuses new ones. The addresses and names stay.
+    StopLoadBalancers,
+    /// Gives the testbed a new public address, to which this name and all names under it resolve.
+    Publish { domain: String },
 }
 
 #[derive(Debug, Serialize, Deserialize)]

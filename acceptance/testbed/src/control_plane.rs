@@ -7,6 +7,8 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Error, Result, anyhow};
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+use kube::api::{Api, PostParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use serde_json::json;
@@ -21,13 +23,14 @@ use crate::tools::{self, Package};
 
 /// The same in every testbed, since each has its own loopback interface.
 pub const API_SERVER: &str = "https://127.0.0.1:6443";
+pub(crate) const PORT: u16 = 6443;
 
 const ETCD: &str = "http://127.0.0.1:2379";
 const POLL: Duration = Duration::from_millis(50);
 
-const CONTROLLERS: &str = "statefulset,deployment,replicaset,job,garbagecollector,namespace,\
-    serviceaccount,root-ca-cert-publisher,clusterrole-aggregation,disruption,resourcequota,podgc,\
-    persistentvolume-binder,pv-protection,pvc-protection";
+const CONTROLLERS: &str = "statefulset,deployment,replicaset,job,cronjob,ttl-after-finished,\
+    garbagecollector,namespace,serviceaccount,root-ca-cert-publisher,clusterrole-aggregation,\
+    disruption,resourcequota,podgc,persistentvolume-binder,pv-protection,pvc-protection";
 /// Without an agent there are no heartbeats to miss and no addresses to publish.
 const AGENT_CONTROLLERS: &str = "endpointslice,nodelifecycle,taint-eviction-controller";
 
@@ -79,15 +82,9 @@ impl ControlPlane {
             "kube-apiserver",
             &[
                 format!("--etcd-servers={ETCD}"),
-                format!(
-                    "--bind-address={}",
-                    if options.real_nodes {
-                        "0.0.0.0"
-                    } else {
-                        "127.0.0.1"
-                    }
-                ),
-                "--secure-port=6443".into(),
+                // Pods reach it too. The testbed's network is its own.
+                "--bind-address=0.0.0.0".into(),
+                format!("--secure-port={PORT}"),
                 format!("--advertise-address={address}"),
                 "--endpoint-reconciler-type=none".into(),
                 format!("--service-cluster-ip-range={}", subnet.service_range()),
@@ -126,6 +123,9 @@ impl ControlPlane {
         let client = connect().await?;
         await_path(&client, "/readyz").await?;
         await_path(&client, "/api/v1/namespaces/default").await?;
+        if !options.no_agent {
+            publish_endpoint(&client, address).await?;
+        }
         Ok(client)
     }
 
@@ -201,6 +201,19 @@ impl ControlPlane {
         });
         Ok(())
     }
+}
+
+/// That of the Service `kubernetes`. The API server's own way to publish it writes every few seconds.
+async fn publish_endpoint(client: &Client, address: IpAddr) -> Result<()> {
+    let slice: EndpointSlice = serde_json::from_value(json!({
+        "metadata": {"name": "kubernetes", "labels": {"kubernetes.io/service-name": "kubernetes"}},
+        "addressType": if address.is_ipv6() { "IPv6" } else { "IPv4" },
+        "endpoints": [{"addresses": [address], "conditions": {"ready": true}}],
+        "ports": [{"name": "https", "port": PORT, "protocol": "TCP"}],
+    }))?;
+    let slices = Api::namespaced(client.clone(), "default");
+    slices.create(&PostParams::default(), &slice).await?;
+    Ok(())
 }
 
 fn kubernetes(options: &Options) -> Package {

@@ -1,6 +1,7 @@
 //! What a command in the testbed finds: programs, credentials and this build of the provider.
 
 use std::fs;
+use std::net::IpAddr;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 use std::process::Command;
@@ -10,10 +11,22 @@ use anyhow::{Context, Result, ensure};
 use crate::{paths, tools};
 
 const INSIDE: &str = "REDISKUBE_INSIDE_TESTBED";
+const ADDRESS: &str = "address";
+/// How the variables begin that hold this machine's logins to object storage.
+const CLOUDS: [&str; 3] = ["AWS_", "AZURE_", "GOOGLE_"];
 
 /// Whether a testbed started this process.
 pub fn is_inside() -> bool {
     std::env::var_os(INSIDE).is_some()
+}
+
+/// Where pods reach a server that a command of the testbed runs.
+pub fn own_address() -> Result<IpAddr> {
+    Ok(fs::read_to_string(paths::state(ADDRESS))?.parse()?)
+}
+
+pub(crate) fn record_own_address(address: IpAddr) -> Result<()> {
+    Ok(fs::write(paths::state(ADDRESS), address.to_string())?)
 }
 
 /// This machine's, as Go calls it.
@@ -54,11 +67,17 @@ pub(crate) fn prepare(folder: &Path) -> Result<()> {
     Ok(fs::write(folder.join("terraform.rc"), config)?)
 }
 
-/// A command that sees this testbed and no other cluster.
+/// A command that sees this testbed, and no other cluster or cloud.
 pub(crate) fn command(argv: &[String]) -> Result<Command> {
     let mut command = with_programs(paths::STATE.as_ref(), argv)?;
-    for proxy in ["http_proxy", "https_proxy", "all_proxy"] {
+    for proxy in ["http_proxy", "https_proxy", "all_proxy", "no_proxy"] {
         command.env_remove(proxy).env_remove(proxy.to_uppercase());
+    }
+    for (name, _) in std::env::vars_os() {
+        let text = name.to_string_lossy();
+        if CLOUDS.iter().any(|prefix| text.starts_with(prefix)) {
+            command.env_remove(&name);
+        }
     }
     command
         .env(INSIDE, "1")

@@ -6,6 +6,9 @@ use nix::sys::signal::Signal;
 
 use crate::tools::{self, Package};
 
+/// The image that `cargo xtask dist` makes, of the current build of the provider. Any other tag has it too.
+pub const OUR_IMAGE: &str = "rediskube:test";
+
 const REPOSITORIES: [(&str, &[Package]); 2] =
     [("redis", &tools::REDIS), ("valkey/valkey", &tools::VALKEY)];
 /// These have the basic tools and nothing else, whatever their tag.
@@ -23,6 +26,7 @@ pub(crate) enum Image {
     Engine(Package, Base),
     Proxy,
     Exporter,
+    Ours,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -44,7 +48,7 @@ impl Image {
         match self {
             Self::Proxy => Some(("haproxy", tools::HAPROXY)),
             Self::Exporter => Some(("redis_exporter", tools::EXPORTER)),
-            Self::Tools(_) | Self::Engine(..) => None,
+            Self::Tools(_) | Self::Engine(..) | Self::Ours => None,
         }
     }
 
@@ -81,6 +85,9 @@ pub(crate) fn find(reference: &str) -> Option<Image> {
             Base::Debian
         }
     };
+    if repository == rediskube_dist::image::REPOSITORY {
+        return Some(Image::Ours);
+    }
     if TOOLS_ONLY.contains(&repository) {
         return Some(Image::Tools(base(repository != "debian")));
     }
@@ -116,7 +123,8 @@ pub(crate) fn refusal(reference: &str) -> String {
             .iter()
             .map(move |package| format!("{repository}:{}", package.version))
     });
-    let known: Vec<_> = engines.chain(TOOLS_ONLY.map(String::from)).collect();
+    let others = TOOLS_ONLY.into_iter().chain([OUR_IMAGE]);
+    let known: Vec<_> = engines.chain(others.map(String::from)).collect();
     format!(
         "failed to pull image {reference:?}: not found (the testbed has {})",
         known.join(", ")

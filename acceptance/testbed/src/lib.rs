@@ -25,7 +25,9 @@ mod store;
 mod supervisor;
 
 pub use control_plane::{API_SERVER, connect};
-pub use environment::{command_outside, is_inside};
+pub use environment::{command_outside, is_inside, own_address};
+pub use image::OUR_IMAGE;
+pub use network::outside_address;
 pub use options::Options;
 pub use real::lack as lack_for_real_nodes;
 pub use scenario::read as read_scenario;

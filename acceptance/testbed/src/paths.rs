@@ -30,6 +30,11 @@ pub fn volume(name: &str) -> PathBuf {
     state("volumes").join(name)
 }
 
+/// The network namespace of the outside host, once an order has made that.
+pub fn outside_namespace() -> PathBuf {
+    state("outside.net")
+}
+
 /// The root of the checkout that this code was built from.
 pub fn workspace() -> &'static Path {
     let manifest = Path::new(env!("CARGO_MANIFEST_DIR"));

@@ -8,18 +8,20 @@ use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, IsCa, KeyPair,
+    PKCS_ECDSA_P256_SHA256,
 };
 use serde_json::json;
 
-use crate::control_plane::API_SERVER;
+use crate::control_plane::{API_SERVER, PORT};
+use crate::network::API_SERVICE;
 use crate::paths::{self, pki};
 
-/// Real nodes reach the API server at `address`.
+/// Real nodes and pods reach the API server at `address`.
 pub(crate) fn generate(address: IpAddr) -> Result<()> {
     fs::create_dir_all(pki(""))?;
     let mut authority = subject("testbed-ca", &[])?;
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
+    let authority = CertifiedIssuer::self_signed(authority, new_key()?)?;
     fs::write(pki("ca.crt"), authority.pem())?;
 
     let server = subject(
@@ -28,6 +30,7 @@ pub(crate) fn generate(address: IpAddr) -> Result<()> {
             "127.0.0.1",
             "localhost",
             "kubernetes.default.svc",
+            API_SERVICE,
             &address.to_string(),
         ],
     )?;
@@ -36,7 +39,7 @@ pub(crate) fn generate(address: IpAddr) -> Result<()> {
         .distinguished_name
         .push(DnType::OrganizationName, "system:masters");
     for (name, params) in [("server", server), ("admin", admin)] {
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         fs::write(
             pki(&format!("{name}.crt")),
             params.signed_by(&key, &authority)?.pem(),
@@ -44,7 +47,7 @@ pub(crate) fn generate(address: IpAddr) -> Result<()> {
         fs::write(pki(&format!("{name}.key")), key.serialize_pem())?;
     }
 
-    let signer = KeyPair::generate()?;
+    let signer = new_key()?;
     fs::write(pki("service-accounts.key"), signer.serialize_pem())?;
     fs::write(pki("service-accounts.pub"), signer.public_key_pem())?;
 
@@ -55,8 +58,13 @@ pub(crate) fn generate(address: IpAddr) -> Result<()> {
     )?;
     fs::write(pki("admin.token"), token)?;
     write_kubeconfig(&paths::kubeconfig(), API_SERVER)?;
-    let from_nodes = format!("https://{}", SocketAddr::new(address, 6443));
+    let from_nodes = format!("https://{}", SocketAddr::new(address, PORT));
     write_kubeconfig(&paths::state("node.kubeconfig"), &from_nodes)
+}
+
+/// The API server verifies a signature for each request, and Go is many times slower with P-384.
+fn new_key() -> Result<KeyPair> {
+    Ok(KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?)
 }
 
 fn subject(common_name: &str, hosts: &[&str]) -> Result<CertificateParams> {

@@ -1,6 +1,7 @@
 //! The third stage: starts everything in order, and ends when the command or a server does.
 
 use std::io::Write;
+use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
@@ -60,6 +61,10 @@ async fn start(options: &Options, control_plane: &ControlPlane) -> Result<()> {
     network::start_loopback()?;
     pki::generate(address)?;
     environment::prepare(paths::STATE.as_ref())?;
+    environment::record_own_address(match options.no_agent {
+        true => Ipv4Addr::LOCALHOST.into(),
+        false => address,
+    })?;
 
     let client = control_plane.start_api_server(options, address).await?;
     scenario::load(&client, objects).await?;
@@ -89,5 +94,7 @@ async fn obey(order: Order, client: Client, nodes: Nodes) -> Result<()> {
         (_, Nodes::None) => bail!("this testbed has no node agent"),
         (Order::Cause(fault), Nodes::StandIn(agent)) => agent.cause(fault).await,
         (Order::Cause(fault), Nodes::Real(nodes)) => nodes.cause(fault).await,
+        (Order::Outside(order), Nodes::StandIn(agent)) => agent.outside().await?.obey(order).await,
+        (Order::Outside(_), Nodes::Real(_)) => bail!("real nodes have no outside host"),
     }
 }

@@ -42,7 +42,13 @@ pub const ACTIONLINT: Package = package("actionlint", "1.7.12");
 pub const BUBBLEWRAP: Package = package("bubblewrap", "0.11.1");
 pub const CARGO_DENY: Package = package("cargo-deny", "0.19.0");
 pub const HELM: Package = package("kubernetes-helm", "4.1.3");
+/// Argo CD's interpreter implements this version of the language.
+pub const LUA: Package = package("lua", "5.1.5");
+pub const LUA_LANGUAGE_SERVER: Package = package("lua-language-server", "3.17.1");
+pub const SELENE: Package = package("selene", "0.29.0");
+pub const MINIO: Package = package("minio-server", "2025.01.20.14.49.07");
 pub const SHELLCHECK: Package = package("shellcheck", "0.11.0");
+pub const TRAEFIK: Package = package("traefik", "3.7.1");
 /// Newest first.
 pub const REDIS: [Package; 3] = [
     package("redis-server", "8.8.0"),
@@ -53,7 +59,7 @@ pub const REDIS: [Package; 3] = [
 pub const VALKEY: [Package; 1] = [package("valkey-server", "9.1.0")];
 
 /// The programs that users and tests find on PATH. `NAME-oldest` is the package's `NAME`.
-const ON_PATH: [(Package, &str); 12] = [
+const ON_PATH: [(Package, &str); 14] = [
     (KUBECTL, "kubectl"),
     (TERRAFORM, "terraform"),
     (OPENTOFU, "tofu"),
@@ -62,6 +68,8 @@ const ON_PATH: [(Package, &str); 12] = [
     (ACTIONLINT, "actionlint"),
     (CARGO_DENY, "cargo-deny"),
     (HELM, "helm"),
+    (LUA_LANGUAGE_SERVER, "lua-language-server"),
+    (SELENE, "selene"),
     (SHELLCHECK, "shellcheck"),
     (REDIS[0], "redis-cli"),
     (REDIS[0], "redis-benchmark"),
@@ -82,6 +90,11 @@ fn all() -> impl Iterator<Item = Package> {
         OLDEST_OPENTOFU,
         ACTIONLINT,
         CARGO_DENY,
+        MINIO,
+        LUA,
+        LUA_LANGUAGE_SERVER,
+        SELENE,
+        TRAEFIK,
     ])
     .chain(REDIS)
     .chain(VALKEY)

@@ -1,7 +1,9 @@
 //! The project's chores. This crate stays small so that `cargo xtask` starts at once.
 
 mod dist;
+mod test;
 
+use std::ffi::OsStr;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
@@ -49,7 +51,7 @@ fn main() -> ExitCode {
         ["dist", builds @ ..] => dist::dist(builds),
         ["picture"] => build.hand_over("rediskube-picture", &[]),
         ["settings"] => settings(build),
-        ["test" | "k3s", filter @ ..] => test(build, filter),
+        ["test" | "k3s", filter @ ..] => test::test(build, filter),
         ["testbed", rest @ ..] => testbed(build, rest),
         ["tools"] => build.hand_over("rediskube-testbed", &["tools"]),
         ["help" | "--help" | "-h"] => {
@@ -102,63 +104,6 @@ fn testbed(build: Build, args: &[&str]) -> Result<()> {
     build.hand_over("rediskube-testbed", args)
 }
 
-fn test(build: Build, filter: &[&str]) -> Result<()> {
-    let everything = filter.is_empty() && !build.real_nodes;
-    if everything {
-        step("Rust formatting", cargo().args(["fmt", "--all", "--check"]))?;
-    }
-    step("Build", build.cargo("build").arg("--all-targets"))?;
-    let tools = install_tools(build)?;
-    if everything {
-        let mut terraform = Command::new(tools.join("terraform"));
-        terraform
-            .args(["fmt", "-check", "-diff", "-recursive"])
-            .env("CHECKPOINT_DISABLE", "1");
-        step("HCL formatting", terraform.env_remove("TF_CLI_CONFIG_FILE"))?;
-        let mut scripts = vec![workspace().join(".ci/run")];
-        find_scripts(workspace(), &mut scripts)?;
-        step(
-            "Shell scripts",
-            Command::new(tools.join("shellcheck")).args(scripts),
-        )?;
-        step("GitHub workflows", &mut actionlint(&tools)?)?;
-        let mut deny = Command::new(tools.join("cargo-deny"));
-        deny.args(["--locked", "check", "licenses", "bans", "sources"])
-            .current_dir(workspace());
-        step("Licences and duplicate crates", &mut deny)?;
-        step(
-            "Clippy",
-            build
-                .cargo("clippy")
-                .args(["--all-targets", "--", "-D", "warnings"]),
-        )?;
-    }
-    let mut tests = build.cargo("test");
-    tests.envs(build.backend());
-    if std::env::var_os("RUST_TEST_THREADS").is_none() {
-        // A test may hold a testbed, which keeps about two cores busy while it starts, and then often waits.
-        let cores = std::thread::available_parallelism().map_or(2, usize::from);
-        let threads = if build.real_nodes {
-            cores / 2 + 1
-        } else {
-            cores / 2 + 2
-        };
-        tests.env("RUST_TEST_THREADS", threads.min(6).to_string());
-    }
-    step("Tests", tests.args(["--no-fail-fast", "--"]).args(filter))
-}
-
-/// The files are named, since it finds them by itself only in a git checkout.
-fn actionlint(tools: &Path) -> Result<Command> {
-    let mut command = Command::new(tools.join("actionlint"));
-    command.arg("-shellcheck").arg(tools.join("shellcheck"));
-    for workflow in std::fs::read_dir(workspace().join(".github/workflows"))? {
-        command.arg(workflow?.path());
-    }
-    command.arg("examples/drift-check/workflow.yml");
-    Ok(command)
-}
-
 /// Returns the folder that holds the programs.
 fn install_tools(build: Build) -> Result<PathBuf> {
     let mut testbed = Command::new(build.binary("rediskube-testbed")?);
@@ -168,20 +113,6 @@ fn install_tools(build: Build) -> Result<PathBuf> {
         "the pinned programs could not be installed"
     );
     Ok(String::from_utf8(output.stdout)?.trim_end().into())
-}
-
-fn find_scripts(folder: &Path, scripts: &mut Vec<PathBuf>) -> Result<()> {
-    for entry in std::fs::read_dir(folder)? {
-        let entry = entry?;
-        let (path, name) = (entry.path(), entry.file_name());
-        let is_ours = name != "target" && !name.to_string_lossy().starts_with('.');
-        if entry.file_type()?.is_dir() && is_ours {
-            find_scripts(&path, scripts)?;
-        } else if path.extension().is_some_and(|extension| extension == "sh") {
-            scripts.push(path);
-        }
-    }
-    Ok(())
 }
 
 fn step(name: &str, command: &mut Command) -> Result<()> {
@@ -194,7 +125,7 @@ fn step(name: &str, command: &mut Command) -> Result<()> {
     {
         bail!("{name} failed");
     }
-    eprintln!("    passed in {:.0?}", start.elapsed());
+    eprintln!("    {name}: passed in {:.0?}", start.elapsed());
     Ok(())
 }
 
@@ -255,7 +186,11 @@ impl Build {
 }
 
 fn cargo() -> Command {
-    let mut command = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    command(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
+}
+
+fn command(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
     // `cargo run` describes xtask in these. Build scripts that read one would run again for it.
     for (name, _) in std::env::vars_os() {
         let text = name.to_string_lossy();

@@ -32,7 +32,10 @@ resource "rediskube_cluster" "this" {
   resources           = var.resources
   storage             = var.storage
   config              = var.config
+  backup              = var.backup
+  restore             = var.restore
   deletion_protection = var.deletion_protection
+  auto_repair         = var.auto_repair
 
   # The default of survive gives way to a spread.
   survive     = var.zone_spread != null && var.survive == "best_effort" ? null : var.survive
@@ -47,6 +50,8 @@ resource "rediskube_cluster" "this" {
   auth                 = var.auth
   acl                  = var.acl
   tls                  = var.tls
+  plaintext_port       = var.plaintext_port
+  external             = var.external
   network_policy       = var.network_policy
   security_context     = var.security_context
   service_account_name = var.service_account_name

@@ -25,6 +25,21 @@ output "primary_host" {
   value       = rediskube_cluster.this.primary_host
 }
 
+output "replica_host" {
+  description = "A DNS name that leads to the replicas that are in sync, or else to the primary. Null where primary_host is."
+  value       = rediskube_cluster.this.replica_host
+}
+
+output "external_host" {
+  description = "Where outside clients connect. Null with no external, and for a node port with no domain."
+  value       = rediskube_cluster.this.external_host
+}
+
+output "external_port" {
+  description = "The port for outside clients. Null with no external."
+  value       = rediskube_cluster.this.external_port
+}
+
 output "seed_addresses" {
   description = "HOST:PORT addresses from which a client can discover the members. They outlast any change."
   value       = rediskube_cluster.this.seed_addresses

@@ -76,6 +76,44 @@ variable "config" {
   default     = {}
 }
 
+variable "backup" {
+  description = "Where the cluster is backed up, and when."
+  type = object({
+    url         = string
+    secret_name = optional(string)
+    keep        = optional(number)
+    on_destroy  = optional(bool)
+    schedule    = optional(string)
+    image       = optional(string)
+    timeout     = optional(string)
+    resources = optional(object({
+      cpu       = optional(string)
+      cpu_limit = optional(string)
+      memory    = optional(string)
+    }))
+    pod_annotations             = optional(map(string))
+    pod_labels                  = optional(map(string))
+    service_account_annotations = optional(map(string))
+    service_account_name        = optional(string)
+  })
+  default = null
+}
+
+variable "restore" {
+  description = "The backup that a new cluster starts with. It is read at create only."
+  type = object({
+    url         = string
+    secret_name = optional(string)
+  })
+  default = null
+}
+
+variable "auto_repair" {
+  description = "Lets the controller, where one runs, repair the cluster between applies."
+  type        = bool
+  default     = null
+}
+
 variable "deletion_protection" {
   description = "Refuses a destroy until an apply has set this to false."
   type        = bool
@@ -135,10 +173,37 @@ variable "acl" {
 }
 
 variable "tls" {
-  description = "TLS for clients, replication, the cluster bus and the sentinels. It cannot be turned on or off later."
+  description = "TLS for clients, replication, the cluster bus and the sentinels. A running cluster turns it on or off in stages."
   type = object({
     secret_name = string
     client_auth = optional(bool)
+    mode        = optional(string)
+    port        = optional(number)
+  })
+  default = null
+}
+
+variable "plaintext_port" {
+  description = "The port for clients without TLS. Unset is 6379."
+  type        = number
+  default     = null
+}
+
+variable "external" {
+  description = "A way in for clients outside Kubernetes. In Sentinel mode it turns the proxies on."
+  type = object({
+    type   = string
+    domain = optional(string)
+    gateway = optional(object({
+      name         = string
+      namespace    = optional(string)
+      section_name = optional(string)
+      port         = optional(number)
+    }))
+    annotations       = optional(map(string))
+    source_ranges     = optional(list(string))
+    node_port         = optional(number)
+    dns_delay_seconds = optional(number)
   })
   default = null
 }
@@ -150,6 +215,7 @@ variable "network_policy" {
     from = optional(list(object({
       namespace_labels = optional(map(string))
       pod_labels       = optional(map(string))
+      cidr             = optional(string)
     })))
   })
   default = null

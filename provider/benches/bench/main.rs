@@ -1,6 +1,8 @@
 //! The benchmarks. Run one with `cargo xtask bench NAME`; docs/benchmarks.md has the figures.
 
 mod apply;
+mod backup;
+mod controller;
 mod idle;
 mod inventory;
 mod placement;
@@ -34,6 +36,11 @@ const BENCHMARKS: &[(&str, &str, fn())] = &[
         reshard::run,
     ),
     (
+        "backup",
+        "Backing up and restoring 2 GB, beside redis-cli",
+        backup::run,
+    ),
+    (
         "apply",
         "Creating a cluster, beside kubectl and redis-cli",
         apply::run,
@@ -47,6 +54,11 @@ const BENCHMARKS: &[(&str, &str, fn())] = &[
         "roll",
         "A client's longest pause in a roll, beside kubectl rollout restart",
         roll::run,
+    ),
+    (
+        "controller",
+        "The controller with 20 idle clusters, beside none, and its time to a repair",
+        controller::run,
     ),
     ("idle", "An idle member's cpu on real nodes", idle::run),
 ];

@@ -11,7 +11,7 @@ use rediskube_model::record::Record;
 use rediskube_model::step::{Action, Disruption, Step};
 use rediskube_reconcile::maintenance::{self, Task};
 use rediskube_reconcile::{
-    Cause, Next, Obstacle, Revisions, disruption_of, next, parting_steps, restart_instead,
+    Cause, Next, Obstacle, Revisions, disruption_of, next, parting_steps, restart_instead, restore,
 };
 
 use crate::error::CallError;
@@ -90,7 +90,7 @@ pub async fn converge(
     outcome
 }
 
-/// Carries out a failover or a restart on the cluster of `record`, which is never stored.
+/// Carries out a task on the cluster of `record`. Only a restore stores that, to note how far it is.
 pub async fn maintain(
     cluster: &impl Cluster,
     record: &Record,
@@ -109,7 +109,7 @@ async fn run_rounds(
     let started = cluster.now();
     loop {
         let obstacles = match run.round(record).await? {
-            Round::Done(observed) => return Ok(observed),
+            Round::Done(observed) => return Ok(*observed),
             Round::Progress => Vec::new(),
             Round::Stuck(obstacles) => obstacles,
         };
@@ -144,7 +144,7 @@ async fn run_rounds(
 }
 
 enum Round {
-    Done(Observed),
+    Done(Box<Observed>),
     Progress,
     Stuck(Vec<Obstacle>),
 }
@@ -215,16 +215,18 @@ impl<'a, C: Cluster> Run<'a, C> {
                     .report(&format!("waiting: {}", first.unwrap_or_default()));
                 Ok(Round::Stuck(obstacles))
             }
-            Next::Done if self.task.is_some() => Ok(Round::Done(observed)),
+            Next::Done if self.task.is_some() => Ok(Round::Done(observed.into())),
             Next::Done => {
                 let finished = Record {
                     settled: Some(record.target.clone()),
                     finished: true,
                     stale_pods: BTreeMap::new(),
+                    // A role that cannot see the CronJob cannot have removed it either.
+                    had_schedule: record.had_schedule && observed.is_schedule_closed,
                     ..record.clone()
                 };
                 Ok(match self.store(record, finished).await? {
-                    Round::Progress => Round::Done(observed),
+                    Round::Progress => Round::Done(observed.into()),
                     other => other,
                 })
             }
@@ -300,6 +302,9 @@ impl<'a, C: Cluster> Run<'a, C> {
         step: &Step,
         result: Result<(), C::Error>,
     ) -> Result<Round, Stopped> {
+        if let Some(amended) = restore::after(record, step).filter(|_| result.is_ok()) {
+            return self.store(record, amended).await;
+        }
         let activity = step.describe(record);
         let may_pass = result.as_ref().is_err_and(CallError::is_transient);
         match restart_instead(record, observed, step, result.is_err()).filter(|_| !may_pass) {

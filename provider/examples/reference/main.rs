@@ -10,13 +10,16 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use terraform_provider_rediskube::controller::install;
+
 /// Every file in these is generated.
-const FOLDERS: [&str; 5] = [
+const FOLDERS: [&str; 6] = [
     "schemas",
     "docs/actions",
     "docs/resources",
     "docs/data-sources",
     "docs/ephemeral-resources",
+    "docs/list-resources",
 ];
 
 /// Contents by path, from the repository's root.
@@ -30,6 +33,11 @@ fn generate() -> Files {
     let plugin = terraform_provider_rediskube::plugin();
     let mut files = schemas::all(&plugin);
     files.extend(pages::all(&plugin));
+    for definition in install::definitions() {
+        let name = definition["metadata"]["name"].as_str().unwrap_or_default();
+        let path = format!("schemas/{name}.crd.yaml").into();
+        files.insert(path, install::yaml(&[definition]));
+    }
     files
 }
 

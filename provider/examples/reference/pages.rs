@@ -19,6 +19,7 @@ const RESOURCE: Kind = Kind("resources", "Resource", "resource");
 const DATA_SOURCE: Kind = Kind("data-sources", "Data Source", "data");
 const EPHEMERAL: Kind = Kind("ephemeral-resources", "Ephemeral Resource", "ephemeral");
 const ACTION: Kind = Kind("actions", "Action", "action");
+const LIST: Kind = Kind("list-resources", "List Resource", "list");
 
 pub fn all(plugin: &Plugin) -> Files {
     let mut files = Files::new();
@@ -37,6 +38,7 @@ pub fn all(plugin: &Plugin) -> Files {
         &plugin.ephemeral_resources,
     );
     add(&mut files, &mut contents, &ACTION, &plugin.actions);
+    add(&mut files, &mut contents, &LIST, &plugin.list_resources);
     for (name, resource) in &plugin.resources {
         let identity = resource.identity_schema();
         *files.entry(RESOURCE.page(name)).or_default() += &format!(
@@ -93,8 +95,10 @@ fn page(title: &str, example: &str, schema: &Schema) -> String {
          # {title}\n\n{description}\n"
     );
     // OpenTofu reads the first folder, and cannot read an action.
-    let read = |folder| crate::read(format!("examples/{folder}/{example}.tf"));
-    if let Some(hcl) = read("reference").or_else(|| read("reference/actions")) {
+    let places = [("", "tf"), ("actions/", "tf"), ("", "tfquery.hcl")];
+    let read =
+        |(folder, ending)| crate::read(format!("examples/reference/{folder}{example}.{ending}"));
+    if let Some(hcl) = places.into_iter().find_map(read) {
         text += &format!("\n## Example\n\n```terraform\n{hcl}```\n");
     }
     let is_argument = |attribute: &Attribute| attribute.required || attribute.optional;

@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 
 use rediskube_plugin::provider::Block;
 use rediskube_plugin::{Attributes, Plugin};
+use serde_json::Value;
+use terraform_provider_rediskube::controller::install;
 
 use crate::pages::type_name;
 
@@ -41,6 +43,36 @@ fn of_kind<'a, T: Block + ?Sized + 'a>(
         .collect()
 }
 
+/// The same for the fields of a manifest. Those of `forProvider` are promised as the resource's.
+fn fields(prefix: &str, schema: &Value) -> Vec<String> {
+    let object = schema.get("items").unwrap_or(schema);
+    let mut all = Vec::new();
+    for (name, field) in object["properties"].as_object().into_iter().flatten() {
+        let path = format!("{prefix}.{name}");
+        let mut required = object["required"].as_array().into_iter().flatten();
+        let role = match (path.contains(".status"), required.any(|it| it == name)) {
+            (true, _) => "output",
+            (_, true) => "required",
+            _ => "optional",
+        };
+        let ty = field["type"].as_str().unwrap();
+        all.push(match field["items"]["type"].as_str() {
+            Some(item) => format!("{path} {ty}({item}) {role}"),
+            None => format!("{path} {ty} {role}"),
+        });
+        if name != "forProvider" {
+            all.extend(fields(&path, field));
+        }
+    }
+    all
+}
+
+fn of_definition(definition: &Value) -> Vec<String> {
+    let kind = definition["spec"]["names"]["kind"].as_str().unwrap();
+    let schema = &definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+    fields(&format!("manifest.{kind}"), schema)
+}
+
 fn offered(plugin: &Plugin) -> BTreeSet<String> {
     let all = [
         lines("provider", &plugin.provider.schema().attributes),
@@ -48,6 +80,8 @@ fn offered(plugin: &Plugin) -> BTreeSet<String> {
         of_kind("data", &plugin.data_sources),
         of_kind("ephemeral", &plugin.ephemeral_resources),
         of_kind("action", &plugin.actions),
+        of_kind("list", &plugin.list_resources),
+        (install::definitions().iter().flat_map(of_definition)).collect(),
     ];
     all.into_iter().flatten().collect()
 }

@@ -78,6 +78,7 @@ fn provider(plugin: &Plugin) -> Json {
         "resource_schemas": by_name(&plugin.resources),
         "data_source_schemas": by_name(&plugin.data_sources),
         "ephemeral_resource_schemas": by_name(&plugin.ephemeral_resources),
+        "list_resource_schemas": by_name(&plugin.list_resources),
         "resource_identity_schemas": identities.collect::<Json>(),
     }))
 }

@@ -12,7 +12,7 @@ use probe::Probe;
 
 const HEADER: &str = "\
 # Written by `cargo xtask settings` from the real servers. Do not edit.
-# Under each server, a line has a setting's names, how it takes effect, whether CONFIG GET * shows it, and its type.
+# Under each server, a line has a setting's names, how it takes effect, whether CONFIG GET * shows it, its default, and its type.
 ";
 
 fn path() -> PathBuf {
@@ -32,7 +32,7 @@ fn table() -> String {
         rows.extend(
             ignored
                 .iter()
-                .map(|name| format!("{name}\tignored\thidden\ttext\n")),
+                .map(|name| format!("{name}\tignored\thidden\t\ttext\n")),
         );
         table.extend(rows);
     }

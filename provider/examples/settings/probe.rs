@@ -11,6 +11,15 @@ use crate::names;
 const NONSENSE: &str = "?";
 /// Another value would have the server listen elsewhere.
 const LISTENERS: [&str; 5] = ["bind", "port", "tls-port", "rdma-bind", "rdma-port"];
+/// The defaults that this server cannot show: it was told where to listen, it runs in a temporary
+/// folder, and it lowers `maxclients` to the machine's limit of open files.
+const OVERRIDDEN: [(&str, &str); 5] = [
+    ("bind", ""),
+    ("dir", ""),
+    ("maxclients", "10000"),
+    ("port", "6379"),
+    ("unixsocket", ""),
+];
 
 type Values = BTreeMap<String, String>;
 
@@ -75,8 +84,10 @@ impl Probe {
                     }
                 }
             }
+            let overridden = OVERRIDDEN.iter().find(|(other, _)| other == name);
+            let default = overridden.map_or(value.as_str(), |(_, default)| default);
             rows.insert(format!(
-                "{}\t{}\t{}\t{}\n",
+                "{}\t{}\t{}\t{default}\t{}\n",
                 Vec::from_iter(aliases.iter().cloned()).join(" "),
                 if is_live { "live" } else { "restart" },
                 if self.hidden.contains(name) {

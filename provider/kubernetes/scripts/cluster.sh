@@ -1,4 +1,4 @@
-# shellcheck shell=sh
+# shellcheck shell=sh disable=SC2034,SC2153,SC2154
 # How a member of a Redis Cluster looks after itself between applies.
 #
 # A line of CLUSTER NODES is: id, address, flags, primary, ping, pong, epoch, link, slots.
@@ -12,8 +12,10 @@
 # shellcheck source=provider/kubernetes/scripts/handover.sh
 . /rediskube/scripts/handover.sh
 
-# shellcheck disable=SC2034
 PEER_RULES='+acl|whoami +echo +info +cluster|nodes +cluster|myid +cluster|failover +cluster|setslot +client|pause +client|unpause'
+if has_both_ports; then PEER_RULES="$PEER_RULES +config|get"; fi
+# One line for each member: its name, its endpoint type and any host name.
+ANNOUNCED=/rediskube/scripts/announced
 HOME_AFTER_SECONDS=30
 in_sync_for=0
 stands_aside=no
@@ -54,12 +56,45 @@ cluster-replica-no-failover $stands_aside
 cluster-announce-ip $POD_IP
 replica-announce-ip $POD_IP
 EOF
-  [ -d "$TLS" ] || return 0
-  echo "tls-cluster yes"
-  # Clients check a certificate against a name. Redis 6.2 can only send them to an address.
-  if ! "$SERVER" --version | grep -q ' v=6\.'; then
-    printf 'cluster-announce-hostname %s\ncluster-preferred-endpoint-type hostname\n' "$REDISKUBE_HOST"
+  if has_both_ports || [ "$PORT" != 6379 ]; then echo "cluster-port $BUS_PORT"; fi
+  [ -z "$TLS_PORT" ] || echo "tls-cluster $(bus_uses_tls)"
+  read_announced
+  # Redis 6.2 can only send clients to an address.
+  if [ -n "$announced_host" ] && ! "$SERVER" --version | grep -q ' v=6\.'; then
+    printf 'cluster-announce-hostname %s\ncluster-preferred-endpoint-type %s\n' "$announced_host" "$endpoint_type"
   fi
+}
+
+# Sets announced_host and endpoint_type. With no word of an apply, a member that has a certificate
+# announces its name, which clients check the certificate against.
+read_announced() {
+  announced_host=${TLS_PORT:+$REDISKUBE_HOST} endpoint_type=hostname
+  [ -e "$ANNOUNCED" ] || return 0
+  while read -r name type host; do
+    [ "$name" != "$REDISKUBE_MEMBER" ] || announced_host=$host endpoint_type=$type
+  done <"$ANNOUNCED"
+}
+
+# The bus has one protocol for all. An apply switches the first member and then the others, so if it
+# is cut off they all do as the first that answers. If none does, the switch has yet to come.
+bus_uses_tls() {
+  if [ -z "$used_tls" ]; then
+    echo "$uses_tls"
+    return
+  fi
+  while read -r _ _ _ host; do
+    setting_at "$host" tls-cluster && return
+  done <"$MEMBERS"
+  echo "$used_tls"
+}
+
+# Ours is read first, so that a switch between the two readings is not undone.
+follow_bus() {
+  [ -z "$used_tls" ] || pause=1
+  own_bus=$(setting_at localhost tls-cluster) || return 0
+  wanted_bus=$(bus_uses_tls)
+  [ "$own_bus" != "$wanted_bus" ] || return 0
+  is_ok CONFIG SET tls-cluster "$wanted_bus" && log "set tls-cluster to $wanted_bus, as the other members have it"
 }
 
 before_start() {
@@ -89,6 +124,7 @@ has_joined() {
 }
 
 tick() {
+  if has_both_ports; then follow_bus; fi
   reply=$(
     cli <<EOF
 CLUSTER NODES
@@ -154,7 +190,7 @@ meet_moved_members() {
     # An id that we know is proof enough that the server is one of ours.
     id=$(at "$address" CLUSTER MYID)
     if [ "${#id}" = 40 ] && has "$NL$table" "$NL$id "; then
-      cli CLUSTER MEET "$address" "$PORT" >/dev/null
+      cli CLUSTER MEET "$address" "$PORT" "$BUS_PORT" >/dev/null
     fi
   done
 }
@@ -196,7 +232,7 @@ join_shard() {
 }
 
 meet() {
-  if ! has "$table" " $1:" && is_ours "$1"; then cli CLUSTER MEET "$1" "$PORT" >/dev/null; fi
+  if ! has "$table" " $1:" && is_ours "$1"; then cli CLUSTER MEET "$1" "$PORT" "$BUS_PORT" >/dev/null; fi
 }
 
 meet_everyone() {
@@ -270,6 +306,8 @@ follow_moved_primary() {
 
 go_home() {
   [ -z "$held_back_since" ] || return 0
+  # Outside clients could not follow.
+  [ ! -e "/rediskube/scripts/unrouted-$REDISKUBE_MEMBER" ] || return 0
   if is_held_by_an_apply || ! slots_are_closed "$(field master_host "$reply")" || ! files_are_whole localhost; then
     return
   fi

@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2034
+# shellcheck shell=sh disable=SC2030,SC2031,SC2034
 # What the scripts of every mode share. They may use only what both the Debian and the Alpine
 # images of Redis and Valkey contain. Probes and ticks run for ever, so while all is well they start
 # one CLI and do the rest with the shell's own means.
@@ -18,8 +18,13 @@ TLS=/rediskube/tls
 TRUSTED=$RUN/ca.crt
 IDENTITY=$RUN/identity.pem
 TICK_SECONDS=3
-DATA_PORT=6379
-SENTINEL_PORT=26379
+BUS_PORT=16379
+# A data member's ports. One is empty, except while TLS is being turned on or off.
+PLAINTEXT_PORT=${REDISKUBE_PLAINTEXT_PORT-} TLS_PORT=${REDISKUBE_TLS_PORT-}
+if [ -z "$PLAINTEXT_PORT$TLS_PORT" ]; then
+  if [ -d "$TLS" ]; then TLS_PORT=6379; else PLAINTEXT_PORT=6379; fi
+fi
+SENTINEL_OFFSET=20000
 ADMIN=rediskube-admin
 # The user as which the scripts of other pods log in. Each mode's script sets PEER_RULES.
 PEER=rediskube-peer
@@ -30,7 +35,7 @@ NL='
 '
 
 # A data member's; a sentinel has its own.
-PORT=$DATA_PORT
+PORT_OFFSET=0
 USERS=$SECRETS/users.acl
 CONFIG=$RUN/redis.conf
 SERVER_FLAG=
@@ -38,6 +43,23 @@ SERVER_FLAG=
 log() {
   echo "rediskube: $*"
 }
+
+has_both_ports() {
+  [ -n "$PLAINTEXT_PORT" ] && [ -n "$TLS_PORT" ]
+}
+
+# Sets uses_tls, and the ports on which the members reach each other. During a switch, some
+# members may still be as used_tls says.
+choose_ports() {
+  uses_tls=no used_tls=''
+  [ -n "$PLAINTEXT_PORT" ] || uses_tls=yes
+  if has_both_ports; then read -r uses_tls used_tls </rediskube/scripts/peers-use-tls; fi
+  DATA_PORT=$PLAINTEXT_PORT OTHER_PORT=$TLS_PORT
+  [ "$uses_tls" = no ] || DATA_PORT=$TLS_PORT OTHER_PORT=$PLAINTEXT_PORT
+  SENTINEL_PORT=$((DATA_PORT + SENTINEL_OFFSET)) PORT=$((DATA_PORT + PORT_OFFSET))
+}
+
+choose_ports
 
 # ask HOST PORT COMMAND...: the reply, or nothing. With no command, they are read from stdin.
 # The password goes by the environment, not as an argument.
@@ -54,9 +76,9 @@ ask() {
     ask_host=${ask_host%%"$NL"*} ask_user=$PEER
     ask_password=$(password_at "$ask_host")
   fi
-  if [ -e "$IDENTITY" ]; then
+  if [ "$uses_tls" = yes ] && [ -e "$IDENTITY" ]; then
     set -- --tls --cacert "$TRUSTED" --cert "$IDENTITY" --key "$IDENTITY" "$@"
-  elif [ -d "$TLS" ]; then
+  elif [ "$uses_tls" = yes ]; then
     # The server was started by the scripts of an earlier release.
     set -- --tls --cacert "$TRUSTED" --cert "$TLS/tls.crt" --key "$TLS/tls.key" "$@"
   fi
@@ -110,20 +132,25 @@ has_logged_in() {
 }
 
 write_listener() {
-  if [ ! -d "$TLS" ]; then
-    echo "port $PORT"
-    return
-  fi
+  if [ -n "$PLAINTEXT_PORT" ]; then echo "port $((PLAINTEXT_PORT + PORT_OFFSET))"; else echo "port 0"; fi
+  [ -n "$TLS_PORT" ] || return 0
   cat <<EOF
-port 0
-tls-port $PORT
+tls-port $((TLS_PORT + PORT_OFFSET))
 tls-cert-file $IDENTITY
 tls-key-file $IDENTITY
 tls-ca-cert-file $TRUSTED
 tls-auth-clients $REDISKUBE_CLIENT_CERTIFICATES
-tls-replication yes
+tls-replication $uses_tls
 EOF
 }
+
+# setting_at HOST NAME: its value, or nothing. It is asked often while both ports are open, and a
+# handshake costs more than all the rest. So it goes without one where the members do too.
+setting_at() (
+  if [ "$1" = localhost ] || [ -n "$used_tls" ]; then uses_tls=no DATA_PORT=$PLAINTEXT_PORT; fi
+  setting_reply=$(printf 'ACL WHOAMI\nCONFIG GET %s\n' "$2" | at "$1")
+  has_logged_in "$setting_reply" && has "$setting_reply" "$NL$2$NL" && echo "${setting_reply##*"$NL"}"
+)
 
 # field NAME TEXT: one value from the text of INFO.
 field() {
@@ -188,11 +215,20 @@ is_held_by_an_apply() {
   cli CLIENT LIST TYPE normal | grep -q ' name=rediskube-apply '
 }
 
+tell_sentinels() {
+  for told in $(hosts_of sentinel); do
+    ask "$told" "$SENTINEL_PORT" SENTINEL "$1" "$REDISKUBE_MASTER_NAME" &
+  done | cat
+}
+
+# Such a sentinel would put a replica back on that port, whichever protocol the replica speaks.
+a_sentinel_watches_the_other_port() {
+  has "$NL$(tell_sentinels GET-MASTER-ADDR-BY-NAME)$NL" "$NL$OTHER_PORT$NL"
+}
+
 # How many sentinels give which DNS name for the primary, as "COUNT NAME", for the most given.
 tally_of_sentinels() {
-  for named_by in $(hosts_of sentinel); do
-    ask "$named_by" "$SENTINEL_PORT" SENTINEL GET-MASTER-ADDR-BY-NAME "$REDISKUBE_MASTER_NAME" &
-  done | grep -xF "$(hosts_of 0)" | sort | uniq -c | sort -rn | sed -n '1s/^ *//p'
+  tell_sentinels GET-MASTER-ADDR-BY-NAME | grep -xF "$(hosts_of 0)" | sort | uniq -c | sort -rn | sed -n '1s/^ *//p'
 }
 
 # Sets named, and is_agreed to whether more than half of all sentinels name it.

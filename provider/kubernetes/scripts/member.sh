@@ -52,6 +52,7 @@ watch() {
   until has "$(cli INFO)" uptime_in_seconds; do
     true >"$PULSE"
     sleep 0.3
+    choose_ports
   done
   while :; do
     if beat; then
@@ -62,6 +63,7 @@ watch() {
     fi
     catch_up_with_users
     show_members_revision
+    choose_ports
     catch_up_with_certificate
     pause=$TICK_SECONDS
     tick
@@ -134,6 +136,12 @@ becomes_ready() {
   if [ "$(wc -l <"$MEMBERS")" -eq 1 ]; then within 2 is_ready; else is_ready; fi
 }
 
+has_its_data() {
+  [ -e /rediskube/scripts/restoring ] || return 0
+  echo "the cluster is being restored from a backup"
+  return 1
+}
+
 is_watched() {
   # New scripts must not restart a container that an earlier release started.
   [ -s "$RUN/watcher" ] || return 0
@@ -146,7 +154,7 @@ start) start ;;
 started) becomes_ready || { [ -e "$BEGAN" ] && [ "$(seconds_since "$BEGAN")" -ge "$STARTING_SECONDS" ]; } ;;
 ready)
   [ -e "$RUN/admits-peers" ] || admit_peers
-  is_ready
+  is_ready && has_its_data
   ;;
 alive) is_alive ;;
 stop)

@@ -56,6 +56,7 @@ is_parked() {
 }
 
 tick() {
+  if has_both_ports; then switch_port; fi
   info=$(cli INFO replication)
   note_promotion
   if is_parked "$info"; then
@@ -70,6 +71,21 @@ tick() {
     fi
   fi
   if [ -e "$UNSEEN" ] && is_seen; then rm -f "$UNSEEN"; fi
+}
+
+# Once the sentinels have let go of the other port, and before they watch this one.
+switch_port() {
+  if [ "$(setting_at localhost tls-replication)" != "$uses_tls" ]; then
+    pause=1
+    a_sentinel_watches_the_other_port && return
+    is_ok CONFIG SET tls-replication "$uses_tls" || return 0
+    log "reaching the other members on port $DATA_PORT"
+  fi
+  info=$(cli INFO replication)
+  has "$info" "master_port:$OTHER_PORT$CR" || return 0
+  pause=1 upstream=$(field master_host "$info")
+  # Nobody promotes this member while its primary serves.
+  if is_ours "$upstream" && leads "$upstream"; then cli REPLICAOF "$upstream" "$DATA_PORT" >/dev/null; fi
 }
 
 # The sentinels learn of a replica from its primary, and may look it up at its old address for a while.
@@ -107,6 +123,7 @@ follows_one_of_ours() {
 # The clients go first and in the same turn, or they would be told READONLY or UNBLOCKED.
 follow() {
   log "following $1"
+  if has_both_ports; then cli CONFIG SET tls-replication "$uses_tls" >/dev/null; fi
   cli >/dev/null <<EOF
 MULTI
 CLIENT KILL TYPE normal
@@ -236,12 +253,6 @@ latest_claimant() {
     if grep -q " primary $host\$" "$MEMBERS"; then is_home=1; fi
     echo "$since $is_home $host"
   done | sort -k1,1n -k2,2n -k3,3 | sed -n '$s/.* //p'
-}
-
-tell_sentinels() {
-  for told in $(hosts_of sentinel); do
-    ask "$told" "$SENTINEL_PORT" SENTINEL "$1" "$REDISKUBE_MASTER_NAME" &
-  done | cat
 }
 
 is_failing_over() {

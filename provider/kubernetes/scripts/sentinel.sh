@@ -1,8 +1,8 @@
-# shellcheck shell=sh disable=SC2034
+# shellcheck shell=sh disable=SC2034,SC2154
 # How a sentinel looks after itself. It keeps nothing across restarts: it starts with no primary,
 # and watches the one that its peers name or, with no peer to ask, the only one there is.
 
-PORT=$SENTINEL_PORT
+PORT_OFFSET=$SENTINEL_OFFSET PORT=$SENTINEL_PORT
 USERS=$SECRETS/sentinel.acl
 SERVER_FLAG=--sentinel
 PEER_RULES='+acl|whoami +sentinel|get-master-addr-by-name +sentinel|master +sentinel|replicas +sentinel|remove +sentinel|failover'
@@ -72,29 +72,49 @@ EOF
 }
 
 start_again() {
-  log "starting again $1"
-  write_config >"$CONFIG.new" && mv "$CONFIG.new" "$CONFIG.next" && kill -TERM "$(cat "$RUN/started")"
+  start_again_with write_config "$1"
+}
+
+# start_again_with COMMAND REASON: the command prints the config.
+start_again_with() {
+  log "starting again $2"
+  "$1" >"$CONFIG.new" && mv "$CONFIG.new" "$CONFIG.next" && kill -TERM "$(cat "$RUN/started")"
+}
+
+# The sentinel keeps its primary, epochs, replicas and peers in this file, but not what they reported.
+own_config() {
+  cat "$CONFIG"
 }
 
 tick() {
-  watched=$(
+  reply=$(
     cli <<EOF
 SENTINEL MASTER $REDISKUBE_MASTER_NAME
 SENTINEL REPLICAS $REDISKUBE_MASTER_NAME
+PING
+SENTINEL SENTINELS $REDISKUBE_MASTER_NAME
 EOF
   )
-  case $((ticks = (ticks + 1) % TICKS_BETWEEN_LOOKUPS))$NL$watched in
+  watched=${reply%%"${NL}PONG"*}
+  case $((ticks = (ticks + 1) % TICKS_BETWEEN_LOOKUPS))$NL$reply in
   0"$NL"* | *disconnected* | *s_down* | *'No such master'*) look_up_members ;;
   esac
   read -r mounted_password <"$SECRETS/admin-password"
   if [ "$mounted_password" != "$password" ]; then
     primary=
     start_again "with new logins"
+  elif has_both_ports && ! speaks_the_chosen_protocol && ! has "$watched" failover_in_progress; then
+    primary='' pause=1
+    start_again "to reach the members on port $DATA_PORT"
   elif has "$watched" 'No such master'; then
     pause=1
     find_primary
     [ -z "$primary" ] || start_again "to watch $primary"
-  elif ! has "$watched" s_down || has "$watched" failover_in_progress || ! has_stale_address; then
+  elif ! has "$watched" s_down || has "$watched" failover_in_progress; then
+    ticks_in_doubt=0
+  elif remembers_a_stray_replica && is_cut_off; then
+    start_again_with own_config "to forget the roles of members that it cannot reach"
+  elif ! has_stale_address; then
     ticks_in_doubt=0
   elif [ $((ticks_in_doubt += 1)) -ge 3 ]; then
     ticks_in_doubt=0
@@ -103,9 +123,22 @@ EOF
   fi
 }
 
+speaks_the_chosen_protocol() {
+  if grep -qx 'tls-replication yes' "$CONFIG"; then [ "$uses_tls" = yes ]; else [ "$uses_tls" = no ]; fi
+}
+
+# A sentinel has one protocol, and would take a member that has the other for down or astray.
+others_use_our_port() {
+  for host in $(hosts_of 0); do
+    case $(setting_at "$host" tls-replication) in '' | "$uses_tls") ;; *) return 1 ;; esac
+  done
+  ! a_sentinel_watches_the_other_port
+}
+
 find_primary() {
+  primary=
+  if has_both_ports && ! others_use_our_port; then return; fi
   ask_sentinels
-  # shellcheck disable=SC2154 # set by ask_sentinels
   primary=$named
   [ -n "$primary" ] || primary=$(list_primaries)
   # Some versions refuse to start with a name that does not resolve.
@@ -153,6 +186,24 @@ most_sentinels_answer() {
     if [ "$peer" = "$REDISKUBE_HOST" ] || is_ours "$peer" "$SENTINEL_PORT"; then answering=$((answering + 1)); fi
   done
   are_most_sentinels "$answering"
+}
+
+# Whether a replica that is down last reported that it leads, or follows another than our primary.
+# A sentinel corrects such a replica only after a wait in which it would hear of a later failover. But
+# that wait runs from the old report, so after a partition it would demote the other side's primary at
+# once. It holds back until the replica has been down for eight seconds, which is time for a tick.
+remembers_a_stray_replica() {
+  printf '%s\n' "$watched" | awk '
+    key == "ip" && ++servers == 1 { primary = $0 }
+    key == "flags" { is_down = servers > 1 && /s_down/ }
+    is_down && key == "role-reported" && $0 == "master" { found = 1 }
+    is_down && key == "master-host" && $0 != "?" && $0 != primary { found = 1 }
+    { key = $0 }
+    END { exit !found }'
+}
+
+is_cut_off() {
+  has "$(cli SENTINEL CKQUORUM "$REDISKUBE_MASTER_NAME")" NOQUORUM
 }
 
 # Early releases of Redis 6.2 look a name up only once, and so take a member that has moved for down.

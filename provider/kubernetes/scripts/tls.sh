@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2030,SC2031
+# shellcheck shell=sh disable=SC2030,SC2031,SC2034
 # How a server takes up a new certificate. Each node sees the Secret change at a time of its own, so
 # a new CA takes three steps:
 #
@@ -111,8 +111,8 @@ other_servers() {
 
 # connects_with TRUSTED IDENTITY HOST:PORT
 connects_with() (
-  TRUSTED=$1 IDENTITY=$2
-  is_ours "${3%:*}" "${3##*:}"
+  TRUSTED=$1 IDENTITY=$2 uses_tls=yes
+  is_ours "${3%:*}" "$((${3##*:} - DATA_PORT + TLS_PORT))"
 )
 
 may_show_next_identity() {

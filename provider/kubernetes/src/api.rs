@@ -4,11 +4,13 @@ use std::marker::PhantomData;
 
 use http::Method;
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
+use k8s_openapi::api::batch::v1::CronJob;
 use k8s_openapi::api::core::v1::{
-    ConfigMap, Namespace, Node, PersistentVolumeClaim, Pod, Secret, Service,
+    ConfigMap, Namespace, Node, PersistentVolumeClaim, Pod, Secret, Service, ServiceAccount,
 };
 use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{
     APIResourceList, DeleteOptions, ObjectMeta, OwnerReference, Preconditions,
 };
@@ -23,6 +25,7 @@ use crate::connection::{Connection, Error};
 pub use crate::port_forward::ForwardError;
 
 const JSON: &str = "application/json";
+const APPLY: &str = "application/apply-patch+yaml";
 const STRATEGIC_MERGE: &str = "application/strategic-merge-patch+json";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,6 +38,7 @@ pub struct Kind {
 impl Kind {
     pub const CLAIM: Self = Self::of::<PersistentVolumeClaim>();
     pub const CONFIG_MAP: Self = Self::of::<ConfigMap>();
+    pub const CRON_JOB: Self = Self::of::<CronJob>();
     pub const DISRUPTION_BUDGET: Self = Self::of::<PodDisruptionBudget>();
     pub const NETWORK_POLICY: Self = Self::of::<NetworkPolicy>();
     pub const POD_MONITOR: Self =
@@ -49,12 +53,16 @@ impl Kind {
         "monitoring.coreos.com/v1",
         "prometheusrules",
     );
+    pub const TLS_ROUTE: Self = Self::new("TLSRoute", "gateway.networking.k8s.io/v1", "tlsroutes");
     pub const DEPLOYMENT: Self = Self::of::<Deployment>();
     pub const NAMESPACE: Self = Self::of::<Namespace>();
     pub const NODE: Self = Self::of::<Node>();
     pub const POD: Self = Self::of::<Pod>();
+    pub const ROLE: Self = Self::of::<Role>();
+    pub const ROLE_BINDING: Self = Self::of::<RoleBinding>();
     pub const SECRET: Self = Self::of::<Secret>();
     pub const SERVICE: Self = Self::of::<Service>();
+    pub const SERVICE_ACCOUNT: Self = Self::of::<ServiceAccount>();
     pub const STATEFUL_SET: Self = Self::of::<StatefulSet>();
 
     pub fn of_controller(kind: ControllerKind) -> Self {
@@ -68,6 +76,14 @@ impl Kind {
 
     pub const fn of<K: k8s_openapi::Resource>() -> Self {
         Self::new(K::KIND, K::API_VERSION, K::URL_PATH_SEGMENT)
+    }
+
+    pub(crate) fn group(self) -> &'static str {
+        self.api_version.split_once('/').map_or("", |it| it.0)
+    }
+
+    pub(crate) fn plural(self) -> &'static str {
+        self.plural
     }
 
     const fn new(name: &'static str, api_version: &'static str, plural: &'static str) -> Self {
@@ -84,6 +100,7 @@ pub struct Api {
     client: kube::Client,
     /// `None` is every namespace.
     namespace: Option<String>,
+    is_confined: bool,
 }
 
 /// The objects of one kind, which are read as `K`.
@@ -106,6 +123,7 @@ impl Api {
         Self {
             client: connection.client(),
             namespace: Some(namespace.to_owned()),
+            is_confined: false,
         }
     }
 
@@ -113,14 +131,25 @@ impl Api {
         Self {
             client: connection.client(),
             namespace: None,
+            is_confined: false,
         }
     }
 
     pub fn in_namespace(&self, namespace: Option<&str>) -> Self {
         Self {
-            client: self.client.clone(),
             namespace: namespace.map(str::to_owned),
+            ..self.clone()
         }
+    }
+
+    /// For work on behalf of someone who has rights in this namespace only.
+    pub fn confine(&mut self) {
+        self.is_confined = true;
+    }
+
+    /// Every namespace, unless it is confined to its own.
+    pub fn widest(&self) -> Self {
+        self.in_namespace(self.namespace.as_deref().filter(|_| self.is_confined))
     }
 
     pub(crate) fn client(&self) -> kube::Client {
@@ -285,9 +314,16 @@ impl<K: DeserializeOwned + Clone> Collection<'_, K> {
     /// Server-side apply, which takes back the fields that others have changed and leaves the rest.
     pub async fn apply(self, name: &str, object: &impl Serialize) -> Result<K, Error> {
         let uri = format!("{}?fieldManager={MANAGER}&force=true", self.path_of(name));
-        self.api
-            .write(Method::PATCH, uri, "application/apply-patch+yaml", object)
-            .await
+        self.api.write(Method::PATCH, uri, APPLY, object).await
+    }
+
+    /// The object as an apply would leave it. Nothing is stored.
+    pub async fn try_apply(self, name: &str, object: &impl Serialize) -> Result<K, Error> {
+        let uri = format!(
+            "{}?fieldManager={MANAGER}&force=true&dryRun=All",
+            self.path_of(name)
+        );
+        self.api.write(Method::PATCH, uri, APPLY, object).await
     }
 
     pub async fn merge(self, name: &str, patch: &impl Serialize) -> Result<K, Error> {
@@ -380,7 +416,7 @@ pub fn unless_forbidden<T>(outcome: Result<T, Error>) -> Result<Option<T>, Error
     }
 }
 
-fn escape(text: &str) -> String {
+pub(crate) fn escape(text: &str) -> String {
     let escaped = text.bytes().map(|byte| match byte {
         b'-' | b'.' | b'_' => char::from(byte).to_string(),
         _ if byte.is_ascii_alphanumeric() => char::from(byte).to_string(),

@@ -6,17 +6,26 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::api::{Api, ListParams, ObjectMeta, PostParams, ResourceExt};
+use kube::api::{
+    Api, DeleteParams, ListParams, ObjectMeta, PostParams, Preconditions, ResourceExt,
+};
 use rediskube_model::catalog::{Catalog, NodePoolSpec, TaintSpec, ZoneSpreadSpec};
 use rediskube_model::names::{MANAGED_BY_LABEL, MANAGER};
 use rediskube_model::problem::Problem;
+use rediskube_model::record::Owner;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::connection::{self, Connection, MayPass, retried};
 
-const VERSION: u32 = 1;
-const KIND_LABEL: &str = "rediskube.io/catalog";
+/// Version 2 adds the owner. Release 0.1.0 passes over keys that it does not know, so only the
+/// version keeps it from changing what a manifest owns.
+const VERSION: u32 = 2;
+/// Terraform's records have no owner, and stay readable for that release.
+const VERSION_OF_TERRAFORM: u32 = 1;
+/// Holds the name of the controller's object.
+const OWNER_KEY: &str = "owner";
+pub const KIND_LABEL: &str = "rediskube.io/catalog";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -36,6 +45,8 @@ pub enum Error {
         "the ConfigMap {place} is damaged: {cause}. An apply of the resource that it records repairs it"
     )]
     Damaged { place: String, cause: String },
+    #[error("it belongs to {0}")]
+    OwnedByAnother(Owner),
 }
 
 impl From<kube::Error> for Error {
@@ -57,6 +68,8 @@ pub trait Entry: Serialize + DeserializeOwned {
 
     fn problems(&self) -> Vec<Problem>;
 
+    fn import_id(&self) -> String;
+
     /// The name within the spec, which must be the record's.
     fn name(&self) -> Option<&str> {
         None
@@ -65,6 +78,10 @@ pub trait Entry: Serialize + DeserializeOwned {
 
 impl Entry for NodePoolSpec {
     const KIND: &str = "pool";
+
+    fn import_id(&self) -> String {
+        self.name.clone()
+    }
 
     fn name(&self) -> Option<&str> {
         Some(&self.name)
@@ -78,6 +95,10 @@ impl Entry for NodePoolSpec {
 impl Entry for ZoneSpreadSpec {
     const KIND: &str = "spread";
 
+    fn import_id(&self) -> String {
+        self.name.clone()
+    }
+
     fn name(&self) -> Option<&str> {
         Some(&self.name)
     }
@@ -90,6 +111,10 @@ impl Entry for ZoneSpreadSpec {
 impl Entry for TaintSpec {
     const KIND: &str = "taint";
 
+    fn import_id(&self) -> String {
+        self.id()
+    }
+
     fn problems(&self) -> Vec<Problem> {
         self.validate()
     }
@@ -101,6 +126,7 @@ pub struct Record<T> {
     pub spec: Result<T, Error>,
     /// False while a create is under way, and after one that failed.
     pub finished: bool,
+    pub owner: Owner,
 }
 
 /// The named pools and spreads. Those that do not exist, or not yet in full, are left out.
@@ -119,7 +145,7 @@ pub async fn load<'a>(
     })
 }
 
-/// The records of one kind.
+/// The records of one kind. Each write is refused unless the record is new or is `asker`'s.
 pub struct Records<T> {
     api: Api<ConfigMap>,
     namespace: String,
@@ -166,10 +192,16 @@ impl<T: Entry> Records<T> {
     }
 
     /// Returns false, and changes nothing, if a finished record has that name.
-    pub async fn create(&self, name: &str, spec: &T, finished: bool) -> Result<bool, Error> {
+    pub async fn create(
+        &self,
+        asker: &Owner,
+        name: &str,
+        spec: &T,
+        finished: bool,
+    ) -> Result<bool, Error> {
         let was_sent = AtomicBool::new(false);
         retried(|| async {
-            let present = self.fetch(name).await?;
+            let present = self.fetch_own(asker, name).await?;
             if let Some(object) = present.as_ref().filter(|object| is_finished(object)) {
                 // It may be ours, with the reply lost.
                 return Ok(
@@ -177,7 +209,7 @@ impl<T: Entry> Records<T> {
                 );
             }
             was_sent.store(true, Ordering::Relaxed);
-            match self.put(name, present, spec, finished).await {
+            match self.put(asker, name, present, spec, finished).await {
                 Err(Error::Api(error)) if error.is_conflict() => Ok(false),
                 outcome => outcome.map(|()| true),
             }
@@ -186,20 +218,41 @@ impl<T: Entry> Records<T> {
     }
 
     /// Creates or overwrites a finished record.
-    pub async fn write(&self, name: &str, spec: &T) -> Result<(), Error> {
-        retried(|| async { self.put(name, self.fetch(name).await?, spec, true).await }).await
+    pub async fn write(&self, asker: &Owner, name: &str, spec: &T) -> Result<(), Error> {
+        retried(|| async {
+            let present = self.fetch_own(asker, name).await?;
+            self.put(asker, name, present, spec, true).await
+        })
+        .await
     }
 
-    pub async fn delete(&self, name: &str) -> Result<(), Error> {
+    /// Changes only the owner. A record that has gone stays so.
+    pub async fn hand_over(&self, asker: &Owner, name: &str, heir: &Owner) -> Result<(), Error> {
         retried(|| async {
-            if self.fetch(name).await?.is_none() {
+            // It is the heir's already if the reply to the last attempt was lost.
+            let present = self.fetch(name).await?;
+            let Some(mut object) = present.filter(|it| owner_of(it) != *heir) else {
                 return Ok(());
-            }
-            match self
-                .api
-                .delete(&Self::object_name(name), &Default::default())
-                .await
-            {
+            };
+            check_owner(&object, asker)?;
+            set_owner(&mut object, heir);
+            let name = object.name_any();
+            self.api.replace(&name, &post_params(), &object).await?;
+            Ok(())
+        })
+        .await
+    }
+
+    pub async fn delete(&self, asker: &Owner, name: &str) -> Result<(), Error> {
+        retried(|| async {
+            let Some(object) = self.fetch_own(asker, name).await? else {
+                return Ok(());
+            };
+            let as_read = DeleteParams::default().preconditions(Preconditions {
+                resource_version: object.resource_version(),
+                uid: object.uid(),
+            });
+            match self.api.delete(&Self::object_name(name), &as_read).await {
                 Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
                 outcome => Ok(outcome.map(drop)?),
             }
@@ -230,8 +283,17 @@ impl<T: Entry> Records<T> {
         }
     }
 
+    async fn fetch_own(&self, asker: &Owner, name: &str) -> Result<Option<ConfigMap>, Error> {
+        let present = self.fetch(name).await?;
+        if let Some(object) = &present {
+            check_owner(object, asker)?;
+        }
+        Ok(present)
+    }
+
     async fn put(
         &self,
+        owner: &Owner,
         name: &str,
         present: Option<ConfigMap>,
         spec: &T,
@@ -250,14 +312,11 @@ impl<T: Entry> Records<T> {
             .labels_mut()
             .extend(labels.map(|(key, value)| (key.into(), value.into())));
         object.data.get_or_insert_default().extend([
-            ("version".into(), VERSION.to_string()),
             ("finished".into(), finished.to_string()),
             ("spec".into(), text_of(spec)),
         ]);
-        let params = PostParams {
-            field_manager: Some(MANAGER.into()),
-            ..PostParams::default()
-        };
+        set_owner(&mut object, owner);
+        let params = post_params();
         let outcome = if exists {
             self.api.replace(&object.name_any(), &params, &object).await
         } else {
@@ -291,8 +350,46 @@ impl<T: Entry> Records<T> {
             name: name.to_owned(),
             spec,
             finished: is_finished(object),
+            owner: owner_of(object),
         }
     }
+}
+
+fn post_params() -> PostParams {
+    PostParams {
+        field_manager: Some(MANAGER.into()),
+        ..PostParams::default()
+    }
+}
+
+fn owner_of(object: &ConfigMap) -> Owner {
+    match field(object, OWNER_KEY) {
+        "" => Owner::Terraform,
+        name => Owner::Controller { name: name.into() },
+    }
+}
+
+fn check_owner(object: &ConfigMap, asker: &Owner) -> Result<(), Error> {
+    match owner_of(object) {
+        owner if owner == *asker => Ok(()),
+        owner => Err(Error::OwnedByAnother(owner)),
+    }
+}
+
+/// With the version that goes with it.
+fn set_owner(object: &mut ConfigMap, owner: &Owner) {
+    let data = object.data.get_or_insert_default();
+    let version = match owner {
+        Owner::Terraform => {
+            data.remove(OWNER_KEY);
+            VERSION_OF_TERRAFORM
+        }
+        Owner::Controller { name } => {
+            data.insert(OWNER_KEY.into(), name.clone());
+            VERSION
+        }
+    };
+    data.insert("version".into(), version.to_string());
 }
 
 fn text_of(spec: &impl Serialize) -> String {

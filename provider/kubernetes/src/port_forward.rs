@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::api::Portforwarder;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use crate::api::Api;
+use crate::api::{Api, escape};
 use crate::connection::Error;
 
 #[derive(Debug, thiserror::Error)]
@@ -39,7 +39,8 @@ impl Api {
         ForwardError,
     > {
         let pods = kube::Api::<Pod>::namespaced(self.client(), self.namespace());
-        let mut forwarder = (pods.portforward(pod, &[port]).await)
+        // A record names the original pods, and the client puts a name into the path as it is.
+        let mut forwarder = (pods.portforward(&escape(pod), &[port]).await)
             .map_err(|error| ForwardError::Api(error.into()))?;
         let (stream, failure) = (forwarder.take_stream(port))
             .zip(forwarder.take_error(port))

@@ -74,6 +74,50 @@ fn each_mode_renders_as_it_did() {
     }
 }
 
+#[test]
+fn a_schedule_adds_its_objects_and_changes_no_other() {
+    let backup = |more: Value| {
+        let mut backup = json!({"url": "s3://bucket", "schedule": "0 * * * *", "image": "ours:1"});
+        (backup.as_object_mut().unwrap()).extend(more.as_object().unwrap().clone());
+        Some(serde_json::from_value(backup).unwrap())
+    };
+    let identity = json!({
+        "secret_name": "storage",
+        "service_account_annotations": {"eks.amazonaws.com/role-arn": "arn"},
+        "pod_labels": {"azure.workload.identity/use": "true"},
+        "pod_annotations": {"note": "own"},
+    });
+    let account =
+        json!({"service_account_name": "mine", "timeout": "3h", "resources": {"memory": "1Gi"}});
+    let mut added = Vec::new();
+    for (mut record, more) in [(rich_cluster(), identity), (rich_sentinel(), account)] {
+        record.terms.spread.zones = vec!["zone-0".into(), "zone-1".into()];
+        let before = [("", record.clone())];
+        record.target.spec.backup = backup(more);
+        assert_eq!(digests(&[("", record.clone())]), digests(&before));
+        record.settled = Some(record.target.clone());
+        let others = shared_objects(&before[0].1);
+        let objects = shared_objects(&record);
+        assert_eq!(objects[..others.len()], others);
+        added.extend_from_slice(&objects[others.len()..]);
+    }
+    insta::assert_snapshot!("schedule", serde_saphyr::to_string(&added).unwrap());
+}
+
+#[test]
+fn a_kept_service_stands_in_for_the_one_over_the_proxies() {
+    let is_rendered = |component: &str| {
+        let mut record = plain_proxy();
+        let name = format!("{}-primary", record.spec().name);
+        let kept = json!({"name": name, "is_headless": false, "component": component, "ports": {"6379": "redis"}});
+        let mut original = stored(EVERY_FIELD).original.unwrap();
+        original.services = vec![serde_json::from_value(kept).unwrap()];
+        record.original = Some(original);
+        render::shared(&record).iter().any(|it| it.name() == name)
+    };
+    assert_eq!(["proxy", "data"].map(is_rendered), [false, true]);
+}
+
 fn rich_cluster() -> Record {
     let mut record = planned(json!({
         "name": "db",

@@ -12,4 +12,15 @@ pub struct Admission {
     pub refusals: Vec<String>,
     /// What may be put right before the apply, as by another resource of the same plan.
     pub warnings: Vec<String>,
+    pub schedule: ScheduleAdmission,
+    /// Why the routes of `external` would be refused, or would serve no client.
+    pub route_refusals: Vec<String>,
+}
+
+/// The same for the objects and the pod of `backup.schedule`.
+#[derive(Clone, Debug, Default)]
+pub struct ScheduleAdmission {
+    pub size: Option<Size>,
+    pub refusals: Vec<String>,
+    pub warnings: Vec<String>,
 }

@@ -155,8 +155,7 @@ impl ClusterSpec {
             }
             Role::Sentinel => vec![(&self.sentinel.resources).into()],
             Role::Proxy => self
-                .sentinel
-                .proxy
+                .proxy()
                 .iter()
                 .map(|proxy| (&proxy.resources).into())
                 .collect(),

@@ -11,6 +11,8 @@ pub struct Leftover<K> {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Part {
+    /// The CronJob, which takes its Jobs and their pods with it.
+    Schedule,
     StatefulSet,
     Pod,
     /// Services, Secrets, ConfigMaps and the like, which hold no data.

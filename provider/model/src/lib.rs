@@ -5,6 +5,7 @@
 
 pub mod acl;
 pub mod admission;
+pub mod backup;
 pub mod budget;
 pub mod catalog;
 pub mod cluster;
@@ -30,5 +31,6 @@ pub mod slots;
 pub mod step;
 pub mod survey;
 pub mod takeover;
+mod url;
 pub mod version;
 pub mod words;

@@ -7,9 +7,15 @@ pub const MANAGER: &str = "rediskube";
 pub const CLUSTER_LABEL: &str = "rediskube.io/cluster";
 /// `data`, `sentinel` or `proxy`.
 pub const COMPONENT_LABEL: &str = "rediskube.io/component";
+/// On the record of a cluster of Terraform's that the controller may repair.
+pub const AUTO_REPAIR_LABEL: &str = "rediskube.io/auto-repair";
 pub const SHARD_LABEL: &str = "rediskube.io/shard";
 /// The member's full name.
 pub const MEMBER_LABEL: &str = "rediskube.io/member";
+/// On the Services and TLSRoutes of `external`.
+pub const ROUTE_LABEL: &str = "rediskube.io/route";
+/// On the Jobs and pods that take scheduled backups, in place of `CLUSTER_LABEL`.
+pub const BACKUP_LABEL: &str = "rediskube.io/backup-of";
 
 /// On a pod: a digest of the settings that only a restart can change.
 pub const REVISION_ANNOTATION: &str = "rediskube.io/revision";
@@ -17,6 +23,7 @@ pub const REVISION_ANNOTATION: &str = "rediskube.io/revision";
 pub const SERVER_CONTAINER: &str = "redis";
 pub const EXPORTER_CONTAINER: &str = "exporter";
 pub const PROXY_CONTAINER: &str = "proxy";
+pub const BACKUP_CONTAINER: &str = "backup";
 
 pub const REDIS_PORT: u16 = 6379;
 pub const BUS_PORT: u16 = 16379;
@@ -53,6 +60,16 @@ pub fn primary_service(cluster: &str) -> String {
     format!("{cluster}-primary")
 }
 
+/// The Service over the proxies' ports for reads.
+pub fn read_service(cluster: &str) -> String {
+    format!("{cluster}-proxy-reads")
+}
+
+/// The Service and the TLSRoute by which outside clients reach a cluster, or one of its members.
+pub fn external_service(cluster_or_member: &str) -> String {
+    format!("{cluster_or_member}-external")
+}
+
 /// The Secret that clients read, when the provider keeps the password.
 pub fn client_secret(cluster: &str) -> String {
     format!("{cluster}-auth")
@@ -71,6 +88,11 @@ pub fn shared_config_map(cluster: &str) -> String {
 /// The ConfigMap with the record, and the Lease.
 pub fn record(cluster: &str) -> String {
     format!("{cluster}-record")
+}
+
+/// The CronJob, and its ServiceAccount, Role and RoleBinding.
+pub fn backup(cluster: &str) -> String {
+    format!("{cluster}-backup")
 }
 
 pub fn disruption_budget(cluster: &str, group: &str) -> String {

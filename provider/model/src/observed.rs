@@ -16,6 +16,18 @@ pub struct Observed {
     pub members: BTreeMap<MemberId, MemberState>,
     /// How the objects that all members share differ from the spec.
     pub shared_drift: Vec<String>,
+    /// The same for the CronJob and its rights.
+    pub schedule_drift: Vec<String>,
+    /// Our role may not read those, so nothing is known of them.
+    pub is_schedule_closed: bool,
+    /// The same for the Services and routes of `external`.
+    pub route_drift: Vec<String>,
+    /// Those that exist, by the member that they lead to. `None` is the whole cluster.
+    pub routes: BTreeMap<Option<MemberId>, Route>,
+    /// Some proxy's pod has no port for reads.
+    pub has_earlier_proxy: bool,
+    /// Set while it has the CronJob that its schedule asks for.
+    pub backups: Option<Runs>,
     pub logins: Logins,
     /// Names the set of users that every server should have.
     pub users_revision: String,
@@ -25,6 +37,21 @@ pub struct Observed {
     pub slot_sizes: Option<Arc<SlotSizes>>,
     /// For each replica that is out of sync, the full syncs that have begun while we watched it.
     pub sync_attempts: BTreeMap<MemberId, u64>,
+}
+
+/// A Service for outside clients, or a TLSRoute.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Route {
+    /// Why it leads nowhere yet.
+    pub trouble: Option<String>,
+    /// The gateway has answered, and the answer is no.
+    pub is_refused: bool,
+    pub age_seconds: u64,
+    /// For how long its status has been as it is.
+    pub steady_seconds: u64,
+    /// The load balancer's name or address.
+    pub address: Option<String>,
+    pub node_port: Option<u16>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -202,6 +229,31 @@ pub struct Server {
     pub watch: Option<Watch>,
     /// Outside cluster mode, on a member that has started and has yet to learn its role.
     pub parked: Option<Parked>,
+    pub reach: Reach,
+}
+
+/// How a server reaches its peers, and where it sends clients.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Reach {
+    /// Those of [`Reach::SETTINGS`] that it has.
+    pub settings: Config,
+    /// The port of the primary that it follows or, as a sentinel, watches.
+    pub primary_port: Option<u16>,
+    /// The host names in its table, by id.
+    pub names: BTreeMap<String, String>,
+}
+
+impl Reach {
+    pub const HOSTNAME: &str = "cluster-announce-hostname";
+    pub const ENDPOINT_TYPE: &str = "cluster-preferred-endpoint-type";
+    pub const TLS_BUS: &str = "tls-cluster";
+    pub const TLS_REPLICATION: &str = "tls-replication";
+    pub const SETTINGS: [&str; 4] = [
+        Self::HOSTNAME,
+        Self::ENDPOINT_TYPE,
+        Self::TLS_BUS,
+        Self::TLS_REPLICATION,
+    ];
 }
 
 /// How full and how busy a server is. The counts begin when it starts.
@@ -289,6 +341,38 @@ pub struct OpenSlot {
     pub importing: bool,
     /// The id of the server at the other end.
     pub peer: String,
+}
+
+/// What Kubernetes shows of the CronJob that takes backups. Times are seconds since 1970.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Runs {
+    /// When this was read.
+    pub now: i64,
+    pub created: i64,
+    /// When an apply last changed the CronJob.
+    pub changed: i64,
+    pub is_suspended: bool,
+    pub last_success: Option<i64>,
+    /// The Jobs that Kubernetes has kept.
+    pub jobs: Vec<Job>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Job {
+    pub name: String,
+    pub state: JobState,
+    /// When it got into that state.
+    pub since: i64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum JobState {
+    /// No pod of it has started, for this reason if one is known.
+    Waiting(Option<PodError>),
+    Running,
+    Succeeded,
+    /// With the last words of its pod, or else with Kubernetes'.
+    Failed(String),
 }
 
 impl MemberState {

@@ -1,7 +1,9 @@
 //! Sets of hash slots.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
+use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
@@ -161,6 +163,31 @@ impl TryFrom<String> for Slots {
     }
 }
 
+/// The slot to which a key belongs.
+pub fn slot_of(key: &[u8]) -> u16 {
+    let after_brace = key
+        .iter()
+        .position(|it| *it == b'{')
+        .map(|at| &key[at + 1..]);
+    let tag = after_brace.and_then(|rest| Some(&rest[..rest.iter().position(|it| *it == b'}')?]));
+    let hashed = tag.filter(|it| !it.is_empty()).unwrap_or(key);
+    crc16::State::<crc16::XMODEM>::calculate(hashed) % SLOT_COUNT as u16
+}
+
+/// The least number that hashes to the slot.
+pub fn tag_for(slot: u16) -> u32 {
+    static TAGS: LazyLock<BTreeMap<u16, u32>> = LazyLock::new(|| {
+        let (mut tags, mut tag) = (BTreeMap::new(), 0u32);
+        while tags.len() < SLOT_COUNT {
+            tags.entry(slot_of(tag.to_string().as_bytes()))
+                .or_insert(tag);
+            tag += 1;
+        }
+        tags
+    });
+    TAGS.get(&slot).copied().unwrap_or_default()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -189,5 +216,15 @@ mod tests {
             assert_eq!(shares.iter().sum::<Slots>(), Slots::all());
             assert_eq!(shares.iter().map(Slots::len).sum::<usize>(), SLOT_COUNT);
         }
+    }
+
+    #[test]
+    fn a_key_is_hashed_by_its_first_tag_unless_that_is_empty() {
+        assert_eq!(
+            [&b"123456789"[..], b"a{123456789}{b}"].map(slot_of),
+            [0x31c3; 2]
+        );
+        assert_ne!(slot_of(b"a{}{123456789}"), 0x31c3);
+        assert!((Slots::all().iter()).all(|it| slot_of(tag_for(it).to_string().as_bytes()) == it));
     }
 }

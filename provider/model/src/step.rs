@@ -19,6 +19,16 @@ pub enum Step {
     SettleLogins,
     /// Writes the objects that all members share.
     WriteShared,
+    /// Writes the CronJob and its rights, or deletes them.
+    WriteSchedule,
+    /// Writes the Services and routes of `external`, or deletes them.
+    WriteRoutes,
+    /// Has every member of a Redis Cluster use the target's protocol on the bus, all at one moment.
+    SwitchBus,
+    /// Loads what the shards still lack of the record's restore.
+    Restore,
+    /// Removes a restore's bookmarks from the shards.
+    EndRestore,
     On(MemberId, Action),
 }
 
@@ -110,6 +120,11 @@ impl Step {
             Self::WriteLogins => return "write the internal Secret".into(),
             Self::SettleLogins => return "publish the password".into(),
             Self::WriteShared => return "write the shared objects".into(),
+            Self::WriteSchedule => return "write the backup schedule".into(),
+            Self::WriteRoutes => return "write the routes from outside".into(),
+            Self::SwitchBus => return "switch the protocol of the cluster bus".into(),
+            Self::Restore => return "restore the data".into(),
+            Self::EndRestore => return "finish the restore".into(),
             Self::On(member, action) => (record.name_of(*member), action),
         };
         match action {

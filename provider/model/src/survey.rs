@@ -2,10 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use crate::acl::Users;
 use crate::cluster::{ClusterSpec, Password};
+use crate::config::OriginalSettings;
 use crate::inventory::Size;
-use crate::layout::{Layout, MemberId, Seat};
+use crate::layout::{Layout, MemberId, Role, Seat};
 use crate::record::{Arguments, Record, Terms};
 use crate::slots::Slots;
 use crate::takeover::{Original, Progress};
@@ -29,8 +32,25 @@ pub struct Survey {
     pub refusals: Vec<String>,
     /// What its owner must do first, with the commands.
     pub holds: Vec<String>,
-    /// What a takeover cannot keep.
-    pub losses: Vec<String>,
+    pub losses: Losses,
+}
+
+/// What a takeover may not keep, depending on its arguments. It is part of a cluster's private state.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Losses {
+    pub notes: Vec<(When, String)>,
+    /// `None` where they could not be read.
+    pub settings: Option<OriginalSettings>,
+}
+
+/// The arguments under which a note holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum When {
+    Always,
+    WithProxy,
+    WithoutProxy,
+    WithoutNetworkPolicy,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -69,6 +89,13 @@ impl Survey {
             },
             _ => Original {
                 waiting: record.waiting().to_vec(),
+                services: match &record.original {
+                    // With no primary, the roles say nothing of what a Service is for.
+                    Some(known) if self.seats.iter().all(|it| it.role != Role::Primary) => {
+                        known.services.clone()
+                    }
+                    _ => self.original.services.clone(),
+                },
                 ..self.original.clone()
             },
         };

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::layout::{MemberId, Seat};
-use crate::names::SENTINEL_PORT;
+use crate::names::{REDIS_PORT, SENTINEL_PORT};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -80,9 +80,17 @@ pub struct KeptService {
     pub component: Option<String>,
     /// For each of its ports, the name of our pods' port.
     pub ports: BTreeMap<u16, String>,
+    /// It selects nothing, and is to be an alias of our Service over that component.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_external_name: bool,
 }
 
 impl KeptService {
+    /// Whether a client that dials its name reaches pods on 6379.
+    pub fn has_usual_port(&self) -> bool {
+        !self.is_external_name && (self.is_headless || self.ports.contains_key(&REDIS_PORT))
+    }
+
     pub fn leads_to_sentinels(&self) -> bool {
         self.ports
             .get(&SENTINEL_PORT)

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::cluster::{ClusterSpec, Engine};
+use crate::cluster::{ClusterSpec, Engine, Mode};
 use crate::names::check_image_name;
 use crate::problem::Problems;
 
@@ -69,6 +69,11 @@ impl Version {
     /// Redis 6 drops a message on the cluster bus that has an extension.
     pub fn knows_bus_extensions(self) -> bool {
         self.major >= 7
+    }
+
+    /// Whether it sends each client of a Redis Cluster to the port of that client's protocol.
+    fn announces_both_ports(self) -> bool {
+        self.release() >= (7, 2)
     }
 
     fn is_supported(self) -> bool {
@@ -157,6 +162,23 @@ impl ClusterSpec {
         }
     }
 
+    /// Whether a server of this version can send clients to the ports and names that the spec has.
+    pub fn check_reach_of(&self, version: Version) -> Result<(), String> {
+        if self.mode != Mode::Cluster {
+            Ok(())
+        } else if !self.has_usual_ports() && !version.announces_both_ports() {
+            Err(format!(
+                "in cluster mode, {version} cannot have a second port or another than 6379. Go to Redis 7.2 or Valkey first"
+            ))
+        } else if self.external.is_some() && !version.knows_bus_extensions() {
+            Err(format!(
+                "{version} cannot announce a host name, so it would send outside clients to the pods' addresses. Go to Redis 7 or Valkey first"
+            ))
+        } else {
+            Ok(())
+        }
+    }
+
     pub(crate) fn check_image(&self, problems: &mut Problems) {
         if self.image.is_some() && self.version.is_some() {
             problems.add(&["version"], "set version or image, not both");
@@ -164,11 +186,15 @@ impl ClusterSpec {
         let image = self.chosen_image();
         let path = [self.image_attribute()];
         problems.check(&path, check_image_name(&image));
-        if let Some(version) = Version::of_image(&image).filter(|version| !version.is_supported()) {
-            problems.add(
+        match Version::of_image(&image) {
+            Some(version) if version.is_supported() => {
+                problems.check(&path, self.check_reach_of(version));
+            }
+            Some(version) => problems.add(
                 &path,
                 format!("{version} is too old: the oldest are Redis 6.2 and Valkey 8"),
-            );
+            ),
+            None => {}
         }
     }
 }

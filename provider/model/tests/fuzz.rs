@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use rediskube_fuzz::{Fuzz, fuzz_tests};
-use rediskube_model::cluster::{ClusterSpec, Engine, parse_duration};
+use rediskube_model::cluster::{ClusterSpec, Cron, Engine, parse_duration};
 use rediskube_model::layout::{MemberId, Role};
 use rediskube_model::quantity::Quantity;
 use rediskube_model::record::Record;
@@ -16,6 +16,7 @@ fuzz_tests! {
     slots: 2000,
     member_ids: 5000,
     durations: 5000,
+    schedules: 300,
     versions: 5000,
     acl_files: 2000,
     config_sizes: 2000,
@@ -55,6 +56,24 @@ fn as_float(text: &str) -> f64 {
     (binary.chain(decimal))
         .find_map(|(suffix, unit)| Some(text.strip_suffix(suffix)?.parse::<f64>().ok()? * unit))
         .unwrap()
+}
+
+fn schedules(fuzz: Fuzz) {
+    let corpus = [
+        "*/5 1-3,7 ? * mon-fri",
+        "0 0 29 feb *",
+        "5/20 3 1 * 0",
+        "@every 1h30m",
+    ];
+    fuzz.text(&corpus, |text| {
+        let Ok(cron) = text.parse::<Cron>() else {
+            return false;
+        };
+        let first = cron.next_after(1_800_000_000).unwrap();
+        let gap = cron.next_after(first).unwrap() - first;
+        assert!((60..=cron.longest_gap()).contains(&gap), "{gap}");
+        true
+    });
 }
 
 fn slots(fuzz: Fuzz) {

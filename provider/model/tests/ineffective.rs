@@ -57,6 +57,16 @@ fn an_argument_is_listed_until_it_has_an_effect() {
         [{"auth": {"secret_key": "k"}}, "auth.secret_key", {"auth": {"secret_name": "s"}}],
         [{"auth": {"secret_name": "s", "password_wo_version": 2}}, "auth.password_wo_version", {"auth": {"secret_name": null}}],
         [{"acl": {"key": "k"}}, "acl.key", {"acl": {"secret_name": "s"}}],
+        [
+            {"backup": {"url": "s3://b", "image": "i", "timeout": "2h", "resources": big, "pod_labels": {"a": "b"}}},
+            "backup.image backup.timeout backup.resources backup.pod_labels",
+            {"backup": {"schedule": "@daily"}}
+        ],
+        [
+            {"backup": {"url": "s3://b", "image": "i", "schedule": "@daily", "service_account_name": "s", "service_account_annotations": {"a": "b"}}},
+            "backup.service_account_annotations",
+            {"backup": {"service_account_name": null}}
+        ],
         [{"acl": {"key": "k"}}, "acl.key", {"acl": {"config_map_name": "c"}}],
         [
             {"acl": {"users": {"app": {"rules": "off", "secret_key": "k"}}}},

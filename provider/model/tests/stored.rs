@@ -98,6 +98,46 @@ fn a_record_of_version_2_keeps_its_alerts_which_restart_nothing() {
 }
 
 #[test]
+fn a_record_of_version_2_keeps_its_restore_and_its_last_backup_which_restart_nothing() {
+    let mut stored = as_version_2(EVERY_FIELD);
+    stored["target"]["spec"]["restore"] = json!({"url": "s3://a/b", "secret_name": "login"});
+    stored["last_backup"] = "s3://a/c".into();
+    stored["restoring"] = json!({
+        "id": "0123456789abcdef",
+        "asked": "s3://a/b",
+        "url": "s3://a/b/20261229T120000.000Z-01234567",
+        "replaces": true,
+        "is_loaded": false,
+    });
+    let record = Record::from_json(&stored.to_string()).unwrap();
+    assert_eq!(json!(record), stored);
+    assert_eq!(record.pod_revision(Role::Primary), "2fa8ee94677a6afe");
+}
+
+#[test]
+fn a_record_of_version_2_keeps_its_schedule_which_restarts_nothing() {
+    let mut stored = as_version_2(EVERY_FIELD);
+    stored["had_schedule"] = true.into();
+    stored["target"]["spec"]["backup"] = json!({
+        "url": "s3://bucket",
+        "secret_name": "storage",
+        "schedule": "@daily",
+        "image": "ours:1",
+        "keep": 3,
+        "on_destroy": true,
+        "timeout": "2h",
+        "resources": {"cpu": "1", "memory": "1Gi", "cpu_limit": "2"},
+        "service_account_name": "mine",
+        "service_account_annotations": {"a": "b"},
+        "pod_labels": {"c": "d"},
+        "pod_annotations": {"e": "f"},
+    });
+    let record = Record::from_json(&stored.to_string()).unwrap();
+    assert_eq!(json!(record), stored);
+    assert_eq!(record.pod_revision(Role::Primary), "2fa8ee94677a6afe");
+}
+
+#[test]
 fn a_record_of_a_later_version_is_refused() {
     let later = r#"{"version": 3, "anything": "else"}"#;
     assert!(matches!(
@@ -114,4 +154,14 @@ fn a_record_with_no_usable_version_is_not_guessed_at() {
         let read = Record::from_json(&stored.to_string());
         assert!(matches!(read, Err(RecordError::Invalid(_))), "{read:?}");
     }
+}
+
+#[test]
+fn a_record_of_version_2_keeps_what_a_repair_goes_by_which_restarts_nothing() {
+    let mut stored = as_version_2(EVERY_FIELD);
+    stored["target"]["spec"]["auto_repair"] = true.into();
+    stored["is_being_destroyed"] = true.into();
+    let record = Record::from_json(&stored.to_string()).unwrap();
+    assert_eq!(json!(record), stored);
+    assert_eq!(record.pod_revision(Role::Primary), "2fa8ee94677a6afe");
 }

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use rediskube_model::inventory::{FutureNode, Inventory, MemberPod, Namespace, Size, Usage};
 use rediskube_model::layout::MemberId;
 
+use crate::site::{Host, Origin};
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Booking {
     pub(crate) namespace: String,
@@ -15,6 +17,15 @@ pub struct Booking {
     pub(crate) members: Vec<Booked>,
     /// For the objects that belong to no one member.
     pub(crate) shared: Vec<Charge>,
+    pub(crate) backup: Option<BookedBackup>,
+}
+
+/// The pod of a scheduled backup.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct BookedBackup {
+    pub place: Place,
+    pub size: Size,
+    pub bill: Vec<Charge>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,6 +44,16 @@ pub(crate) enum Place {
     Node(String),
     Future(FutureNode),
     Unknown,
+}
+
+impl Place {
+    pub fn of(host: &Host) -> Self {
+        match &host.origin {
+            Origin::Present => Self::Node(host.node.name.clone()),
+            Origin::Autoscaled(node) => Self::Future(FutureNode::clone(node)),
+            Origin::Assumed => Self::Unknown,
+        }
+    }
 }
 
 /// What one member adds to the quotas of its namespace.
@@ -90,6 +111,41 @@ impl Booking {
             if booked.has_claim && unbound && pod.is_none() {
                 self.take_volume(inventory, booked);
             }
+        }
+        if let Some(backup) = &self.backup {
+            self.take_room_for_backup(inventory, backup);
+        }
+    }
+
+    /// One that is under way has taken its share already.
+    fn take_room_for_backup(&self, inventory: &mut Inventory, backup: &BookedBackup) {
+        let present = inventory.backup_of(&self.namespace, &self.cluster).cloned();
+        if present
+            .as_ref()
+            .is_none_or(|pod| backup.size.beyond(pod.size) != Size::default())
+            && let Some(namespace) = inventory.namespaces.get_mut(&self.namespace)
+        {
+            charge(namespace, &backup.bill);
+        }
+        let (place, held) = match present.and_then(|pod| Some((pod.node?, pod.size))) {
+            Some((node, size))
+                if backup.size.beyond(size) == Size::default()
+                    || backup.place == Place::Node(node.clone()) =>
+            {
+                (Place::Node(node), Some(size))
+            }
+            _ => (backup.place.clone(), None),
+        };
+        let used = match place {
+            Place::Node(name) => {
+                (inventory.node_index(&name)).map(|it| &mut inventory.nodes[it].used)
+            }
+            Place::Future(node) => Some(inventory.promised.entry(node).or_default()),
+            Place::Unknown => None,
+        };
+        if let Some(used) = used {
+            used.size += backup.size.beyond(held.unwrap_or_default());
+            used.pods += i64::from(held.is_none());
         }
     }
 

@@ -5,6 +5,7 @@
 //! down, and `refusal` words a failure. `check` judges a layout without using any of them.
 
 mod admission;
+mod backup;
 mod booking;
 mod capacity;
 mod causes;
@@ -34,7 +35,7 @@ pub use outcome::Outcome;
 pub use picture::picture;
 pub use placement::Placement;
 pub use refusal::{Refusal, RefusalKind};
-pub use request::{Current, Request};
+pub use request::{Current, Request, Standing};
 pub use restart::{misplaced, why_unschedulable};
 pub use site::topology_key;
 

@@ -28,12 +28,15 @@ impl Outcome {
     pub fn new(cluster: &str, result: &Result<Placement, Refusal>) -> Self {
         match result {
             Ok(Placement {
-                layout, warnings, ..
+                layout,
+                warnings,
+                backup_warnings,
+                ..
             }) => Self {
                 feasible: true,
                 survives: layout.survives,
                 members: (layout.seats.iter().map(|seat| seat.to_member(cluster))).collect(),
-                warnings: warnings.clone(),
+                warnings: [&warnings[..], backup_warnings].concat(),
                 ..Self::default()
             },
             Err(refusal) => Self {

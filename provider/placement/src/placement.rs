@@ -11,6 +11,8 @@ pub struct Placement {
     /// The current members that the layout does without.
     pub retired: Vec<MemberId>,
     pub warnings: Vec<String>,
+    /// What the backup pod lacks, where that is no refusal.
+    pub backup_warnings: Vec<String>,
     pub booking: Booking,
 }
 

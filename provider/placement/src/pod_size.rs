@@ -1,6 +1,6 @@
 //! What a pod asks for once the LimitRanges of its namespace have filled in their defaults.
 
-use rediskube_model::cluster::ClusterSpec;
+use rediskube_model::cluster::Resources;
 use rediskube_model::inventory::{Amounts, Limit, LimitSubject, Namespace, Size};
 use rediskube_model::layout::Role;
 use rediskube_model::quantity::Quantity;
@@ -26,12 +26,7 @@ pub fn limits_on(namespace: &Namespace, subject: LimitSubject) -> impl Iterator<
 }
 
 /// What each container asks of the resource once the defaults are filled in.
-pub fn containers(
-    spec: &ClusterSpec,
-    namespace: &Namespace,
-    role: Role,
-    resource: &str,
-) -> Vec<Asked> {
+pub fn asked_by(containers: &[Resources], namespace: &Namespace, resource: &str) -> Vec<Asked> {
     let default = |of: fn(&Limit) -> [&Amounts; 2]| {
         let mut amounts = limits_on(namespace, LimitSubject::Container).flat_map(of);
         amounts
@@ -41,8 +36,8 @@ pub fn containers(
     let default_limit = default(|limit| [&limit.default_limit, &limit.max]);
     let default_request = default(|limit| [&limit.default_request, &limit.default_limit])
         .or_else(|| default(|limit| [&limit.max, &limit.min]));
-    let containers = spec.containers(role).into_iter();
     containers
+        .iter()
         .map(|container| {
             let (request, limit) = match resource {
                 CPU => (Some(&container.cpu), container.cpu_limit.as_ref()),
@@ -66,13 +61,18 @@ pub fn total(containers: &[Asked]) -> Asked {
 
 /// What the scheduler will count for a pod of the role.
 pub fn pod_size(request: &Request, namespace: &Namespace, role: Role) -> Size {
+    (request.admitted_size(role))
+        .unwrap_or_else(|| size_of(&request.spec.containers(role), namespace))
+}
+
+pub fn size_of(containers: &[Resources], namespace: &Namespace) -> Size {
     let sum = |resource, per_unit: i128| {
-        let millis = total(&containers(request.spec, namespace, role, resource)).request;
+        let millis = total(&asked_by(containers, namespace, resource)).request;
         i64::try_from((millis.unwrap_or(0) + per_unit - 1) / per_unit).unwrap_or(i64::MAX)
     };
-    request.admitted_size(role).unwrap_or_else(|| Size {
+    Size {
         cpu: sum(CPU, 1),
         memory: sum(MEMORY, 1000),
         ephemeral_storage: sum(EPHEMERAL_STORAGE, 1000),
-    })
+    }
 }

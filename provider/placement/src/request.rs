@@ -15,6 +15,18 @@ pub struct Request<'a> {
     pub admitted: BTreeMap<Role, Size>,
     /// Empty for a new cluster, whose members then take over any claims that bear their names.
     pub current: Vec<Current>,
+    /// The size of the backup pod as admission leaves it.
+    pub admitted_backup: Option<Size>,
+    pub schedule: Standing,
+}
+
+/// What the request does to the scheduled backups, if the spec has any.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    New,
+    /// Their pod, or the room that the members leave it, may change.
+    Changed,
+    Unchanged,
 }
 
 impl<'a> Request<'a> {
@@ -24,6 +36,8 @@ impl<'a> Request<'a> {
             catalog,
             admitted: BTreeMap::new(),
             current: Vec::new(),
+            admitted_backup: None,
+            schedule: Standing::New,
         }
     }
 

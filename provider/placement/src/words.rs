@@ -2,14 +2,10 @@
 
 use rediskube_model::inventory::Size;
 use rediskube_model::quantity::Quantity;
-pub use rediskube_model::words::some_of;
+pub use rediskube_model::words::{count, some_of};
 
 pub const MEBIBYTE: i64 = 1 << 20;
 pub const NO_ZONE: &str = "(no zone)";
-
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
 
 /// Rounded down to whole mebibytes, so that what is called free can be asked for.
 pub fn free_bytes(bytes: i64) -> Quantity {

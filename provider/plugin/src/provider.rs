@@ -17,6 +17,8 @@ pub struct Plugin {
     pub data_sources: BTreeMap<String, Box<dyn Source>>,
     pub ephemeral_resources: BTreeMap<String, Box<dyn Source>>,
     pub actions: BTreeMap<String, Box<dyn Action>>,
+    /// Each has the name of the resource that it finds.
+    pub list_resources: BTreeMap<String, Box<dyn List>>,
 }
 
 /// One call from Terraform.
@@ -87,6 +89,29 @@ pub trait Action: Block {
         config: Value,
         progress: Progress<'_>,
     ) -> Result<(), Errors>;
+}
+
+/// What a `list` block asks for.
+#[derive(Debug)]
+pub struct Query {
+    pub config: Value,
+    /// Terraform takes no more results than this, and does not say when there were more.
+    pub limit: usize,
+    pub wants_state: bool,
+}
+
+#[derive(Debug)]
+pub struct Listed {
+    pub identity: Value,
+    pub display_name: String,
+    /// Null unless it was asked for.
+    pub state: Value,
+}
+
+/// Finds the objects that a resource can import.
+#[async_trait]
+pub trait List: Block {
+    async fn list(&self, call: &Call, query: Query) -> Result<Vec<Listed>, Errors>;
 }
 
 /// A resource as Terraform stores it. A null `value` is one that does not exist.

@@ -12,7 +12,8 @@ pub enum Next<'a, K> {
 }
 
 /// The record goes last, so that a destroy that is cut off can be run again.
-const ORDER: [&[Part]; 4] = [
+const ORDER: [&[Part]; 5] = [
+    &[Part::Schedule],
     &[Part::StatefulSet],
     &[Part::Pod],
     &[Part::Shared, Part::Claim],
@@ -41,7 +42,7 @@ pub fn next<K>(leftovers: &[Leftover<K>], keep_volumes: bool) -> Next<'_, K> {
 
 #[cfg(test)]
 mod tests {
-    use Part::{Claim, Pod, Record, Shared, StatefulSet};
+    use Part::{Claim, Pod, Record, Schedule, Shared, StatefulSet};
     use Progress::{Deleted, Exists, Stopping};
 
     use super::*;
@@ -75,6 +76,16 @@ mod tests {
                 "a pod outlived its StatefulSet",
                 &[(Pod, Stopping), (Pod, Exists)],
                 "Pod",
+            ),
+            (
+                "a backup would find no server",
+                &[(StatefulSet, Exists), (Schedule, Exists)],
+                "Schedule",
+            ),
+            (
+                "a finalizer keeps the CronJob",
+                &[(StatefulSet, Exists), (Schedule, Deleted)],
+                "StatefulSet",
             ),
             ("a server is saving", &[(Pod, Stopping)], "WaitForPods"),
             ("a pod's node is down", &[(Pod, Deleted)], "Shared Claim"),

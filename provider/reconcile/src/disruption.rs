@@ -31,6 +31,7 @@ pub fn disruption_between(before: &ClusterSpec, after: &ClusterSpec) -> Disrupti
     } else if settings(before) != settings(after)
         || !before.names_same_image_as(after)
         || removes_a_setting
+        || before.peer_listener() != after.peer_listener()
         || after.differs_at_start_from(before)
     {
         Disruption::Restart

@@ -14,7 +14,7 @@ use crate::live::healthy_seats;
 use crate::member::{has_lost_its_data, where_it_is};
 use crate::roll::unreadable;
 use crate::view::View;
-use crate::{cluster, health, replicated, resize, settings, takeover, volumes};
+use crate::{cluster, health, reach, replicated, resize, settings, takeover, volumes};
 
 pub fn findings(record: &Record, observed: &Observed) -> Vec<Finding> {
     let view = View::new(record, observed, Disruption::None);
@@ -51,6 +51,7 @@ pub fn findings(record: &Record, observed: &Observed) -> Vec<Finding> {
     } else {
         replicated::findings(&view)
     });
+    findings.extend(reach::findings(&view));
     findings.extend(weakness(&view));
     findings
 }
@@ -94,7 +95,12 @@ fn of_shared_objects(observed: &Observed) -> impl Iterator<Item = Finding> {
         Logins::Unsettled(detail) => Some(Difference::LoginsUnsettled { detail }),
         Logins::Unusable(detail) => Some(Difference::LoginsUnusable { detail }),
     };
-    let drift = observed.shared_drift.iter().cloned();
+    let drift = [
+        &observed.shared_drift,
+        &observed.schedule_drift,
+        &observed.route_drift,
+    ];
+    let drift = drift.into_iter().flatten().cloned();
     let drift = drift.map(|detail| Difference::SharedObjectDrifted { detail });
     (logins.into_iter().chain(drift)).map(|it| Finding::new(Disruption::None, it))
 }

@@ -52,7 +52,9 @@ pub(crate) fn all_know_the_members(view: &View) -> Verdict {
 
 /// Before `member` restarts. Those that have yet to restart themselves are not waited for.
 pub(crate) fn all_others_ready(view: &View, member: MemberId) -> Verdict {
-    let unready = view.seats().filter(|(seat, state)| {
+    // Until a restore has ended no member is ready, and no client depends on any.
+    let others = view.seats().filter(|_| !view.record.awaits_its_data());
+    let unready = others.filter(|(seat, state)| {
         seat.member != member && !view.is_outdated(seat) && !state.is_ready()
     });
     wait(unready.map(|(seat, _)| not_ready(view, seat)))

@@ -8,6 +8,8 @@ use rediskube_model::sizes::mebibytes;
 use rediskube_model::step::Disruption;
 
 use crate::obstacle::Cause;
+use crate::reach;
+use crate::schedule::{self, BackupTrouble};
 use crate::sync::{ATTEMPTS_OF_A_LOOP, looping_sync};
 use crate::view::View;
 use crate::volumes::{is_growing, unfinished_growth};
@@ -87,6 +89,14 @@ pub enum Incident {
     SnapshotFailed { member: String },
     #[error("{member} could not rewrite its append-only file. {FAILED_FORK}")]
     RewriteFailed { member: String },
+    /// It is of the whole cluster, whose name `member` is.
+    #[error(
+        "a restore from {url} has not finished, so {member} holds only a part of that data, and is not \
+         backed up. Unless it is still running, run it again, or give it up with `restore --abandon`"
+    )]
+    RestoreUnfinished { member: String, url: String },
+    #[error(transparent)]
+    Backup(BackupTrouble),
     /// An apply that meets it stops for the same cause.
     #[error("{cause}")]
     Stuck { member: String, cause: Cause },
@@ -103,12 +113,15 @@ impl Incident {
             Self::RestartLoop { .. } => "RestartLoop",
             Self::SnapshotFailed { .. } => "SnapshotFailed",
             Self::RewriteFailed { .. } => "RewriteFailed",
+            Self::RestoreUnfinished { .. } => "RestoreUnfinished",
+            Self::Backup(trouble) => trouble.reason(),
             Self::Stuck { cause, .. } => cause.reason(),
         }
     }
 
     pub fn member(&self) -> &str {
         match self {
+            Self::Backup(trouble) => &trouble.cron_job,
             Self::PrimaryFull { member, .. }
             | Self::PrimaryNearlyFull { member, .. }
             | Self::TooFewReplicas { member, .. }
@@ -116,6 +129,7 @@ impl Incident {
             | Self::RestartLoop { member, .. }
             | Self::SnapshotFailed { member }
             | Self::RewriteFailed { member }
+            | Self::RestoreUnfinished { member, .. }
             | Self::Stuck { member, .. } => member,
         }
     }
@@ -123,7 +137,14 @@ impl Incident {
 
 pub fn incidents(record: &Record, observed: &Observed) -> Vec<Incident> {
     let view = View::new(record, observed, Disruption::None);
-    let mut incidents = Vec::new();
+    let by_command = record
+        .restoring
+        .iter()
+        .filter(|_| !record.awaits_its_data());
+    let mut incidents = Vec::from_iter(by_command.map(|it| Incident::RestoreUnfinished {
+        member: record.spec().name.clone(),
+        url: it.asked.clone(),
+    }));
     for (seat, state) in view.seats() {
         let member = seat.member;
         let name = || view.name(member);
@@ -148,6 +169,13 @@ pub fn incidents(record: &Record, observed: &Observed) -> Vec<Incident> {
         let leader = view.leader_of(member).filter(|_| loops);
         incidents.extend(leader.map(|(leader, _)| stuck(looping_sync(&view, member, leader))));
     }
+    let routes = reach::broken_routes(&view).into_iter();
+    incidents.extend(routes.map(|(member, cause)| Incident::Stuck { member, cause }));
+    incidents.extend(
+        schedule::troubles(record, observed)
+            .into_iter()
+            .map(Incident::Backup),
+    );
     incidents
 }
 

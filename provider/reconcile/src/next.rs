@@ -11,7 +11,8 @@ use crate::takeover::phases as takeover;
 use crate::verdict::{Next, Verdict};
 use crate::view::View;
 use crate::{
-    cluster, health, outage, provision, replicated, resize, retire, roll, settings, sync, volumes,
+    cluster, health, outage, provision, reach, replicated, resize, restore, retire, roll, settings,
+    sync, volumes,
 };
 
 type Phase = fn(&View) -> Verdict;
@@ -58,6 +59,8 @@ const CLUSTER_CHANGES: &[Phase] = &[
     settings::note_data_version,
     settings::settle_logins,
     health::all_know_the_members,
+    reach::switch,
+    reach::announce,
     |view| cluster::rebalance(view, Rebalance::BeforeRestarts),
     settings::note_other_starts,
     resize::await_evictions,
@@ -67,9 +70,12 @@ const CLUSTER_CHANGES: &[Phase] = &[
     |view| cluster::rebalance(view, Rebalance::AfterRestarts),
     cluster::forget_stale,
     retire::await_removal,
+    restore::at_create,
     settings::keep_baseline,
     health::all_ready,
     volumes::all_sound,
+    reach::await_routes,
+    reach::await_names,
 ];
 
 const REPLICATED_CHANGES: &[Phase] = &[
@@ -77,6 +83,9 @@ const REPLICATED_CHANGES: &[Phase] = &[
     settings::note_data_version,
     settings::settle_logins,
     health::all_know_the_members,
+    reach::switch,
+    reach::note_proxies,
+    reach::write_routes,
     settings::note_other_starts,
     resize::await_evictions,
     resize::in_place,
@@ -85,9 +94,11 @@ const REPLICATED_CHANGES: &[Phase] = &[
     roll::roll,
     retire::await_removal,
     replicated::forget_stale,
+    restore::at_create,
     settings::keep_baseline,
     health::all_ready,
     volumes::all_sound,
+    reach::await_routes,
 ];
 
 /// What reaches the healthy members while others are away. None of it restarts or moves a member.
@@ -99,10 +110,16 @@ const CHANGES_IN_AN_OUTAGE: &[Phase] = &[
     settings::configure,
     replicated::configure_sentinels,
     outage::write_config_files,
+    reach::note_proxies,
+    reach::announce,
+    reach::write_routes,
     replicated::forget_stale,
+    restore::at_create,
     settings::keep_baseline,
     outage::present_members_are_ready,
     outage::present_volumes_are_sound,
+    reach::await_routes,
+    reach::await_names,
 ];
 
 /// While original members may lead, nothing is done to them but to let ours copy and take over.
@@ -170,7 +187,7 @@ pub fn next(record: &Record, revisions: &Revisions, observed: &Observed, cap: Di
         return Next::Wait(obstacles);
     };
     let verdict = changes.iter().find_map(|phase| phase(&view));
-    verdict.unwrap_or(Next::Done)
+    (verdict.or_else(|| provision::write_schedule(&view))).unwrap_or(Next::Done)
 }
 
 /// What a loop that gives up should still do, so that it leaves no cluster slow to fail over, and

@@ -11,7 +11,7 @@ use crate::obstacle::{Cause, Obstacle};
 use crate::verdict::{Verdict, steps, wait};
 use crate::view::View;
 use crate::view::sentinels::watches;
-use crate::{health, volumes};
+use crate::{health, reach, volumes};
 
 /// Kubernetes takes a node for down after 50 seconds of silence, unless it is set otherwise.
 const NOTICE_SECONDS: u64 = 120;
@@ -82,6 +82,8 @@ pub(crate) fn needs_every_member(view: &View) -> bool {
     };
     (record.settled.as_ref()).is_none_or(|settled| changes_the_files(&settled.spec, view.spec))
         || record.remaining_original().is_some()
+        || record.port_switch.is_some()
+        || reach::changes_names(record)
         || record.rebalance.is_some()
         || !record.moving.is_empty()
         || record.retiring.iter().any(is_held_up)

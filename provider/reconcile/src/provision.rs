@@ -1,5 +1,7 @@
 //! Gives every member its objects, and a new start where it is not running.
 
+use std::collections::BTreeSet;
+
 use rediskube_model::layout::Seat;
 use rediskube_model::observed::{Logins, MemberState, PodErrorKind, Presence};
 use rediskube_model::step::{Action, Step};
@@ -23,9 +25,16 @@ pub(crate) fn write_shared(view: &View) -> Verdict {
     (!steps.is_empty()).then_some(Next::Steps(steps))
 }
 
+/// It comes last, so that no repair or change fails for the sake of the backups.
+pub(crate) fn write_schedule(view: &View) -> Verdict {
+    (!view.observed.schedule_drift.is_empty()).then(|| Next::Steps(vec![Step::WriteSchedule]))
+}
+
 pub(crate) fn write_objects(view: &View) -> Verdict {
+    let lost = BTreeSet::from_iter(view.seats().filter_map(|it| shard_without_volume(view, it)));
     let kept = view
         .seats()
+        .filter(|(seat, _)| seat.member.shard().is_none_or(|it| !lost.contains(&it)))
         .filter_map(|(seat, state)| Some((seat.member, missing_object(view, seat, state)?)));
     // A retiring member's volume may hold slots that nobody else has.
     let needed = view.record.retiring.iter().filter(|seat| {
@@ -35,7 +44,27 @@ pub(crate) fn write_objects(view: &View) -> Verdict {
             && state.workload.is_none()
             && seat.member.shard().is_some_and(|shard| !view.is_led(shard))
     });
+    let obstacle = |shard: &u32| Obstacle::lasting(5, Cause::LastVolumeGone { shard: *shard });
     steps(kept.chain(needed.map(|seat| (seat.member, Action::Create))))
+        .or_else(|| wait(lost.iter().map(obstacle)))
+}
+
+/// A new claim would let such a shard start empty, and take the name of one that could be restored.
+fn shard_without_volume(view: &View, (seat, state): (&Seat, &MemberState)) -> Option<u32> {
+    let shard = seat.member.shard().filter(|_| state.claim.is_none())?;
+    let had_data = (view.record.settled.as_ref()).is_some_and(|it| it.spec.is_persistent())
+        && (view.record.slots.get(&shard)).is_some_and(|it| !it.is_empty());
+    let is_empty = |state: &MemberState| match state.server() {
+        Some(server) => server.keys == 0,
+        None => state.claim.is_none() || holds_nothing(state) || has_lost_its_data(state),
+    };
+    let is_guarded = view.spec.is_persistent() && !view.spec.accept_data_loss;
+    (had_data
+        && is_guarded
+        && !view.record.awaits_handover()
+        && !view.is_led(shard)
+        && view.shard(shard).all(|(_, state)| is_empty(state)))
+    .then_some(shard)
 }
 
 fn missing_object(view: &View, seat: &Seat, state: &MemberState) -> Option<Action> {

@@ -20,11 +20,16 @@ pub(super) async fn read_table(link: &Link) -> Result<Table, Error> {
         .map_err(Error::UnreadableTable)
 }
 
-pub async fn meet(link: &Link, addresses: Vec<(&str, u16)>) -> Result<(), Error> {
+/// Each address comes with its port and, unless that is 10000 higher, the port of its bus.
+pub async fn meet(link: &Link, addresses: Vec<(&str, u16, Option<u16>)>) -> Result<(), Error> {
     link.run_all(
         addresses
             .into_iter()
-            .map(|(address, port)| command(["CLUSTER", "MEET", address, &port.to_string()]))
+            .map(|(address, port, bus_port)| {
+                let mut meet = command(["CLUSTER", "MEET", address]);
+                meet.arg(port).arg(bus_port);
+                meet
+            })
             .collect(),
     )
     .await?;

@@ -1,4 +1,4 @@
-//! Why a command, a failover or a slot move failed.
+//! Why a command, a failover, a slot move, a backup or a restore failed.
 
 use std::time::Duration;
 
@@ -81,6 +81,26 @@ pub enum Error {
         quoted(.0)
     )]
     IndexIsMissing(String),
+
+    #[error(
+        "the snapshots did not all start within {0:?}. A replica was slow, or the way to the API server is"
+    )]
+    CutTookTooLong(Duration),
+    #[error(
+        "a primary took a write before all snapshots had started, which must happen within a second. A replica was slow, or the way to the API server is"
+    )]
+    WrittenDuringCut,
+    #[error("a primary is stopping, or has just changed")]
+    FailoverDuringCut,
+    #[error("slots have begun to move")]
+    SlotsMovedDuringCut,
+
+    #[error(
+        "a shard is full, and refuses or evicts keys. Raise resources.memory or config.maxmemory"
+    )]
+    FullDuringRestore,
+    #[error("a server refuses {command}: {cause}")]
+    LoadRefused { command: String, cause: String },
 }
 
 /// What a failover waited for in vain.
@@ -107,7 +127,9 @@ impl Error {
             | Self::TargetIsFull { .. }
             | Self::OutputBufferOverflowed(_)
             | Self::LibraryRefused { .. }
-            | Self::IndexIsMissing(_) => false,
+            | Self::IndexIsMissing(_)
+            | Self::FullDuringRestore
+            | Self::LoadRefused { .. } => false,
             Self::Link(_)
             | Self::UnreadableTable(_)
             | Self::FilesNotRewritten
@@ -125,7 +147,11 @@ impl Error {
             | Self::SourceReplicaIsUnaware
             | Self::MoveDropped
             | Self::MoveFailed(_)
-            | Self::ExportFailed { .. } => true,
+            | Self::ExportFailed { .. }
+            | Self::CutTookTooLong(_)
+            | Self::WrittenDuringCut
+            | Self::FailoverDuringCut
+            | Self::SlotsMovedDuringCut => true,
         }
     }
 }

@@ -6,7 +6,9 @@ use redis::Value;
 use rediskube_model::acl::{self, Users};
 use rediskube_model::cluster::{Engine, Mode};
 use rediskube_model::config;
-use rediskube_model::observed::{FailedWrite, Parked, Presence, Server, Table, Upstream, Usage};
+use rediskube_model::observed::{
+    FailedWrite, Parked, Presence, Reach, Server, Table, Upstream, Usage,
+};
 use rediskube_model::version::Version;
 
 use super::link::{Link, LinkError, command, list, pairs, text};
@@ -67,6 +69,7 @@ impl Info {
             table: Table::default(),
             watch: None,
             parked: None,
+            reach: Reach::default(),
         })
     }
 
@@ -238,8 +241,16 @@ pub async fn inspect(
     let access = reply()?;
     let users = users_in(&access);
     let mut table = Table::default();
+    let setting = |key: &str| Some((key.to_owned(), settings.get(key)?.clone()));
+    let mut reach = Reach {
+        settings: Reach::SETTINGS.into_iter().filter_map(setting).collect(),
+        primary_port: info.get("master_port").parse().ok(),
+        names: BTreeMap::new(),
+    };
     if mode == Mode::Cluster {
-        table = table::parse(&text(&reply()?)).map_err(LinkError::Broken)?;
+        let nodes = text(&reply()?);
+        table = table::parse(&nodes).map_err(LinkError::Broken)?;
+        reach.names = table::host_names(&nodes);
         table.is_ok = Info::parse(&reply()?).get("cluster_state") == "ok";
         let moves = match (link.version(), status_command(version)) {
             (None, Some(status)) => link.run(status).await,
@@ -285,6 +296,7 @@ pub async fn inspect(
         rules: rules.collect(),
         table,
         parked,
+        reach,
         ..server
     })))
 }

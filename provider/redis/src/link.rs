@@ -16,7 +16,7 @@ use super::Trust;
 
 /// How a connection that only reads shows in `CLIENT LIST`.
 pub const READER_NAME: &str = "rediskube-plan";
-const QUICK: Duration = Duration::from_secs(8);
+pub(crate) const QUICK: Duration = Duration::from_secs(8);
 /// For commands that carry data.
 const SLOW: Duration = Duration::from_secs(120);
 
@@ -112,15 +112,7 @@ impl Link {
         tls: Tls<'_>,
         greet: impl FnOnce(Self) -> G,
     ) -> Result<Self, LinkError> {
-        let (stream, failure) = timeout(QUICK, dial)
-            .await
-            .map_err(|_| silent(QUICK))?
-            .map_err(|error| LinkError::Broken(error.to_string()))?;
-        let connect = async {
-            let stream: Box<dyn Stream> = match tls {
-                Some((trust, host)) => Box::new(shake_hands(stream, trust, host).await?),
-                None => Box::new(stream),
-            };
+        over(dial, tls, |stream| async move {
             let settings = AsyncConnectionConfig::new().set_response_timeout(None);
             let info = RedisConnectionInfo::default().set_skip_set_lib_name();
             let (connection, driver) =
@@ -133,12 +125,8 @@ impl Link {
                 _driver: Arc::new(Driver(tokio::spawn(driver).abort_handle())),
             };
             greet(link.clone()).await.map(|()| link)
-        };
-        tokio::select! {
-            biased;
-            Some(reason) = failure => Err(LinkError::Broken(reason)),
-            outcome = connect => outcome,
-        }
+        })
+        .await
     }
 
     async fn log_in(&self, logins: &[Login<'_>], name: &str) -> Result<(), LinkError> {
@@ -228,6 +216,34 @@ impl Link {
     }
 }
 
+/// Dials, shakes hands, and makes a connection of the stream.
+pub(crate) async fn over<T, S: Stream, F, C>(
+    dial: impl Future<Output = Result<(S, F), impl Display>>,
+    tls: Tls<'_>,
+    connect: impl FnOnce(Box<dyn Stream>) -> C,
+) -> Result<T, LinkError>
+where
+    F: Future<Output = Option<String>>,
+    C: Future<Output = Result<T, LinkError>>,
+{
+    let (stream, failure) = timeout(QUICK, dial)
+        .await
+        .map_err(|_| silent(QUICK))?
+        .map_err(|error| LinkError::Broken(error.to_string()))?;
+    let connect = async {
+        let stream: Box<dyn Stream> = match tls {
+            Some((trust, host)) => Box::new(shake_hands(stream, trust, host).await?),
+            None => Box::new(stream),
+        };
+        connect(stream).await
+    };
+    tokio::select! {
+        biased;
+        Some(reason) = failure => Err(LinkError::Broken(reason)),
+        outcome = connect => outcome,
+    }
+}
+
 async fn shake_hands<S: Stream>(
     stream: S,
     trust: &Trust,
@@ -237,18 +253,18 @@ async fn shake_hands<S: Stream>(
         LinkError::Broken(format!("the TLS handshake failed: {cause}"))
     };
     let name = rustls::pki_types::ServerName::try_from(host).map_err(|error| failed(&error))?;
-    let handshake = tokio_rustls::TlsConnector::from(trust.0.clone()).connect(name, stream);
+    let handshake = tokio_rustls::TlsConnector::from(trust.config.clone()).connect(name, stream);
     timeout(QUICK, handshake)
         .await
         .map_err(|_| silent(QUICK))?
         .map_err(|error| failed(&error))
 }
 
-fn silent(deadline: Duration) -> LinkError {
+pub(crate) fn silent(deadline: Duration) -> LinkError {
     LinkError::Broken(format!("no answer in {deadline:?}"))
 }
 
-fn broken(error: redis::RedisError) -> LinkError {
+pub(crate) fn broken(error: impl Display) -> LinkError {
     LinkError::Broken(format!("the connection broke: {error}"))
 }
 

@@ -6,7 +6,7 @@ use crate::Error;
 use redis::Value;
 use rediskube_model::acl::{DEFAULT_USER, REPLICATION_USER_PREFIX, Users};
 use rediskube_model::cluster::{Mode, Password};
-use rediskube_model::config::Config;
+use rediskube_model::config::{Config, hidden_names};
 use rediskube_model::observed::{Presence, Server};
 
 use super::inspect::{Info, inspect, or_unknown, users_in};
@@ -32,10 +32,19 @@ pub struct Portrait {
     pub watched: BTreeMap<String, Watched>,
 }
 
+const SENTINEL_DEFAULTS: [(&str, &str); 4] = [
+    ("failover-timeout", "180000"),
+    ("parallel-syncs", "1"),
+    ("notification-script", ""),
+    ("client-reconfig-script", ""),
+];
+
 pub struct Watched {
     pub host: String,
     pub quorum: u32,
     pub down_after_ms: u32,
+    /// The names of its other settings that are not at their defaults.
+    pub changed: Vec<&'static str>,
 }
 
 /// Stays as the first login, or none, that may read the users.
@@ -81,6 +90,8 @@ pub async fn portrait(link: &Link) -> Result<Portrait, LinkError> {
             command(["ACL", "LIST"]),
             command(["MODULE", "LIST"]),
             command(["CONFIG", "GET", "*"]),
+            // Redis 6 refuses several names, and hides no setting.
+            command(["CONFIG", "GET"].into_iter().chain(hidden_names())),
             command(["COMMAND", "INFO", "FAILOVER"]),
         ],
     };
@@ -102,6 +113,10 @@ pub async fn portrait(link: &Link) -> Result<Portrait, LinkError> {
                 host: field(entry, "ip"),
                 quorum: number("quorum"),
                 down_after_ms: number("down-after-milliseconds"),
+                changed: (SENTINEL_DEFAULTS.into_iter())
+                    .filter(|(name, default)| entry.get(*name).is_some_and(|it| it != default))
+                    .map(|(name, _)| name)
+                    .collect(),
             },
         )
     });
@@ -122,7 +137,8 @@ pub async fn portrait(link: &Link) -> Result<Portrait, LinkError> {
             _ => return Err(LinkError::Broken("it is loading its data".into())),
         },
     };
-    let config = pairs(&reply());
+    let mut config = pairs(&reply());
+    config.extend(pairs(&reply()));
     Ok(Portrait {
         can_hand_over: !config.is_empty() && list(&reply()) != [Value::Nil],
         server,

@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 use crate::{Error, Wait};
 use redis::{Cmd, Value};
 use rediskube_model::acl::EXPORTER_USER;
-use rediskube_model::names::REDIS_PORT;
 
 use super::inspect::Info;
 use super::link::{Link, LinkError, command, list, pairs};
@@ -29,6 +28,7 @@ const DISCONNECT_INTERVAL: Duration = Duration::from_millis(250);
 pub struct Member {
     pub link: Link,
     pub host: String,
+    pub port: u16,
 }
 
 fn disconnect_clients() -> Cmd {
@@ -106,7 +106,7 @@ async fn within<F: Future<Output = Result<bool, Error>>>(
 
 /// The primary holds its clients' writes until the candidate has caught up, or gives up by itself.
 pub(super) async fn fail_over_to(primary: &Link, candidate: &Member) -> Result<(), Error> {
-    let port = REDIS_PORT.to_string();
+    let port = candidate.port.to_string();
     primary
         .run(command([
             "FAILOVER",
@@ -208,7 +208,7 @@ pub async fn hand_over(
         turn_clients_away(&primary.link).await?;
     }
     let release = vec![show_to_proxies(true), command(["CLIENT", "UNPAUSE"])];
-    demote(&primary.link, &successor, REDIS_PORT, release).await
+    demote(&primary.link, &successor, candidate.port, release).await
 }
 
 /// Even a paused replica answers READONLY, so it stays a paused primary until no proxy leads to it.

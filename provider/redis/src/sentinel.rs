@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::Error;
 use redis::{Cmd, Value};
 
-use rediskube_model::observed::{Presence, Server, Watch};
+use rediskube_model::observed::{Presence, Reach, Server, Watch};
 
 use super::inspect::{Info, members_revision_in, or_unknown, users_in};
 use super::link::{Link, LinkError, command, list, pairs, text};
@@ -61,6 +61,10 @@ impl Sentinel {
                 .collect(),
         });
         Ok(Presence::Serving(Box::new(Server {
+            reach: Reach {
+                primary_port: (primary.as_ref()).and_then(|it| field(it, "port").parse().ok()),
+                ..Reach::default()
+            },
             config: primary.unwrap_or_default(),
             users_drift: wanted.and_then(|wanted| wanted.drift(&users, &BTreeMap::new())),
             members_revision: members_revision_in(&access),

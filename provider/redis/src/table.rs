@@ -1,5 +1,7 @@
 //! Reads the text of `CLUSTER NODES`.
 
+use std::collections::BTreeMap;
+
 use rediskube_model::observed::{Entry, OpenSlot, Table};
 use rediskube_model::slots::{SLOT_COUNT, Slots};
 
@@ -51,6 +53,16 @@ pub fn parse(text: &str) -> Result<Table, String> {
         return Err("CLUSTER NODES does not list the server itself".into());
     }
     Ok(table)
+}
+
+/// By id. A name follows the address, as in `IP:PORT@BUS,NAME`.
+pub fn host_names(text: &str) -> BTreeMap<String, String> {
+    let named = text.lines().filter_map(|line| {
+        let mut words = line.split_whitespace();
+        let (id, name) = (words.next()?, words.next()?.split(',').nth(1)?);
+        (!name.is_empty()).then(|| (id.to_owned(), name.to_owned()))
+    });
+    named.collect()
 }
 
 /// `[93-<-ID]` is importing, and `[93->-ID]` migrating.

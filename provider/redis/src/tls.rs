@@ -16,7 +16,11 @@ use rustls::{
 };
 
 #[derive(Clone, Debug)]
-pub struct Trust(pub(super) Arc<ClientConfig>, Option<SystemTime>);
+pub struct Trust {
+    pub(super) config: Arc<ClientConfig>,
+    changed: Option<SystemTime>,
+    leaf: CertificateDer<'static>,
+}
 
 /// How long the servers may take to follow a changed Secret. Kubelets see it a minute or two late,
 /// and the scripts wait five more for a member that is silent.
@@ -38,11 +42,9 @@ impl Trust {
         };
         let chain = certificates(entry("tls.crt")?, "tls.crt")?;
         let roots = roots(certificates(entry("ca.crt")?, "ca.crt")?);
-        let leaf = ParsedCertificate::try_from(&chain[0])
+        ParsedCertificate::try_from(&chain[0])
             .map_err(|error| format!("has a certificate that cannot be read: {error}"))?;
-        if !ServerName::try_from(host)
-            .is_ok_and(|name| rustls::client::verify_server_name(&leaf, &name).is_ok())
-        {
+        if !covers(&chain[0], host) {
             return Err(format!("has a certificate that does not cover {shown}"));
         }
         Self::showing(chain, entry("tls.key")?, |builder| {
@@ -53,7 +55,15 @@ impl Trust {
     /// Notes when the Secret was last changed, if ever.
     #[must_use]
     pub fn changed_at(self, time: Option<SystemTime>) -> Self {
-        Self(self.0, time)
+        Self {
+            changed: time,
+            ..self
+        }
+    }
+
+    /// Whether a client that dials this name accepts the certificate.
+    pub fn covers(&self, host: &str) -> bool {
+        covers(&self.leaf, host)
     }
 
     /// Whether a server that cannot be reached for this cause may just not have the Secret's
@@ -64,7 +74,7 @@ impl Trust {
             now.duration_since(time)
                 .unwrap_or_else(|ahead| ahead.duration())
         };
-        self.1.is_some_and(|time| apart(time) < TAKE_UP)
+        self.changed.is_some_and(|time| apart(time) < TAKE_UP)
             && signs.iter().any(|sign| cause.contains(sign))
     }
 
@@ -93,12 +103,22 @@ impl Trust {
     ) -> Result<Self, String> {
         let key = PrivateKeyDer::from_pem_slice(key.as_bytes())
             .map_err(|_| "has no private key in tls.key")?;
+        let leaf = chain[0].clone();
         let config = ClientConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
             .with_safe_default_protocol_versions()
             .and_then(|builder| verify(builder).with_client_auth_cert(chain, key))
             .map_err(|error| format!("has a key that does not go with its certificate: {error}"))?;
-        Ok(Self(Arc::new(config), None))
+        Ok(Self {
+            config: Arc::new(config),
+            changed: None,
+            leaf,
+        })
     }
+}
+
+fn covers(leaf: &CertificateDer, host: &str) -> bool {
+    let parsed = (ParsedCertificate::try_from(leaf).ok()).zip(ServerName::try_from(host).ok());
+    parsed.is_some_and(|(leaf, name)| rustls::client::verify_server_name(&leaf, &name).is_ok())
 }
 
 /// Never empty.

@@ -5,7 +5,10 @@
 
 pub mod catalog;
 pub mod cluster;
+mod confinement;
 pub mod preview;
 mod scope;
+pub mod storage;
 
+pub use confinement::Confinement;
 pub use scope::{Batch, Scope};

@@ -12,6 +12,8 @@ use rediskube_model::cluster::ClusterSpec;
 use rediskube_model::inventory::Inventory;
 use rediskube_model::record::Owner;
 
+use crate::Confinement;
+
 /// What the operations of one plan or apply share: what they have decided so far, and one read of
 /// the nodes. A caller that runs for long makes a new one for each pass.
 #[derive(Default)]
@@ -27,6 +29,8 @@ pub struct Scope<'a> {
     pub batch: &'a Batch,
     /// Who asks. A cluster is changed only for its owner.
     pub owner: &'a Owner,
+    /// `None` for a caller that acts with its user's own rights.
+    pub confinement: Option<&'a Confinement>,
 }
 
 impl Scope<'_> {

@@ -18,6 +18,9 @@ pub struct Args {
     /// The same NAMESPACE/NAME again, in place of typing it at the prompt.
     #[arg(long, value_name = "NAMESPACE/NAME")]
     confirm: Option<String>,
+    /// Take no last backup, although backup.on_destroy asks for one.
+    #[arg(long)]
+    no_backup: bool,
     #[command(flatten)]
     kubernetes: Kubernetes,
 }
@@ -25,10 +28,11 @@ pub struct Args {
 pub async fn run(args: Args) -> ExitCode {
     let (connection, batch) = (args.kubernetes.connect(None), Batch::default());
     let (id, scope) = (&args.cluster, operation::scope(&connection, &batch));
-    let destruction = match service::preview_destroy(scope, id).await {
+    let mut destruction = match service::preview_destroy(scope, id).await {
         Ok(destruction) => destruction,
         Err(error) => return operation::fail(Operation::Destroy, id, error),
     };
+    destruction.backup_url.take_if(|_| args.no_backup);
     // The same name may well exist in the Kubernetes cluster that was meant.
     if let Ok(server) = connection.server().await {
         tell(&format!("The Kubernetes cluster is {server}."));
@@ -84,8 +88,10 @@ fn before(id: &ClusterId, destruction: &Destruction) -> String {
         (count, true) => format!("Its {count} volumes will be kept"),
         (count, false) => format!("Its {count} volumes will be deleted, with all their data"),
     };
+    let backup = destruction.backup_url.iter();
+    let backup = String::from_iter(backup.map(|url| format!(" It is first backed up to {url}.")));
     format!(
-        "{id} {stage}. It has {members} members, and those that answer hold {keys} keys. {data}."
+        "{id} {stage}. It has {members} members, and those that answer hold {keys} keys. {data}.{backup}"
     )
 }
 

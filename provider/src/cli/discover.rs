@@ -3,9 +3,8 @@
 use std::fmt::Write;
 use std::process::ExitCode;
 
-use rediskube_kubernetes::connection::Connection;
 use rediskube_model::survey::{Survey, Unreachable};
-use rediskube_service::cluster::{CallError, Discovered, discover};
+use rediskube_service::cluster::{Discovered, Gap, Sought, Unread, discover};
 
 use super::table::table;
 use super::{Kubernetes, print};
@@ -19,28 +18,41 @@ pub struct Args {
     kubernetes: Kubernetes,
 }
 
+/// It prints what it found also when something else could not be read, and then exits with 2.
 pub async fn run(args: Args) -> ExitCode {
-    match report(&args.kubernetes.connect(None), args.namespace.as_deref()).await {
-        Ok(text) => {
-            print(&text);
-            ExitCode::SUCCESS
+    let (connection, namespace) = (args.kubernetes.connect(None), args.namespace.as_deref());
+    let errors = match Box::pin(discover(&connection, namespace, Sought::Workloads)).await {
+        Ok(found) => {
+            let errors = Vec::from_iter(found.gaps.iter().filter_map(error));
+            if errors.is_empty() || !found.workloads.is_empty() {
+                print(&report(&found.workloads));
+            }
+            errors
         }
-        Err(error) => {
-            eprintln!("error: {error}");
-            ExitCode::from(2)
-        }
+        Err(error) => vec![error.to_string()],
+    };
+    for error in &errors {
+        eprintln!("error: {error}");
+    }
+    ExitCode::from(if errors.is_empty() { 0 } else { 2 })
+}
+
+fn error(Gap { unread, cause }: &Gap) -> Option<String> {
+    match unread {
+        Unread::Namespace(name) => Some(format!("cannot search the namespace {name}: {cause}")),
+        Unread::Workload(id) => Some(format!("cannot read {id}: {cause}")),
+        Unread::Cluster(_) => None,
     }
 }
 
 /// All but the blocks is a comment, so that the whole of it is a Terraform file.
-async fn report(connection: &Connection, namespace: Option<&str>) -> Result<String, CallError> {
-    let found = discover(connection, namespace).await?;
+fn report(found: &[Discovered]) -> String {
     if found.is_empty() {
-        return Ok("# No Redis was found that rediskube does not manage.\n".into());
+        return "# No Redis was found that rediskube does not manage.\n".into();
     }
     let mut rows =
         vec![["ID", "MAKER", "MODE", "VERSION", "SERVERS", "SURVIVES"].map(str::to_owned)];
-    for Discovered { survey, survives } in &found {
+    for Discovered { survey, survives } in found {
         let spec = &survey.spec;
         let survives = match (survives, &survey.unreachable) {
             (Some(survives), _) => survives.to_string(),
@@ -80,7 +92,7 @@ async fn report(connection: &Connection, namespace: Option<&str>) -> Result<Stri
             id(survey)
         );
     }
-    Ok(text)
+    text
 }
 
 fn id(survey: &Survey) -> String {

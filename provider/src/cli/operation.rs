@@ -19,6 +19,7 @@ pub fn scope<'a>(connection: &'a Connection, batch: &'a Batch) -> Scope<'a> {
         connection,
         batch,
         owner: &Owner::Terraform,
+        confinement: None,
     }
 }
 
@@ -43,7 +44,7 @@ pub async fn run<T>(
 }
 
 #[cfg(unix)]
-async fn stop_signal() -> std::io::Result<()> {
+pub async fn stop_signal() -> std::io::Result<()> {
     use tokio::signal::unix::{SignalKind, signal};
     let mut terminate = signal(SignalKind::terminate())?;
     tokio::select! {
@@ -53,7 +54,7 @@ async fn stop_signal() -> std::io::Result<()> {
 }
 
 #[cfg(not(unix))]
-async fn stop_signal() -> std::io::Result<()> {
+pub async fn stop_signal() -> std::io::Result<()> {
     tokio::signal::ctrl_c().await
 }
 

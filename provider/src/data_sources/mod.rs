@@ -1,5 +1,6 @@
 //! The data sources.
 
+pub mod backups;
 pub mod capacity;
 pub mod placement;
 

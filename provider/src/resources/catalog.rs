@@ -4,7 +4,8 @@ use rediskube_kubernetes::catalog::Entry;
 use rediskube_kubernetes::nodes::some_of;
 use rediskube_model::catalog::TaintSpec;
 use rediskube_model::names::quoted;
-use rediskube_service::catalog::{Error, Finding, Planning, RecordAction, Warning};
+use rediskube_model::record::Owner;
+use rediskube_service::catalog::{self, Error, Finding, Planning, RecordAction, Warning};
 
 use super::{NAME_IS_TAKEN, changed_since_plan};
 use crate::typed::{Change, Context, Diagnostic, Resource, Result, not_importable};
@@ -38,7 +39,28 @@ pub fn warn(cx: &Context, subject: &str, warnings: impl IntoIterator<Item = Warn
     }
 }
 
-fn error(subject: &str, error: Error) -> Diagnostic {
+/// For a refresh, so that a state can still forget what has gone to a manifest.
+pub fn warn_of_owner<T: Entry>(
+    cx: &Context,
+    subject: &str,
+    name: &str,
+    owner: Option<&Owner>,
+) -> Result<()> {
+    let scope = cx.scope()?;
+    let refusal = owner.and_then(|it| catalog::refuse_another::<T>(scope, name, it).err());
+    warn(cx, subject, refusal.map(Warning::MayFail));
+    Ok(())
+}
+
+/// The apply checks again, also what no plan could.
+pub async fn check_owner_at_plan<T: Entry>(cx: &Context, subject: &str, name: &str) -> Result<()> {
+    if cx.session.connection().is_none() {
+        return Ok(());
+    }
+    (catalog::check_owner::<T>(cx.scope()?, name).await).about(subject)
+}
+
+pub fn error(subject: &str, error: Error) -> Diagnostic {
     match error {
         Error::RecordCallFailed {
             action,
@@ -85,6 +107,22 @@ fn error(subject: &str, error: Error) -> Diagnostic {
         Error::ChangedSincePlan { kind, name } => {
             changed_since_plan(format!("Cannot update the {kind} {name}"))
         }
+        Error::OwnedByAnother {
+            kind,
+            name,
+            namespace,
+            owner,
+        } => Diagnostic::error(
+            format!("{subject} belongs to {owner}"),
+            format!(
+                "Change it there, and remove it from this state with a `removed` block. To manage it here, give \
+                 that object the annotation rediskube.io/owner: terraform or, if it is gone, run \
+                 `terraform-provider-rediskube hand-over --{kind} {name} --catalog-namespace {namespace}`."
+            ),
+        ),
+        Error::CannotListClusters(cause) => {
+            Diagnostic::error("Cannot list the clusters", cause.to_string())
+        }
         Error::NoSuchPool(name) => {
             let detail = "If this configuration creates it, refer to the resource, as in \
                           node_pool = rediskube_node_pool.NAME.name, so that it is planned first.";
@@ -122,7 +160,7 @@ fn error(subject: &str, error: Error) -> Diagnostic {
     }
 }
 
-fn warning(subject: &str, warning: Warning) -> Diagnostic {
+pub fn warning(subject: &str, warning: Warning) -> Diagnostic {
     match warning {
         Warning::AlreadyExists { kind, id } => {
             let refusal = error(subject, Error::AlreadyExists { kind, id });

@@ -1,6 +1,6 @@
 //! The managed resources.
 
-mod catalog;
+pub mod catalog;
 pub mod cluster;
 #[cfg(test)]
 mod fuzz;

@@ -6,7 +6,7 @@ use rediskube_service::catalog::{self, pool};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::catalog::{Worded, lines, planning, warn};
+use super::catalog::{Worded, check_owner_at_plan, lines, planning, warn, warn_of_owner};
 use super::name::Name;
 use crate::session::Postponed;
 use crate::typed::{Change, Context, Plan, Resource, Result, State};
@@ -81,6 +81,10 @@ impl Resource for NodePool {
         Ok(Plan::unknown())
     }
 
+    async fn plan_delete(cx: &Context, State { args, .. }: &State<Self>) -> Result<()> {
+        check_owner_at_plan::<NodePoolSpec>(cx, &subject(args), &args.name).await
+    }
+
     async fn create(cx: &Context, spec: &NodePoolSpec) -> Result<Outputs> {
         Ok(pool::create(cx.scope()?, spec)
             .await
@@ -91,6 +95,9 @@ impl Resource for NodePool {
     async fn read(cx: &Context, state: State<Self>) -> Result<Option<State<Self>>> {
         let subject = subject(&state.args);
         let read = pool::read(cx.scope()?, state.args).await.about(&subject)?;
+        if let Some((args, reading)) = &read {
+            warn_of_owner::<NodePoolSpec>(cx, &subject, &args.name, reading.owner.as_ref())?;
+        }
         Ok(read.map(|(args, reading)| State {
             args,
             outputs: reading.into(),

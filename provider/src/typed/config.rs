@@ -59,7 +59,7 @@ impl<A: DeserializeOwned> Config<A> {
     pub fn known_for(&self, arguments: &[&str]) -> Option<&A> {
         let are_known = arguments
             .iter()
-            .all(|name| self.written.get(name).is_known());
+            .all(|path| path.split('.').fold(&self.written, Value::get).is_known());
         self.decoded.as_ref().filter(|_| are_known)
     }
 

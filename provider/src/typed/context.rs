@@ -41,6 +41,7 @@ impl Context {
             connection: self.connection()?,
             batch: &self.session.batch,
             owner: &Owner::Terraform,
+            confinement: None,
         })
     }
 

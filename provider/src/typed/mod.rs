@@ -1,4 +1,4 @@
-//! Resources, data sources and actions over typed values.
+//! Resources, data sources, actions and lists over typed values.
 //!
 //! An attribute is declared once, as a field of a serde and schemars struct. Its doc comment is its
 //! description, a serde default makes it optional, and `#[schemars(extend(...))]` takes
@@ -9,6 +9,7 @@ mod action;
 mod addresses;
 mod config;
 mod context;
+mod list;
 mod registry;
 mod resource;
 mod schema;
@@ -29,8 +30,10 @@ use serde::de::DeserializeOwned;
 pub use action::{Action, Progress};
 pub use config::{Config, invalid};
 pub use context::{Context, OrFail};
+pub use list::{Found, List};
 pub use registry::Registry;
 pub use resource::not_importable;
+pub use schema::{choices, description, json_schema};
 
 pub type Result<T> = std::result::Result<T, Errors>;
 

@@ -9,9 +9,10 @@ use rediskube_plugin::{Attributes, Call, Plugin, Schema, Value};
 use serde_json::json;
 
 use super::action::ActionBlock;
+use super::list::ListBlock;
 use super::resource::Adapter;
 use super::shape::Shape;
-use super::{Action, Context, Resource, Result, Source, schema};
+use super::{Action, Context, List, Resource, Result, Source, schema};
 use crate::session::Session;
 
 pub struct Registry {
@@ -31,6 +32,7 @@ impl Default for Registry {
             data_sources: [].into(),
             ephemeral_resources: [].into(),
             actions: [].into(),
+            list_resources: [].into(),
         };
         Self { session, plugin }
     }
@@ -62,6 +64,12 @@ impl Registry {
     pub fn action<A: Action>(mut self) -> Self {
         let block = ActionBlock::<A>::new(self.session.clone());
         self.plugin.actions.insert(A::NAME.into(), Box::new(block));
+        self
+    }
+
+    pub fn list_resource<L: List>(mut self) -> Self {
+        let block = ListBlock::<L>::new(self.session.clone());
+        (self.plugin.list_resources).insert(L::Resource::NAME.into(), Box::new(block));
         self
     }
 

@@ -52,6 +52,13 @@ impl<R: Resource> Adapter<R> {
         }
     }
 
+    /// The state that an import would store. `None` for a resource that has gone.
+    pub(super) async fn imported(&self, cx: &Context, args: R::Args) -> Result<Option<Value>> {
+        let outputs = R::Outputs::default();
+        let state = R::read(cx, State { args, outputs }).await?;
+        Ok(state.map(|state| self.stored(Value::Map([].into()), &state).value))
+    }
+
     fn config(&self, config: &Value) -> Result<Config<R::Args>> {
         self.shape.config(config)?.validated(R::validate)
     }

@@ -89,7 +89,7 @@ fn non_null(field: &Json) -> &Json {
 }
 
 /// The values of an enum. Variants with doc comments each have a branch of their own.
-fn choices(field: &Json) -> Vec<&str> {
+pub fn choices(field: &Json) -> Vec<&str> {
     let branches = members(&field["oneOf"]).chain([field]);
     let values = branches.flat_map(|branch| members(&branch["enum"]).chain([&branch["const"]]));
     values.filter_map(Json::as_str).collect()
@@ -103,7 +103,7 @@ fn prose(field: &Json) -> String {
     words.collect::<Vec<_>>().join(" ")
 }
 
-fn description(field: &Json, settable: bool) -> String {
+pub fn description(field: &Json, settable: bool) -> String {
     let mut text = prose(field);
     if let choices @ [_, ..] = choices(non_null(field)).as_slice() {
         text += &format!(" One of `{}`.", choices.join("`, `"));

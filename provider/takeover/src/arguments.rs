@@ -10,14 +10,16 @@ use rediskube_model::acl::DEFAULT_USER;
 use rediskube_model::budget::limit_for;
 use rediskube_model::cluster::{ClusterSpec, Mode, Proxy, Resources, Tls};
 use rediskube_model::layout::Role;
+use rediskube_model::memory;
 use rediskube_model::quantity::Quantity;
+use rediskube_model::survey::{Losses, When};
 use rediskube_model::takeover::KeptService;
 
 use crate::listeners::Listener;
 use crate::pods;
 use crate::probe::{Facts, Probe};
 use crate::scheduling::schedule;
-use crate::settings::configure;
+use crate::settings;
 use crate::shape::Shape;
 use crate::sources::Sources;
 
@@ -29,42 +31,52 @@ pub struct Described<'a> {
     pub sources: &'a Sources,
     pub claims: &'a [PersistentVolumeClaim],
     pub services: &'a [KeptService],
+    /// Whether any Service has the cluster's name, be it kept or not.
+    pub has_namesake: bool,
 }
 
 impl Described<'_> {
     /// With what the arguments cannot say.
-    pub fn arguments(&self) -> (ClusterSpec, Vec<String>) {
+    pub fn arguments(&self) -> (ClusterSpec, Losses) {
         let mut spec = ClusterSpec {
             namespace: self.namespace.to_owned(),
             mode: self.shape.mode,
             ..ClusterSpec::named(self.name)
         };
-        let mut losses = Vec::new();
+        let (mut losses, mut read) = (Vec::new(), None);
         self.count(&mut spec);
         if let Some(lead) = self.shape.lead {
             schedule(&mut spec, pods::spec_of(lead.listener.pod), &mut losses);
             spec.exporter.enabled = pods::has_exporter(lead.listener.pod);
             self.store(&mut spec, &lead.listener);
             if let Some(facts) = lead.facts() {
-                configure(&mut spec, facts, &mut losses);
+                settings::take_version(&mut spec, facts);
+                losses.extend(settings::modules(facts));
                 self.secure(&mut spec, &lead.listener, facts, &mut losses);
+                read = settings::read(&spec, lead, self.sources);
+                if let Some(read) = &read {
+                    settings::carry(&mut spec, read, &facts.config);
+                    losses.extend(settings::disagreement(
+                        &spec,
+                        (lead, read),
+                        self.probes,
+                        self.sources,
+                    ));
+                }
             }
             spec.resources = self.size(&spec, lead.listener.container);
-            let renamed = self.sources.settings(&lead.listener, "rename-command");
-            let renamed: Vec<&str> = renamed
-                .iter()
-                .filter_map(|rule| rule.split_whitespace().next())
-                .collect();
-            losses.extend((!renamed.is_empty()).then(|| {
-                format!(
-                    "{} will go by the usual name: deny that in acl.users.default",
-                    renamed.join(", ")
-                )
-            }));
+            losses.extend(settings::renamed_commands(&lead.listener, self.sources));
         }
         if spec.mode == Mode::Sentinel {
-            self.watch(&mut spec);
+            self.watch(&mut spec, &mut losses);
         }
+        if self.has_namesake && self.services.iter().all(|it| it.name != self.name) {
+            spec.service_name = Some(format!("{}-clients", self.name));
+        }
+        let losses = Losses {
+            notes: losses.into_iter().map(|it| (When::Always, it)).collect(),
+            settings: read,
+        };
         (spec, losses)
     }
 
@@ -127,7 +139,10 @@ impl Described<'_> {
             .get("maxmemory")
             .and_then(|bytes| bytes.parse::<u64>().ok());
         // The data may grow between the import and the takeover.
-        let data_bytes = allowed.unwrap_or(held.saturating_add(held / 8).saturating_add(12 << 20));
+        let grown = held.saturating_add(held / 8).saturating_add(12 << 20);
+        // The replication backlog counts against maxmemory.
+        let backlog = memory::limit(&spec.config, "repl-backlog-size").unwrap_or(0);
+        let data_bytes = allowed.unwrap_or(grown.saturating_add(backlog));
         let with_room = i64::try_from(limit_for(data_bytes)).unwrap_or(i64::MAX);
         let memory = match (quantity(limits, "memory"), allowed) {
             (Some(limit), Some(allowed))
@@ -192,8 +207,8 @@ impl Described<'_> {
             .get("tls-auth-clients")
             .is_some_and(|set| set == "yes");
         spec.tls = Some(Tls {
-            secret_name: format!("{}-members-tls", self.name),
             client_auth,
+            ..Tls::from_secret(format!("{}-members-tls", self.name))
         });
         losses.push("clients must trust the CA of tls.secret_name before the handover, and its certificate must cover the Services that they dial".into());
         losses.extend(client_auth.then(|| "once the original servers have gone, only client certificates from the CAs in that Secret's ca.crt are accepted".to_owned()));
@@ -202,7 +217,7 @@ impl Described<'_> {
         }
     }
 
-    fn watch(&self, spec: &mut ClusterSpec) {
+    fn watch(&self, spec: &mut ClusterSpec, losses: &mut Vec<String>) {
         let sentinels: Vec<&Probe> = self
             .probes
             .iter()
@@ -218,6 +233,10 @@ impl Described<'_> {
             spec.sentinel.count = (sentinels.len() as u32).min(15);
             spec.sentinel.quorum = Some(watched.quorum.clamp(1, spec.sentinel.count));
             spec.sentinel.down_after_ms = watched.down_after_ms.clamp(2000, 600_000);
+            losses.extend((!watched.changed.is_empty()).then(|| {
+                let names = watched.changed.join(", ");
+                format!("these settings of the original sentinels are not kept: {names}")
+            }));
             spec.sentinel.auth = facts
                 .users
                 .get(DEFAULT_USER)

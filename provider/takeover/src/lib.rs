@@ -1,7 +1,8 @@
 //! Finds, reads and retires Redis that something else made. Only `steps` changes anything.
 //!
 //! `listeners` picks out what may be a server, `sources` and `access` find the way in, and `probe` asks.
-//! From the answers `group` tells the workloads apart, and `workload` describes one.
+//! From the answers `group` tells the workloads apart, and `workload` describes one, with
+//! the `routes` by which clients reach it.
 
 mod access;
 mod arguments;
@@ -26,8 +27,8 @@ mod references;
 mod refusals;
 mod release;
 mod residents;
+mod routes;
 mod scheduling;
-mod services;
 mod settings;
 mod shape;
 mod sources;
@@ -163,15 +164,11 @@ async fn find(api: &Api, search: Search<'_>) -> Result<Option<Survey>, Error> {
     groups.retain(|group| group.iter().any(|probe| is_named(&probe.listener.pod)));
     let probes: Vec<Probe> = groups.into_iter().flatten().collect();
     let by_pod = name_of(*first) == search.name && search.spec.is_none();
-    let name = residents
-        .aliases(first)
-        .into_iter()
-        .next()
-        .filter(|_| by_pod);
+    let name = residents.name_for(&probes, Some(first)).filter(|_| by_pod);
     let workload = Workload {
         api,
         namespace: search.namespace,
-        name: makers::cluster_name(name.as_deref().unwrap_or(search.name)),
+        name: name.unwrap_or_else(|| makers::cluster_name(search.name)),
         residents: &residents,
         probes: &probes,
         sources: &sources,
@@ -179,55 +176,35 @@ async fn find(api: &Api, search: Search<'_>) -> Result<Option<Survey>, Error> {
     workload.survey(search.spec).await.map(Some)
 }
 
-/// Every workload that looks like Redis, in one namespace or in all.
-pub async fn discover(
-    connection: &Connection,
-    namespace: Option<&str>,
-) -> Result<Vec<Survey>, Error> {
-    let namespaces: BTreeSet<String> = match namespace {
-        Some(namespace) => [namespace.to_owned()].into(),
-        None => {
-            let holds_redis = |pod: &Pod| may_be_original(pod) && !listeners::of(pod).is_empty();
-            let found = Api::everywhere(connection)
-                .of::<Pod>()
-                .scan(|pod| holds_redis(&pod).then(|| pod.metadata.namespace.unwrap_or_default()))
-                .await?;
-            found.into_iter().collect()
-        }
-    };
-    let mut surveys = Vec::new();
-    for namespace in &namespaces {
-        let api = &Api::new(connection, namespace);
-        let residents = &Residents::read(api).await?;
-        let (probes, sources) = ask_all(
-            api,
-            residents.pods.iter().flat_map(listeners::of).collect(),
-            |_| &[],
-        )
+/// The namespaces that have a pod which looks like Redis.
+pub async fn namespaces(connection: &Connection) -> Result<BTreeSet<String>, Error> {
+    let holds_redis = |pod: &Pod| may_be_original(pod) && !listeners::of(pod).is_empty();
+    let found = Api::everywhere(connection)
+        .of::<Pod>()
+        .scan(|pod| holds_redis(&pod).then(|| pod.metadata.namespace.unwrap_or_default()))
         .await?;
-        for probes in &group::workloads(probes, |pod| residents.aliases(pod)) {
-            let Some(pod) = probes
-                .iter()
-                .min_by_key(|probe| probe.is_sentinel())
-                .map(|probe| probe.listener.pod)
-            else {
-                continue;
-            };
-            let alias = residents.aliases(pod).into_iter().next();
-            let name = makers::cluster_name(alias.as_deref().unwrap_or(name_of(pod)));
-            surveys.push(
-                Workload {
-                    api,
-                    namespace,
-                    name,
-                    residents,
-                    probes,
-                    sources: &sources,
-                }
-                .survey(None)
-                .await?,
-            );
-        }
+    Ok(found.into_iter().collect())
+}
+
+/// Every workload in the namespace that looks like Redis, with its name. Each can fail by itself.
+pub async fn discover(api: &Api) -> Result<Vec<(String, Result<Survey, Error>)>, Error> {
+    let residents = &Residents::read(api).await?;
+    let listeners = residents.pods.iter().flat_map(listeners::of).collect();
+    let (probes, sources) = ask_all(api, listeners, |_| &[]).await?;
+    let mut surveys = Vec::new();
+    for probes in &group::workloads(probes, |pod| residents.aliases(pod)) {
+        let Some(name) = residents.name_for(probes, None) else {
+            continue;
+        };
+        let workload = Workload {
+            api,
+            namespace: api.namespace(),
+            name: name.clone(),
+            residents,
+            probes,
+            sources: &sources,
+        };
+        surveys.push((name, workload.survey(None).await));
     }
     Ok(surveys)
 }

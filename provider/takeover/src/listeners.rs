@@ -21,6 +21,19 @@ const BYSTANDERS: [&str; 7] = [
     "commander",
 ];
 
+/// Parts of the names of images that may stand in front of a server.
+pub const PROXIES: [&str; 9] = [
+    "cluster-proxy",
+    "envoy",
+    "haproxy",
+    "nginx",
+    "nutcracker",
+    "predixy",
+    "redis-proxy",
+    "socat",
+    "twemproxy",
+];
+
 /// A port on which a server may listen.
 #[derive(Clone, Copy)]
 pub struct Listener<'a> {
@@ -44,8 +57,21 @@ fn mentions_sentinel(container: &Container) -> bool {
     container.name.contains("sentinel") || words(container).any(|word| word.contains("sentinel"))
 }
 
+fn is_engine(text: &str) -> bool {
+    text.contains("redis") || text.contains("valkey")
+}
+
+fn runs_server(container: &Container) -> bool {
+    words(container)
+        .any(|word| is_engine(word) && (word.ends_with("-server") || word.ends_with("-sentinel")))
+}
+
+/// Whether more than a port says that the pod runs a server.
+pub fn shows_a_server(pod: &Pod) -> bool {
+    (of(pod).iter()).any(|it| runs_server(it.container) || is_engine(image_name(it.container)))
+}
+
 fn server_ports(container: &Container) -> Vec<u16> {
-    let is_engine = |text: &str| text.contains("redis") || text.contains("valkey");
     let declared: Vec<(u16, &str)> = declared_ports(container)
         .iter()
         .filter_map(|port| {
@@ -58,10 +84,10 @@ fn server_ports(container: &Container) -> Vec<u16> {
         .map(|(port, _)| *port)
         .filter(|port| [REDIS_PORT, SENTINEL_PORT].contains(port))
         .collect();
-    let runs_server = words(container)
-        .any(|word| is_engine(word) && (word.ends_with("-server") || word.ends_with("-sentinel")));
+    let runs_server = runs_server(container);
     if BYSTANDERS
         .iter()
+        .chain(&PROXIES)
         .any(|word| image_name(container).contains(word))
         && !runs_server
     {
@@ -165,7 +191,7 @@ mod tests {
         );
         assert_eq!(
             ports(
-                json!([{"image": "nginx", "ports": [{"containerPort": 80}]}, {"image": "quay.io/opstree/redis-operator:v1"}])
+                json!([{"image": "envoyproxy/envoy", "ports": [{"containerPort": 6379}]}, {"image": "web", "ports": [{"containerPort": 80}]}, {"image": "quay.io/opstree/redis-operator:v1"}])
             ),
             [0; 0]
         );

@@ -38,7 +38,7 @@ async fn login_holders(api: &Api) -> Result<Option<Vec<Deployment>>, Error> {
 }
 
 pub async fn operators(api: &Api) -> Result<Vec<Operator>, Error> {
-    let deployments = match login_holders(&api.in_namespace(None)).await? {
+    let deployments = match login_holders(&api.widest()).await? {
         Some(everywhere) => everywhere,
         None => login_holders(api).await?.unwrap_or_default(),
     };

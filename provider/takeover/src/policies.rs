@@ -25,6 +25,7 @@ use crate::traffic::Rules;
 #[derive(Default)]
 pub struct Verdict {
     pub holds: Vec<String>,
+    /// Unless `network_policy` is enabled.
     pub losses: Vec<String>,
 }
 
@@ -86,7 +87,7 @@ pub fn judge(
     });
     let names = Vec::from_iter(names).join(", ");
     let is_guarded = (originals.iter()).any(|it| !rules.governing(it.pod, Ingress).is_empty());
-    let is_open = rules.governing(&new_member, Ingress).is_empty() && !spec.network_policy.enabled;
+    let is_open = rules.governing(&new_member, Ingress).is_empty();
     Verdict {
         holds: Vec::from_iter((!names.is_empty()).then(|| commands(&format!("NetworkPolicy {names} would keep the original servers and the new members apart. To let them, and nothing else, through:"), openings))),
         losses: Vec::from_iter((is_guarded && is_open).then(|| "a NetworkPolicy guards the original pods and not the new members: see network_policy".to_owned())),

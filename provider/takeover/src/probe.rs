@@ -2,6 +2,7 @@
 
 use rediskube_model::acl::DEFAULT_USER;
 use rediskube_model::digest::sha256_hex;
+use rediskube_model::layout::Role;
 
 use crate::access::{self, Candidate};
 use crate::listeners::Listener;
@@ -49,6 +50,15 @@ impl Probe<'_> {
             || self.listener.may_be_sentinel(),
             |facts| facts.is_sentinel,
         )
+    }
+
+    /// A server that cannot be asked counts as a replica.
+    pub fn role(&self) -> Role {
+        match (self.is_sentinel(), self.is_primary()) {
+            (true, _) => Role::Sentinel,
+            (false, true) => Role::Primary,
+            (false, false) => Role::Replica,
+        }
     }
 
     pub fn is_primary(&self) -> bool {

@@ -8,7 +8,7 @@ use kube::api::{DynamicObject, TypeMeta};
 use rediskube_kubernetes::api::{Api, Kind};
 use rediskube_kubernetes::connection;
 use rediskube_model::cluster::ClusterSpec;
-use rediskube_model::names::{CLUSTER_LABEL, COMPONENT_LABEL};
+use rediskube_model::names::{self, CLUSTER_LABEL, COMPONENT_LABEL};
 use rediskube_model::record::Record;
 use rediskube_model::scheduling::Labels;
 use rediskube_model::takeover::{KeptService, Progress};
@@ -90,6 +90,13 @@ fn redirect(service: &mut DynamicObject, spec: &ClusterSpec, kept: &KeptService)
     let Some(fields) = service.data.get_mut("spec") else {
         return false;
     };
+    if kept.is_external_name {
+        let target = match kept.component.as_deref() {
+            Some("proxy") => names::primary_service(&spec.name),
+            _ => spec.client_service().to_owned(),
+        };
+        return set(fields, "externalName", json!(spec.service_host(&target)));
+    }
     let mut selector = Labels::from([(CLUSTER_LABEL.to_owned(), spec.name.clone())]);
     if let Some(component) = &kept.component {
         selector.insert(COMPONENT_LABEL.to_owned(), component.clone());
@@ -125,6 +132,7 @@ mod tests {
             is_headless: true,
             component: Some("data".into()),
             ports: [(6379, "redis".into())].into(),
+            is_external_name: false,
         }
     }
 
@@ -159,6 +167,23 @@ mod tests {
         let mut service = parse(json!({"spec": {"clusterIP": "None", "selector": {"app": "db"}}}));
         assert_eq!(redirect_twice(&mut service), [true, false]);
         assert_eq!(service.data["spec"].get("ports"), None);
+    }
+
+    #[test]
+    fn an_external_name_gets_no_selector() {
+        let mut service =
+            parse(json!({"spec": {"type": "ExternalName", "externalName": "db-0.db"}}));
+        let kept = KeptService {
+            component: Some("proxy".into()),
+            is_external_name: true,
+            ..kept()
+        };
+        let changes = [(); 2].map(|()| redirect(&mut service, &ClusterSpec::named("shop"), &kept));
+        assert_eq!(changes, [true, false]);
+        assert_eq!(
+            service.data["spec"],
+            json!({"type": "ExternalName", "externalName": "shop-primary.default.svc.cluster.local"})
+        );
     }
 
     #[test]

@@ -78,7 +78,7 @@ pub fn of_cluster(
                 .all(|pod| !is_at(pod, address))
         });
     [
-        (!unserved.is_empty()).then(|| format!("no server that answers has slots {unserved}")),
+        (!unserved.is_empty()).then(|| format!("no server that answers has slots {unserved}: bring their primary back, promote one of its replicas, or assign them with redis-cli --cluster fix")),
         (!open.is_empty()).then(|| format!("slots {open} are open: finish their move first, as with redis-cli --cluster fix")),
         outside.map(|address| format!("a server announces {address}, which is not the address of a pod in this namespace. Turn external access off first")),
     ]

@@ -6,13 +6,14 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::api::DynamicObject;
 use rediskube_kubernetes::api::{Api, Kind, unless_forbidden};
 use rediskube_kubernetes::object::name_of;
-use rediskube_model::names::CLUSTER_LABEL;
+use rediskube_model::names::{BACKUP_LABEL, CLUSTER_LABEL};
 
 use crate::metadata::{custom_owner, label};
+use crate::probe::Probe;
 use crate::{Error, makers, pods};
 
 fn is_managed(object: &ObjectMeta) -> bool {
-    label(object, CLUSTER_LABEL).is_some()
+    label(object, CLUSTER_LABEL).is_some() || label(object, BACKUP_LABEL).is_some()
 }
 
 pub fn may_be_original(pod: &Pod) -> bool {
@@ -75,6 +76,16 @@ impl Residents {
             .chain(makers::instance(pod))
             .chain(controller)
             .collect()
+    }
+
+    /// The name of the workload of these servers, as a cluster can have it. That of `preferred` wins a tie.
+    pub fn name_for(&self, probes: &[Probe], preferred: Option<&Pod>) -> Option<String> {
+        let name = |pod: &Pod| {
+            let alias = self.aliases(pod).into_iter().next();
+            alias.unwrap_or_else(|| name_of(pod).to_owned())
+        };
+        let servers = Vec::from_iter(probes.iter().map(|it| (name(it.listener.pod), it.role())));
+        makers::leading_name(&servers, preferred.map(name).as_deref()).map(makers::cluster_name)
     }
 
     pub fn is_called(&self, pod: &Pod, name: &str) -> bool {

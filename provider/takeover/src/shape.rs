@@ -93,14 +93,12 @@ pub fn of<'a>(
     };
     for (probe, position) in probes.iter().zip(0..) {
         let pod = probe.listener.pod;
-        let (kind, role) = match (probe.is_sentinel(), probe.is_primary()) {
-            (true, _) => (MemberKind::Sentinel, Role::Sentinel),
-            (false, leads) => (
-                MemberKind::Data {
-                    shard: shard_of(probe, &entries, &owners),
-                },
-                if leads { Role::Primary } else { Role::Replica },
-            ),
+        let role = probe.role();
+        let kind = match role {
+            Role::Sentinel => MemberKind::Sentinel,
+            _ => MemberKind::Data {
+                shard: shard_of(probe, &entries, &owners),
+            },
         };
         let member = MemberId::Original { kind, position };
         let node = nodes

@@ -8,7 +8,7 @@ use rediskube_kubernetes::connection::Error;
 use rediskube_kubernetes::object::decode;
 use rediskube_model::acl;
 
-use crate::command_line::flag;
+use crate::command_line::{flag, words};
 use crate::file_formats::setting_in;
 use crate::listeners::Listener;
 use crate::makers::is_payu;
@@ -92,6 +92,32 @@ impl Sources {
             objects: objects.into_iter().collect(),
             operators: Vec::new(),
         })
+    }
+
+    /// Adds the ConfigMaps that these pods refer to, and none of their Secrets.
+    pub async fn add_config_maps(&mut self, api: &Api, pods: &[&Pod]) -> Result<(), Error> {
+        let named: BTreeSet<Reference> = pods
+            .iter()
+            .map(|pod| spec_of(pod))
+            .flat_map(references)
+            .collect();
+        let pick = |it: ConfigMap| {
+            let (kind, name) = (Kind::CONFIG_MAP, it.metadata.name?);
+            let is_named = named.iter().any(|it| it.kind == kind && it.name == name);
+            is_named.then_some(((kind, name), it.data?))
+        };
+        let found = unless_forbidden(api.of::<ConfigMap>().scan(pick).await)?;
+        self.objects.extend(found.unwrap_or_default());
+        Ok(())
+    }
+
+    #[cfg(test)]
+    pub fn of_config_map(name: &str, key: &str, text: &str) -> Self {
+        let entries = [(key.to_owned(), text.to_owned())].into();
+        Self {
+            objects: [((Kind::CONFIG_MAP, name.to_owned()), entries)].into(),
+            ..Self::default()
+        }
     }
 
     fn entries<'a>(
@@ -185,6 +211,34 @@ impl Sources {
             .into_iter()
             .chain(in_files)
             .collect()
+    }
+
+    /// Each setting that the arguments, a script among them or a mounted file may give the server,
+    /// with the first word of its value.
+    pub fn statements(&self, listener: &Listener) -> BTreeSet<(String, String)> {
+        let (container, files) = (listener.container, self.files(listener.pod));
+        let scripts = container.command.iter().chain(&container.args).flatten();
+        let texts = files.iter().map(|file| &file.text).chain(scripts);
+        let lines = texts.flat_map(|text| text.lines()).filter_map(|line| {
+            let mut words = line.split_whitespace();
+            words.next().zip(words.next())
+        });
+        // A flag may also be in a mounted script.
+        let in_files = files.iter().flat_map(|file| file.text.split_whitespace());
+        let words = Vec::from_iter(words(container).chain(in_files));
+        let flags = (words.windows(2)).filter_map(|pair| {
+            Some((
+                pair[0]
+                    .trim_start_matches(['"', '\'', '('])
+                    .strip_prefix("--")?,
+                pair[1],
+            ))
+        });
+        let plain = |word: &str| word.trim_matches(['"', '\'']).to_lowercase();
+        (lines
+            .chain(flags)
+            .map(|(name, value)| (plain(name), plain(value))))
+        .collect()
     }
 
     pub fn certificates(&self, listener: &Listener) -> Option<Certificates> {

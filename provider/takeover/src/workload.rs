@@ -9,13 +9,13 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use rediskube_kubernetes::api::{Api, unless_forbidden};
 use rediskube_kubernetes::object::{name_of, node_name};
 use rediskube_model::cluster::{ClusterSpec, Mode};
-use rediskube_model::survey::{Survey, Unreachable};
+use rediskube_model::survey::{Survey, Unreachable, When};
 use rediskube_model::takeover::Original;
 
 use crate::file_formats::certificates_in;
 use crate::probe::{Answer, Probe};
 use crate::residents::Residents;
-use crate::services::{self, ServiceWithoutStatus};
+use crate::routes::{Routes, Server};
 use crate::sources::Sources;
 use crate::{Error, arguments, makers, policies, release, shape};
 
@@ -43,9 +43,8 @@ impl Workload<'_> {
             .into_iter()
             .map(|name| api.of::<Node>().get(name))
             .collect();
-        let (nodes, services, policies, claims, namespace) = tokio::try_join!(
+        let (nodes, policies, claims, namespace) = tokio::try_join!(
             try_join_all(nodes),
-            api.of::<ServiceWithoutStatus>().list(""),
             api.of::<NetworkPolicy>().list(""),
             api.of::<PersistentVolumeClaim>().list(""),
             async { unless_forbidden(api.of::<Namespace>().get(self.namespace).await,) },
@@ -57,7 +56,18 @@ impl Workload<'_> {
             &nodes,
             self.sources,
         );
-        let kept = services::kept(&services, self.probes, &self.residents.pods, shape.mode);
+        let servers = self.probes.iter().map(Server::of).collect();
+        let usual = ClusterSpec::named(&self.name);
+        let names = (
+            self.name.as_str(),
+            wanted.unwrap_or(&usual).cluster_domain.as_str(),
+        );
+        let routes = Routes::read(api, names, shape.mode, servers, &self.residents.pods);
+        let mut routes = Box::pin(routes).await?;
+        if wanted.is_some() {
+            Box::pin(routes.look_further(api)).await?;
+        }
+        let (services, of_routes) = routes.outcome(wanted.is_none_or(|it| it.proxy_count() > 0));
         let described = arguments::Described {
             name: &self.name,
             namespace: self.namespace,
@@ -65,9 +75,10 @@ impl Workload<'_> {
             probes: self.probes,
             sources: self.sources,
             claims: &claims,
-            services: &kept.services,
+            services: &services,
+            has_namesake: routes.has_namesake(),
         };
-        let (spec, unkept) = described.arguments();
+        let (spec, mut losses) = described.arguments();
         let objects: Vec<&ObjectMeta> = pods
             .iter()
             .flat_map(|pod| self.residents.lineage(pod))
@@ -92,19 +103,22 @@ impl Workload<'_> {
                 .certificates(&lead.listener)
                 .filter(|_| spec.tls.is_some())
         });
-        let mut losses = [kept.losses, unkept, policies.losses].concat();
-        losses.extend(
-            (spec.mode != Mode::Cluster)
-                .then(|| "the original pods' own DNS names end with them".to_owned()),
-        );
+        let unguarded = policies.losses.into_iter();
+        let names = (spec.mode != Mode::Cluster)
+            .then_some("the original pods' own DNS names end with them");
+        losses.notes = (of_routes.into_iter())
+            .chain(losses.notes)
+            .chain(unguarded.map(|it| (When::WithoutNetworkPolicy, it)))
+            .chain(names.map(|it| (When::Always, it.to_owned())))
+            .collect();
         Ok(Survey {
             original: Original {
-                maker: makers::name(&objects).to_owned(),
+                maker: makers::name(&pods, &objects).to_owned(),
                 members: shape.members,
                 master_name: shape.master_name,
                 authority: authority
                     .map(|certificates| certificates_in(&certificates.authority.text)),
-                services: kept.services,
+                services,
                 cleanup_advice: release.cleanup_advice,
                 ..Original::default()
             },

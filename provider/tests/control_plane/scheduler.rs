@@ -23,6 +23,7 @@ const BATCH: usize = 100;
 type Expected = BTreeMap<String, Option<String>>;
 
 #[test]
+#[ignore = "in the long set: cargo xtask test --ignored"]
 fn the_scheduler_binds_every_layout_and_agrees_on_every_node() {
     let seeds = Vec::from_iter(0..CASES);
     for batch in seeds.chunks(BATCH) {

@@ -1,5 +1,6 @@
 //! What the model believes of the servers, checked on each pinned server by itself.
 
+mod rdb;
 mod settings;
 mod stopping;
 mod users;

@@ -147,6 +147,7 @@ fn one_zone_is_refused_unless_best_effort() {
 }
 
 #[test]
+#[ignore = "in the long set: cargo xtask test --ignored"]
 fn a_name_is_enough_on_one_node() {
     scenario("one-node").run(|bed| {
         for cli in Cli::BOTH {
@@ -206,6 +207,7 @@ fn a_failed_create_quotes_the_reason_and_is_resumed() {
 }
 
 #[test]
+#[ignore = "in the long set: cargo xtask test --ignored"]
 fn a_pod_that_finds_no_node_quotes_the_scheduler() {
     scenario("one-node").run(|bed| {
         let mut cache = bed.cache(Cli::Tofu, "tiny");
@@ -219,6 +221,7 @@ fn a_pod_that_finds_no_node_quotes_the_scheduler() {
 }
 
 #[test]
+#[ignore = "in the long set: cargo xtask test --ignored"]
 fn the_oldest_kubernetes_runs_a_cluster() {
     scenario("three-zones").oldest_kubernetes().run(|bed| {
         assert_eq!(bed.read("/version").unwrap()["minor"], "29");

@@ -57,6 +57,7 @@ fn sentinels_go_from_redis_6_to_7_to_valkey() {
 }
 
 #[test]
+#[ignore = "in the long set: cargo xtask test --ignored"]
 fn sentinels_go_from_redis_7_to_8() {
     scenario("three-zones").run(|bed| {
         let steps = [("redis", "7.2.11"), ("redis", "8.8.0")];

@@ -2,6 +2,7 @@
 
 mod admission;
 mod authority;
+mod backup;
 mod bad_change;
 mod change;
 mod clients;
@@ -10,6 +11,7 @@ mod delays;
 mod destroy;
 mod drift;
 mod engines;
+mod external;
 mod forecast;
 mod guide_clients;
 mod guide_users;
@@ -21,13 +23,16 @@ mod moves;
 mod on_call;
 mod operations;
 mod outage;
+mod reads;
 mod released;
 mod resize;
 mod reviewed;
+mod schedule;
 mod scripts;
 mod security;
 mod sentinel;
 mod settings;
+mod tls_stages;
 mod unattended;
 mod volumes;
 
@@ -75,20 +80,7 @@ fn fill(cache: &Cache, count: usize, bytes: usize) {
 /// Has the API server answer 500 to every write of these members' StatefulSets, until `let_go`.
 fn hold_up(bed: &Testbed, members: &[&str]) {
     let selector = json!({"matchExpressions": [{"key": "rediskube.io/member", "operator": "In", "values": members}]});
-    bed.apply(&json!({
-        "apiVersion": "admissionregistration.k8s.io/v1",
-        "kind": "ValidatingWebhookConfiguration",
-        "metadata": {"name": "broken"},
-        "webhooks": [{
-            "name": "broken.example.com",
-            "admissionReviewVersions": ["v1"],
-            "sideEffects": "None",
-            // Nothing listens here.
-            "clientConfig": {"url": "https://127.0.0.1:1/"},
-            "objectSelector": selector,
-            "rules": [{"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["statefulsets"]}],
-        }],
-    }).to_string());
+    bed.fail_stateful_sets("UPDATE", ("objectSelector", selector));
 }
 
 fn let_go(bed: &Testbed) {

@@ -110,10 +110,7 @@ fn a_cluster_is_created_resharded_and_rolled_with_tls_and_users() {
             .root
             .run(&["import", Cache::ADDRESS, "default/sessions"])
             .succeeds();
-        impostor
-            .plan()
-            .fails()
-            .says("TLS cannot be turned on or off");
+        impostor.plan().fails().says("one stage at a time");
         let record = bed.get("configmap sessions-record").to_string().replace(
             r#"\"secret_name\":\"certificate\""#,
             r#"\"secret_name\":\"other\""#,

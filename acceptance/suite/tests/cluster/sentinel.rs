@@ -1,14 +1,15 @@
 //! Sentinel and standalone modes.
 
+use std::collections::BTreeMap;
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
 use rediskube_acceptance::{
-    Cache, Cli, Endpoint, Testbed, Writer, scenario, tools, wait_for, wait_until,
+    Cache, Cli, Endpoint, Outcome, Testbed, Writer, scenario, tools, wait_for, wait_until,
 };
 use serde_json::json;
 
-use crate::with_sentinels;
+use crate::{reads, with_sentinels};
 
 fn zone_of(cache: &Cache, member: &str) -> String {
     let node = cache.bed.get(&format!("node {}", cache.node_of(member)));
@@ -51,6 +52,7 @@ fn both_kinds_of_client_follow_a_failover_after_the_loss_of_a_zone() {
             let proxy = cache.at("sessions-primary");
             Writer::start(move || Ok(Box::new(proxy.connect()?)))
         };
+        reads::spread_over_the_replicas_in_sync(&cache);
         let before = [cache.writer().stop(), plain().stop()];
         cache.settle();
 
@@ -60,7 +62,12 @@ fn both_kinds_of_client_follow_a_failover_after_the_loss_of_a_zone() {
         let after = [cache.writer().stop(), plain().stop()];
         bed.start_nodes(&nodes);
         cache.heals();
-        assert_ne!(await_one_primary(&cache), "0-0");
+        let primary = await_one_primary(&cache);
+        assert_ne!(primary, "0-0");
+        reads::go_to(
+            &cache,
+            &["0-0", if primary == "0-1" { "0-2" } else { "0-1" }],
+        );
         for written in before.iter().chain(&after) {
             written.is_all_there();
         }
@@ -219,23 +226,72 @@ fn the_member_that_led_last_leads_after_a_power_cut() {
     });
 }
 
+/// Runs a `SENTINEL` command as the admin.
+fn tell(cache: &Cache, sentinel: &str, words: &str) -> Outcome {
+    let script = format!(". /rediskube/scripts/common.sh; ask localhost 26379 SENTINEL {words}");
+    cache.bed.sh(&cache.pod_name(sentinel), &script)
+}
+
 #[test]
 fn sentinels_that_forget_their_primary_still_outrank_one_that_is_cut_off() {
     scenario("three-zones").run(|bed| {
         let mut cache = with_sentinels(bed, Cli::Terraform);
         cache.converge();
+        let zones: BTreeMap<String, String> = (cache.pods().into_keys())
+            .map(|member| (member.clone(), zone_of(&cache, &member)))
+            .collect();
         // The failover gives every sentinel an epoch to win with.
-        bed.delete_pod(&cache.pod_name("0-0"));
+        wait_until("a failover to begin", || {
+            tell(&cache, "sentinel-0", "FAILOVER sessions.default").mentions("OK")
+        });
+        let (earlier, bystander) = wait_for("a failover", || {
+            let orders = [("0-1", "0-2"), ("0-2", "0-1")];
+            orders.into_iter().find(|(heir, _)| cache.leads(heir))
+        });
+        let (first, zone) = ("0-0", &zones[earlier]);
+        let cut_off = ["sentinel-0", "sentinel-1", "sentinel-2"]
+            .into_iter()
+            .find(|it| zones[*it] == *zone)
+            .unwrap();
+        // None unless that sentinel names the earlier primary and knows the first one.
+        let sees_two_primaries = |cache: &Cache| {
+            let names_it = tell(cache, cut_off, "GET-MASTER-ADDR-BY-NAME sessions.default")
+                .mentions(&cache.pod_name(earlier));
+            let replicas = tell(cache, cut_off, "REPLICAS sessions.default");
+            (names_it && replicas.mentions(&cache.pod_name(first)))
+                .then(|| replicas.mentions("role-reported master"))
+        };
+        // For ten seconds after a failover a sentinel remembers the former primary in that role.
+        // This one asks for no newer INFO, so the partition begins as if within those seconds.
+        let rename_info = |cache: &Cache, name: &str| {
+            let words = format!("SET sessions.default rename-command INFO {name}");
+            wait_until("the sentinel to take the setting", || {
+                tell(cache, cut_off, &words).mentions("OK")
+            });
+        };
+        wait_until("the sentinel to see the former primary", || {
+            sees_two_primaries(&cache) == Some(true)
+        });
+        rename_info(&cache, "ECHO");
         cache.heals();
-        let earlier = await_one_primary(&cache);
         // A live change leaves that primary as it is, and its plan announces no failover.
         let plan = cache.set("config", r#"{ hz = "20" }"#).plan();
         plan.has_changes().never_says("fail over");
         cache.unset("config");
-        bed.partition(&bed.nodes_in_zone(&zone_of(&cache, &earlier)));
-        let mut others = cache.data_members();
-        others.retain(|member| *member != earlier);
-        let later = wait_for("a failover", || others.iter().find(|it| cache.leads(it)));
+        let rank_bystander = |priority: &str| {
+            let script = format!(
+                ". /rediskube/scripts/common.sh; cli CONFIG SET replica-priority {priority}"
+            );
+            bed.sh(&cache.pod_name(bystander), &script).says("OK");
+        };
+        // The first primary should win again. The script undoes a priority unless it begins with 100.
+        rank_bystander("1000");
+        bed.partition(&bed.nodes_in_zone(zone));
+        rename_info(&cache, "INFO");
+        let later = wait_for("a failover", || {
+            [first, bystander].into_iter().find(|it| cache.leads(it))
+        });
+        rank_bystander("100");
         let run = |commands: &str| {
             let scripts = ". /rediskube/scripts/common.sh; . /rediskube/scripts/replicated.sh";
             bed.sh(&cache.pod_name(later), &format!("{scripts}; {commands}"))
@@ -250,10 +306,14 @@ fn sentinels_that_forget_their_primary_still_outrank_one_that_is_cut_off() {
         run("tell_sentinels REMOVE").says("OK");
         await_both();
         assert_eq!(cache.run(later, &["SET", "during", "kept"]), "OK");
+        // Otherwise it would demote the later primary before it hears from its peers.
+        wait_until("the sentinel that is cut off to forget that role", || {
+            sees_two_primaries(&cache) == Some(false)
+        });
 
         bed.heal();
         cache.heals();
-        assert_eq!(cache.primaries(), [later.as_str()]);
+        assert_eq!(cache.primaries(), [later]);
         assert_eq!(cache.run(later, &["GET", "during"]), "kept");
     });
 }
@@ -361,11 +421,7 @@ fn a_member_that_is_being_promoted_does_not_step_down(bed: &Testbed) {
         .set("mode", r#""sentinel""#)
         .set("sentinel", sentinel)
         .converge();
-    let tell = |words: &str| {
-        let script =
-            format!(". /rediskube/scripts/common.sh; ask localhost 26379 SENTINEL {words}");
-        bed.sh("slow-sentinel-0-0", &script)
-    };
+    let tell = |words: &str| tell(&cache, "sentinel-0", words);
     wait_until(
         "the sentinel to see that it may promote the replica",
         || tell("REPLICAS slow.default").mentions("slave-priority 100"),

@@ -37,6 +37,7 @@ fn dev_is_applied_by_one_role_and_checked_by_the_other() {
         root.run(&["apply", "reviewed"]).succeeds();
         check().is_empty_plan();
         status().succeeds();
+        bed.runs_our_image("default/sessions");
 
         kubectl(bed, "delete service sessions");
         check().has_changes().says("Service sessions");

@@ -16,6 +16,10 @@ fn the_reference_is_true_and_data_sources_answer() {
             if cli == Cli::Terraform {
                 published_schema(&root);
                 actions_plan(bed);
+                root.run(&["query"])
+                    .succeeds()
+                    .says("list.rediskube_cluster.to_take_over")
+                    .says("returned 0 results");
             }
             // The bare control plane runs no cluster.
             let targets = [
@@ -55,7 +59,7 @@ fn actions_plan(bed: &Testbed) {
         let file = format!("examples/reference/actions/action.{name}.tf");
         fs::read_to_string(paths::workspace().join(file)).unwrap()
     };
-    let examples = example("failover") + &example("restart");
+    let examples = ["backup", "failover", "restart"].map(example).concat();
     let root = bed.root(Cli::Terraform, &examples);
     let invoke = ["-invoke=action.rediskube_failover.sessions"];
     root.run(&[&["apply", "-auto-approve"][..], &invoke].concat())

@@ -224,6 +224,8 @@ pub fn monitor(sentinels: &[Endpoint], name: &str, primary: &str, replicas: usiz
                 PASSWORD,
                 "down-after-milliseconds",
                 "5000",
+                "parallel-syncs",
+                "2",
             ],
         );
     }

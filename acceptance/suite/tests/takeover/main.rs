@@ -5,5 +5,6 @@
 mod charts;
 mod fixture;
 mod imported;
+mod kept;
 mod operators;
 mod plain;

@@ -132,7 +132,8 @@ fn a_replication_and_its_sentinels_keep_both_kinds_of_client() {
         imported.release("complete", "An operator still reconciles RedisSentinel ot");
         imported
             .complete("zone")
-            .says("Service ot-replica will select the primary as well");
+            .says("Service ot-replica will select the primary as well")
+            .says("settings of the original sentinels are not kept: parallel-syncs");
         assert_eq!(imported.state()["host"], host("ot-sentinels"));
         bed.kubectl(&[
             "patch",

@@ -31,6 +31,7 @@ fn plain_replication_gets_sentinels() {
 }
 
 #[test]
+#[ignore = "in the long set: cargo xtask test --ignored"]
 fn a_finalizer_that_nobody_removes_is_named() {
     scenario("one-node").run(|bed| {
         bed.grant_takeover_role();

@@ -94,6 +94,9 @@ fn a_pod_that_cannot_start_says_why() {
         pod("once", "printf bye > /dev/termination-log; exit 4")
             .spec("restartPolicy", json!("Never"))
             .create(bed);
+        pod("overdue", IDLE)
+            .spec("activeDeadlineSeconds", json!(1))
+            .create(bed);
 
         for (name, reason, words) in [
             ("image", "ImagePullBackOff", "redis:0.1"),
@@ -127,6 +130,10 @@ fn a_pod_that_cannot_start_says_why() {
         });
         let once = bed.wait_for_pod("once", "failed", |pod| pod["status"]["phase"] == "Failed");
         assert_eq!(main_status(&once)["state"]["terminated"]["message"], "bye");
+        let overdue = bed.wait_for_pod("overdue", "failed", |pod| {
+            pod["status"]["phase"] == "Failed"
+        });
+        assert_eq!(overdue["status"]["reason"], "DeadlineExceeded");
         await_waiting(bed, "mount", "ContainerCreating");
         wait_until("an event", || {
             bed.kubectl(&["events", "--for=pod/mount"])

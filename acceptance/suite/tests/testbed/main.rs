@@ -4,6 +4,7 @@ mod commands;
 mod containers;
 mod control_plane;
 mod network;
+mod outside;
 mod pod;
 mod volumes;
 

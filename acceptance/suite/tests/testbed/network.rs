@@ -84,8 +84,8 @@ fn real_clients_use_a_cluster_of_pods() {
             .says("PONG");
         let routes = bed.sh("redis-1", "tail -n +2 /proc/net/route | cut -f 2");
         assert_eq!(
-            routes.stdout, "0000F40A\n",
-            "a pod has one route, to the other pods"
+            routes.stdout, "0000600A\n0000F40A\n006433C6\n",
+            "a pod has routes only to Services, to the other pods and to the load balancers"
         );
 
         std::fs::write(bed.claim_folder("data-redis-0").join("unready"), "").unwrap();
@@ -154,6 +154,7 @@ fn ipv6_and_another_domain_on_the_oldest_kubernetes() {
             let addresses = start_redis(bed);
             assert_eq!(bed.read("/version").unwrap()["minor"], "29");
             assert!(addresses[0].is_ipv6());
+            a_load_balancer_has_an_ipv6_address(bed);
             bed.sh(
                 "redis-1",
                 "redis-cli -h redis-0.redis.default.svc.example.test ping",
@@ -341,4 +342,17 @@ fn addresses_change_unless_reserved() {
         server(first[1]).cli(&["cluster", "myid"]).says(&ids[0]);
         server(first[0]).cli(&["cluster", "myid"]).says(&ids[1]);
     });
+}
+
+fn a_load_balancer_has_an_ipv6_address(bed: &Testbed) {
+    let name = "external-dns.alpha.kubernetes.io/hostname=redis.example.test";
+    bed.kubectl(&["annotate", "service/ready", name]).succeeds();
+    let balanced = r#"{"spec": {"type": "LoadBalancer"}}"#;
+    bed.kubectl(&["patch", "service/ready", "-p", balanced])
+        .succeeds();
+    assert!(bed.load_balancers().address("ready").is_ipv6());
+    let (outside, endpoint) = (bed.outside(), server("redis.example.test"));
+    eventually("a way in", || outside.run(|| endpoint.connect()));
+    bed.sh("redis-1", "redis-cli -h redis.example.test ping")
+        .says("PONG");
 }

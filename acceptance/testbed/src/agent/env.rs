@@ -1,13 +1,14 @@
 //! A container's environment, and `$(NAME)` references to it.
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 
 use anyhow::Result;
 use k8s_openapi::api::core::v1::{Container, EnvVarSource};
-use kube::ResourceExt;
 
 use super::sources::{Reader, Source};
 use super::worker::Worker;
+use crate::control_plane;
 
 pub(super) type Variables = BTreeMap<String, String>;
 
@@ -77,12 +78,17 @@ fn text(bytes: Vec<u8>) -> String {
 fn service_links(worker: &Worker) -> Variables {
     let enabled = worker.spec().enable_service_links != Some(false);
     let mut variables = Variables::new();
+    let mut link = |name: &str, socket: SocketAddr| {
+        let prefix = name.to_uppercase().replace('-', "_");
+        variables.insert(format!("{prefix}_SERVICE_HOST"), socket.ip().to_string());
+        variables.insert(format!("{prefix}_SERVICE_PORT"), socket.port().to_string());
+        variables.insert(format!("{prefix}_PORT"), format!("tcp://{socket}"));
+    };
     for ((namespace, name), service) in worker.agent.services.borrow().iter() {
-        let is_api_server = namespace == "default" && name == "kubernetes";
         let Some(spec) = service
             .spec
             .as_ref()
-            .filter(|_| is_api_server || enabled && *namespace == worker.namespace)
+            .filter(|_| enabled && *namespace == worker.namespace)
         else {
             continue;
         };
@@ -91,13 +97,12 @@ fn service_links(worker: &Worker) -> Variables {
             .as_ref()
             .and_then(|address| address.parse().ok());
         if let (Some(address), Some(port)) = (address, spec.ports.iter().flatten().next()) {
-            let prefix = service.name_any().to_uppercase().replace('-', "_");
-            let socket = std::net::SocketAddr::new(address, port.port as u16);
-            variables.insert(format!("{prefix}_SERVICE_HOST"), address.to_string());
-            variables.insert(format!("{prefix}_SERVICE_PORT"), port.port.to_string());
-            variables.insert(format!("{prefix}_PORT"), format!("tcp://{socket}"));
+            link(name, SocketAddr::new(address, port.port as u16));
         }
     }
+    // Nothing routes its ClusterIP, so pods get the API server's own address.
+    let gateway = worker.agent.network.subnet.gateway();
+    link("kubernetes", SocketAddr::new(gateway, control_plane::PORT));
     variables
 }
 

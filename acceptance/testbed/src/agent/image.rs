@@ -5,8 +5,10 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use rediskube_dist::image::{self as ours, Source};
 
 use super::sandbox::Args;
+use crate::environment::architecture;
 use crate::image::{Base, Image, engines};
 use crate::paths;
 use crate::tools::Package;
@@ -30,7 +32,9 @@ impl Image {
         mut command: Vec<String>,
         mut args: Vec<String>,
     ) -> Vec<String> {
-        if command.is_empty() {
+        if command.is_empty() && self == Self::Ours {
+            command.push(ours::ENTRYPOINT.into());
+        } else if command.is_empty() {
             command.extend(self.engine().map(|_| ENTRYPOINT.into()));
             command.extend(self.program().map(|(name, _)| name.into()));
             if args.is_empty() && self.program().is_none() {
@@ -40,7 +44,19 @@ impl Image {
         [command, args].concat()
     }
 
-    pub(super) fn mount(self, args: &mut Args) {
+    /// Its user, which is also its group.
+    pub(super) fn user(self) -> i64 {
+        match self {
+            Self::Ours => ours::USER.into(),
+            _ => 0,
+        }
+    }
+
+    /// `scratch` is a folder for the container's own use.
+    pub(super) fn mount(self, args: &mut Args, scratch: &Path) -> Result<()> {
+        if self == Self::Ours {
+            return mount_ours(args, scratch);
+        }
         let has_bash = matches!(
             self,
             Self::Tools(Base::Debian) | Self::Engine(_, Base::Debian)
@@ -74,7 +90,25 @@ impl Image {
             args.bind("--ro-bind", engine.prefix(), ENGINE);
             args.bind("--ro-bind", engine_folder(engine), "/usr/local/bin");
         }
+        Ok(())
     }
+}
+
+/// The files of the real image and no others, without the cost of packing them.
+fn mount_ours(args: &mut Args, scratch: &Path) -> Result<()> {
+    fs::create_dir_all(scratch)?;
+    for (path, source) in ours::root(architecture(), &paths::built(paths::PROVIDER)?)? {
+        let file = match source {
+            Source::Program(file) => file,
+            Source::Data(bytes) => {
+                let file = scratch.join(path.replace('/', "_"));
+                fs::write(&file, bytes)?;
+                file
+            }
+        };
+        args.bind("--ro-bind", file, path);
+    }
+    Ok(())
 }
 
 fn tools_folder(has_bash: bool) -> PathBuf {

@@ -25,11 +25,11 @@ use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret, Service};
 use kube::{Client, ResourceExt};
 use nix::sys::signal::Signal;
-use tokio::sync::watch;
+use tokio::sync::{OnceCell, watch};
 
 use crate::control::{Container, Fault};
 use crate::network::dns::{self, Dns};
-use crate::network::{Network, Subnet};
+use crate::network::{Network, Outside, Subnet, cluster_ips};
 use crate::store::{self, Store};
 use nodes::Power;
 use process::Process;
@@ -42,6 +42,7 @@ pub(crate) struct Agent {
     network: Network,
     domain: String,
     dns: Arc<Dns>,
+    outside: OnceCell<Outside>,
     power: Power,
     mount_lag: Lag,
     secrets: Store<Secret>,
@@ -57,12 +58,14 @@ impl Agent {
         image::prepare()?;
         let services = store::follow(&client).await?;
         let slices = store::follow(&client).await?;
+        cluster_ips::serve(subnet, services.clone(), slices.clone());
         let dns = Dns::start(subnet.gateway(), domain, services.clone(), slices).await?;
         dns::use_for_commands(subnet.gateway(), domain)?;
         let agent = Arc::new(Self {
             network,
             domain: domain.into(),
             dns,
+            outside: OnceCell::new(),
             power: nodes::start(&client, subnet.gateway()).await?,
             mount_lag: Lag::default(),
             secrets: store::follow(&client).await?,
@@ -74,6 +77,12 @@ impl Agent {
         server::start(agent.clone()).await?;
         tokio::spawn(agent.clone().dispatch(store::follow(&agent.client).await?));
         Ok(agent)
+    }
+
+    /// It is made on first use, since few tests need it.
+    pub async fn outside(&self) -> Result<&Outside> {
+        let start = || Outside::start(&self.client, self.network.subnet, self.dns.clone());
+        self.outside.get_or_try_init(start).await
     }
 
     /// Returns once the nodes' addresses are silent and their processes dead.

@@ -69,7 +69,7 @@ impl Launch {
             .host
             .clone()
             .context("the pod has no network")?;
-        let (user, group) = identity(&pod, spec)?;
+        let (user, group) = identity(&pod, spec, image)?;
         let declared = env::resolve(worker, spec).await?;
         let expand = |words: &Option<Vec<String>>| -> Vec<String> {
             words
@@ -105,7 +105,7 @@ impl Launch {
             "--dev",
             "/dev",
         ]);
-        image.mount(&mut args);
+        image.mount(&mut args, &worker.folder.join("images").join(&spec.name))?;
         for file in POD_FILES {
             args.bind(
                 "--ro-bind",
@@ -160,16 +160,22 @@ impl Launch {
     }
 }
 
-/// User and group. Every image here runs as root unless the pod says otherwise.
-fn identity(pod: &PodSpec, container: &Container) -> Result<(i64, i64)> {
+/// User and group. A pod that names a user loses the image's group too.
+fn identity(pod: &PodSpec, container: &Container, image: Image) -> Result<(i64, i64)> {
     let shared = pod.security_context.clone().unwrap_or_default();
     let own = container.security_context.clone().unwrap_or_default();
-    let user = own.run_as_user.or(shared.run_as_user).unwrap_or(0);
+    let (user, group) = match own.run_as_user.or(shared.run_as_user) {
+        Some(user) => (user, 0),
+        None => (image.user(), image.user()),
+    };
     ensure!(
         user != 0 || own.run_as_non_root.or(shared.run_as_non_root) != Some(true),
         "container has runAsNonRoot and image will run as root"
     );
-    Ok((user, own.run_as_group.or(shared.run_as_group).unwrap_or(0)))
+    Ok((
+        user,
+        own.run_as_group.or(shared.run_as_group).unwrap_or(group),
+    ))
 }
 
 fn hostname(worker: &Worker, pod: &PodSpec) -> String {

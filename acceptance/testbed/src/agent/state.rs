@@ -39,6 +39,8 @@ pub(super) struct State {
     pub initialized: usize,
     /// No container will run again.
     pub finished: bool,
+    /// `activeDeadlineSeconds` has ended the pod.
+    pub is_overdue: bool,
     pub containers: BTreeMap<String, Runs>,
     /// What the containers have been given, which a resize changes.
     pub sizes: Sizes,

@@ -26,6 +26,7 @@ pub(super) fn of(pod: &Pod, state: &State, node_address: IpAddr) -> PodStatus {
     let initialized = state.initialized >= inits.len();
 
     let phase = match state.finished {
+        true if state.is_overdue => "Failed",
         true if spec
             .containers
             .iter()
@@ -45,6 +46,11 @@ pub(super) fn of(pod: &Pod, state: &State, node_address: IpAddr) -> PodStatus {
         false => "Pending",
     };
     status.phase = Some(phase.into());
+    if state.finished && state.is_overdue {
+        status.reason = Some("DeadlineExceeded".into());
+        status.message =
+            Some("Pod was active on the node longer than the specified deadline".into());
+    }
     status.start_time.get_or_insert_with(now);
     status.host_ip = Some(node_address.to_string());
     status.host_ips = Some(vec![HostIP {

@@ -8,8 +8,8 @@ use serde_json::Value;
 fn known_fields(holder: &str) -> Option<&'static str> {
     Some(match holder {
         "spec" => {
-            "affinity automountServiceAccountToken containers dnsConfig dnsPolicy enableServiceLinks \
-             hostname imagePullSecrets initContainers nodeName nodeSelector os overhead \
+            "activeDeadlineSeconds affinity automountServiceAccountToken containers dnsConfig dnsPolicy \
+             enableServiceLinks hostname imagePullSecrets initContainers nodeName nodeSelector os overhead \
              preemptionPolicy priority priorityClassName readinessGates resources restartPolicy \
              schedulerName securityContext serviceAccount serviceAccountName subdomain \
              terminationGracePeriodSeconds tolerations topologySpreadConstraints volumes"

@@ -14,6 +14,7 @@ use kube::{Resource, ResourceExt};
 use nix::sys::signal::Signal;
 use serde_json::json;
 use tokio::sync::watch;
+use tokio::time::Instant;
 
 use super::container::{Role, Supervisor, is_sidecar};
 use super::process::Process;
@@ -33,6 +34,7 @@ pub(super) struct Worker {
     pub folder: PathBuf,
     pub observed: watch::Sender<Observed>,
     pub state: watch::Sender<State>,
+    arrived: Instant,
     /// The last message of each kind of warning, so that a retry adds no event.
     warned: watch::Sender<BTreeMap<&'static str, String>>,
 }
@@ -64,6 +66,7 @@ impl Worker {
                 is_gone: false,
             }),
             state: watch::Sender::new(state),
+            arrived: Instant::now(),
             warned: watch::Sender::default(),
         }
     }
@@ -146,6 +149,7 @@ impl Worker {
                 tokio::select! {
                     biased;
                     () = until(&self.observed, Observed::is_ending) => {}
+                    () = self.deadline_passes() => self.state.send_modify(|state| state.is_overdue = true),
                     () = self.start() => {}
                 }
                 self.stop().await;
@@ -167,6 +171,19 @@ impl Worker {
             () = life => {}
             () = self.report_status() => {}
             () = resize::follow(self) => {}
+        }
+    }
+
+    /// A running pod can be given a deadline, or an earlier one.
+    async fn deadline_passes(&self) {
+        let mut observed = self.observed.subscribe();
+        loop {
+            let seconds = self.spec().active_deadline_seconds;
+            let allowed = Duration::from_secs(seconds.unwrap_or(0).unsigned_abs());
+            tokio::select! {
+                () = tokio::time::sleep_until(self.arrived + allowed), if seconds.is_some() => return,
+                _ = observed.changed() => {}
+            }
         }
     }
 
@@ -230,7 +247,7 @@ impl Worker {
 
     /// Stops the containers together, then the sidecars from last to first, all in one grace period.
     async fn stop(&self) {
-        let since = tokio::time::Instant::now();
+        let since = Instant::now();
         let (sidecars, others): (Vec<_>, Vec<_>) = Supervisor::all(self)
             .into_iter()
             .partition(|container| is_sidecar(&container.spec()));

@@ -88,10 +88,7 @@ impl Network {
 
     /// Waits if the pod's reserved address is still taken.
     pub async fn connect(&self, pod: &str, node: &str) -> Result<Host> {
-        let namespace = on_own_thread(|| {
-            unshare(CloneFlags::CLONE_NEWNET)?;
-            Ok(File::open("/proc/thread-self/ns/net")?)
-        })?;
+        let namespace = new_namespace()?;
         let mut releases = self.addresses.subscribe();
         let mut taken = None;
         let number = loop {
@@ -121,7 +118,17 @@ impl Network {
         host.inside(|| {
             netlink::set_up("lo")?;
             netlink::set_up(INTERFACE)?;
-            netlink::add_address(INTERFACE, host.address(), self.subnet.prefix_len())
+            netlink::add_address(INTERFACE, host.address(), self.subnet.prefix_len())?;
+            netlink::add_route(
+                self.subnet.first_service_address(),
+                self.subnet.prefix_len(),
+                self.subnet.gateway(),
+            )?;
+            netlink::add_route(
+                self.subnet.public_address(0),
+                self.subnet.public_prefix_len(),
+                self.subnet.gateway(),
+            )
         })?;
         Ok(host)
     }
@@ -142,12 +149,7 @@ impl Host {
 
     /// Sockets and processes that `work` creates belong to this host.
     pub fn inside<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-        let runtime = tokio::runtime::Handle::current();
-        on_own_thread(|| {
-            setns(&self.namespace, CloneFlags::CLONE_NEWNET)?;
-            let _context = runtime.enter();
-            work()
-        })
+        in_namespace(&self.namespace, work)
     }
 
     /// From now on no packet comes or goes, and the address is free.
@@ -176,6 +178,25 @@ impl Drop for Host {
     fn drop(&mut self) {
         self.unplug_now();
     }
+}
+
+pub(super) fn new_namespace() -> Result<File> {
+    on_own_thread(|| {
+        unshare(CloneFlags::CLONE_NEWNET)?;
+        Ok(File::open("/proc/thread-self/ns/net")?)
+    })
+}
+
+pub(super) fn in_namespace<T: Send>(
+    namespace: &File,
+    work: impl FnOnce() -> Result<T> + Send,
+) -> Result<T> {
+    let runtime = tokio::runtime::Handle::current();
+    on_own_thread(|| {
+        setns(namespace, CloneFlags::CLONE_NEWNET)?;
+        let _context = runtime.enter();
+        work()
+    })
 }
 
 /// A network namespace belongs to a thread, so one that changes it is never used again.

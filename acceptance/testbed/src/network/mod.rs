@@ -1,8 +1,14 @@
 //! One bridged network with no route out, and a network namespace on it for each pod.
 
+mod balancers;
+pub(crate) mod cluster_ips;
 pub(crate) mod dns;
+mod endpoints;
+mod forwarding;
 mod host;
 mod netlink;
+mod outside;
+mod public;
 mod sides;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
@@ -10,9 +16,14 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use anyhow::{Context, Result};
 
 pub(crate) use host::{Host, Network};
+pub(crate) use outside::Outside;
+pub use public::outside_address;
 
 /// The gateway's bridge. Pods are on the bridges of [`sides`].
 const BRIDGE: &str = "pods";
+
+/// The ClusterIP of the Service `kubernetes` on real nodes: the first of [`Subnet::service_range`].
+pub(crate) const API_SERVICE: &str = "10.96.0.1";
 
 /// The addresses of a testbed.
 #[derive(Clone, Copy, Debug)]
@@ -26,12 +37,19 @@ impl Subnet {
         self.address(1)
     }
 
-    /// Services get addresses from here, though nothing routes them.
+    /// Services get addresses from here. Only those of [`cluster_ips`] answer.
     pub fn service_range(self) -> &'static str {
         if self.ipv6 {
             "fd00:10:96::/112"
         } else {
             "10.96.0.0/16"
+        }
+    }
+
+    fn first_service_address(self) -> IpAddr {
+        match self.ipv6 {
+            true => Ipv6Addr::new(0xfd00, 0x10, 0x96, 0, 0, 0, 0, 0).into(),
+            false => Ipv4Addr::new(10, 96, 0, 0).into(),
         }
     }
 
@@ -45,6 +63,22 @@ impl Subnet {
 
     fn prefix_len(self) -> u8 {
         if self.ipv6 { 112 } else { 16 }
+    }
+
+    /// An address that the outside host reaches too, from the ranges that are kept for examples.
+    fn public_address(self, host: u8) -> IpAddr {
+        match self.ipv6 {
+            true => Ipv6Addr::new(0x2001, 0xdb8, 0, 0, 0, 0, 0, host.into()).into(),
+            false => Ipv4Addr::new(198, 51, 100, host).into(),
+        }
+    }
+
+    fn public_prefix_len(self) -> u8 {
+        self.address_len() - 8
+    }
+
+    fn address_len(self) -> u8 {
+        if self.ipv6 { 128 } else { 32 }
     }
 }
 

@@ -13,6 +13,9 @@ use netlink_packet_route::link::{
     InfoBridgePort, InfoData, InfoKind, InfoPortData, InfoPortKind, InfoVeth, LinkAttribute,
     LinkFlags, LinkInfo, LinkMessage,
 };
+use netlink_packet_route::route::{
+    RouteAttribute, RouteHeader, RouteMessage, RouteProtocol, RouteType,
+};
 use netlink_packet_route::{AddressFamily, RouteNetlinkMessage};
 use netlink_sys::protocols::NETLINK_ROUTE;
 use netlink_sys::{Socket, SocketAddr};
@@ -109,6 +112,23 @@ pub(super) fn add_address(name: &str, address: IpAddr, prefix_len: u8) -> Result
         AddressAttribute::Address(address),
     ];
     request(RouteNetlinkMessage::NewAddress(message), NLM_F_ACK | CREATE).map(drop)
+}
+
+pub(super) fn add_route(range: IpAddr, prefix_len: u8, gateway: IpAddr) -> Result<()> {
+    let mut message = RouteMessage::default();
+    message.header.address_family = match range {
+        IpAddr::V4(_) => AddressFamily::Inet,
+        IpAddr::V6(_) => AddressFamily::Inet6,
+    };
+    message.header.destination_prefix_length = prefix_len;
+    message.header.table = RouteHeader::RT_TABLE_MAIN;
+    message.header.protocol = RouteProtocol::Static;
+    message.header.kind = RouteType::Unicast;
+    message.attributes = vec![
+        RouteAttribute::Destination(range.into()),
+        RouteAttribute::Gateway(gateway.into()),
+    ];
+    request(RouteNetlinkMessage::NewRoute(message), NLM_F_ACK | CREATE).map(drop)
 }
 
 fn index(name: &str) -> Result<u32> {

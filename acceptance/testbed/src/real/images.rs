@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use futures::TryStreamExt;
 use nix::unistd::{getgid, getuid};
+use rediskube_dist::oci::digest;
 use testcontainers::bollard::query_parameters::CreateImageOptions;
 use testcontainers::bollard::{Docker, body_full};
 use testcontainers::core::Mount;
@@ -14,7 +15,6 @@ use testcontainers::runners::AsyncRunner;
 use testcontainers::{GenericImage, ImageExt};
 
 use super::engine::{is_missing, read_only};
-use super::registry::digest;
 use crate::{image, tools};
 
 const ROOTS: &str = include_str!("roots.sh");

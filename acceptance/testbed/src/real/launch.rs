@@ -35,6 +35,16 @@ pub fn lack() -> Option<&'static str> {
     }
 }
 
+/// Does nothing on a machine that cannot run real nodes.
+pub(crate) fn build_images() -> Result<()> {
+    if lack().is_some() {
+        return Ok(());
+    }
+    tools::install()?;
+    tokio::runtime::Runtime::new()?
+        .block_on(async { Images::current().build(&engine::connect().await?).await })
+}
+
 pub(crate) fn launch(launch: &Launch) -> Result<i32> {
     if let Some(lack) = lack() {
         bail!("real nodes need {lack}");

@@ -27,7 +27,7 @@ use crate::control_plane::ControlPlane;
 use crate::store::{self, Store};
 use engine::Site;
 pub use launch::lack;
-pub(crate) use launch::launch;
+pub(crate) use launch::{build_images, launch};
 use node::{RealNode, Setting};
 pub(crate) use services::own_address;
 

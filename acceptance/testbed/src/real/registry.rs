@@ -12,29 +12,53 @@ use hyper::body::Bytes;
 use hyper::service::service_fn;
 use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
+use rediskube_dist::image::Image as OurImage;
+use rediskube_dist::oci::{Blobs, Compression, Layer};
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 use tokio::net::TcpListener;
+use tokio::sync::OnceCell;
 
+use crate::environment::architecture;
 use crate::image::{self, Base, Image};
+use crate::paths;
 
 pub(super) const PORT: u16 = 5000;
-const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 const SANDBOX: &str = "docker.io/library/pause:latest";
+
+/// The media type and the contents of each, by digest.
+type Served = BTreeMap<String, (&'static str, Bytes)>;
 
 #[derive(Default)]
 struct Registry {
     /// The digest of each image's manifest. The sandbox is `None`.
     manifests: Vec<(Option<Image>, String)>,
-    documents: BTreeMap<String, Bytes>,
+    documents: Served,
     layers: BTreeMap<String, PathBuf>,
+    /// It changes with each build, so it is packed only when a node asks for it.
+    ours: OnceCell<Ours>,
 }
 
-pub(super) fn digest(bytes: &[u8]) -> String {
-    let hex = Sha256::digest(bytes)
-        .into_iter()
-        .map(|it| format!("{it:02x}"));
-    format!("sha256:{}", hex.collect::<String>())
+struct Ours {
+    index: String,
+    blobs: Served,
+}
+
+impl Ours {
+    /// As a release has it, but for the compression, which would take long for a debug build.
+    fn pack() -> Result<Self> {
+        let provider = paths::built(paths::PROVIDER)?;
+        let image = OurImage::build(&[(architecture(), &provider)], Compression::None)?;
+        Ok(Self {
+            index: image.index.digest,
+            blobs: to_serve(image.blobs),
+        })
+    }
+}
+
+fn to_serve(blobs: Blobs) -> Served {
+    let all = blobs.0.into_iter();
+    all.map(|(digest, blob)| (digest, (blob.media_type, blob.bytes.into())))
+        .collect()
 }
 
 /// An image's layers, and its settings as its official namesake has them.
@@ -62,6 +86,7 @@ fn recipe(image: Option<Image>) -> (Vec<String>, Value) {
             vec!["redis_exporter".into()],
             json!({"Entrypoint": ["/redis_exporter"], "User": "59000:59000"}),
         ),
+        Image::Ours => unreachable!("the packager has its recipe"),
     };
     settings["WorkingDir"] = image.working_dir().into();
     settings["StopSignal"] = image.stop_signal().as_str().into();
@@ -75,14 +100,15 @@ impl Registry {
         let images = engines
             .chain(bases.map(Image::Tools))
             .chain([Image::Proxy, Image::Exporter]);
-        let mut registry = Self::default();
+        let (mut registry, mut documents) = (Self::default(), Blobs::default());
         for image in images.map(Some).chain([None]) {
-            registry.add(image, folder)?;
+            registry.add(image, folder, &mut documents)?;
         }
+        registry.documents = to_serve(documents);
         Ok(registry)
     }
 
-    fn add(&mut self, image: Option<Image>, folder: &Path) -> Result<()> {
+    fn add(&mut self, image: Option<Image>, folder: &Path, documents: &mut Blobs) -> Result<()> {
         let (names, mut settings) = recipe(image);
         settings["Env"] =
             json!(["PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"]);
@@ -90,39 +116,16 @@ impl Registry {
         for file in names.iter().map(|name| folder.join(format!("{name}.tar"))) {
             let hex = std::fs::read_to_string(file.with_extension("sha256"))?;
             let digest = format!("sha256:{}", hex.trim());
-            layers.push(json!({
-                "mediaType": "application/vnd.oci.image.layer.v1.tar",
-                "digest": digest,
-                "size": file.metadata()?.len(),
-            }));
+            layers.push(Layer::plain(digest.clone(), file.metadata()?.len()));
             self.layers.insert(digest, file);
         }
-        let config = json!({
-            "architecture": crate::environment::architecture(),
-            "os": "linux",
-            "config": settings,
-            "rootfs": {"type": "layers", "diff_ids": Vec::from_iter(layers.iter().map(|it| &it["digest"]))},
-        });
-        let config = json!({
-            "mediaType": "application/vnd.oci.image.config.v1+json",
-            "size": config.to_string().len(),
-            "digest": self.keep(&config),
-        });
-        let manifest =
-            json!({"schemaVersion": 2, "mediaType": MANIFEST, "config": config, "layers": layers});
-        let digest = self.keep(&manifest);
-        self.manifests.push((image, digest));
+        let manifest = documents.add_manifest(architecture(), &settings, layers);
+        self.manifests.push((image, manifest.descriptor.digest));
         Ok(())
     }
 
-    fn keep(&mut self, document: &Value) -> String {
-        let text = Bytes::from(document.to_string());
-        self.documents.insert(digest(&text), text.clone());
-        digest(&text)
-    }
-
     /// The digest that a path such as `/v2/library/redis/manifests/8` stands for, at this host.
-    fn resolve(&self, host: &str, path: &str) -> Option<String> {
+    async fn resolve(&self, host: &str, path: &str) -> Option<String> {
         let (rest, reference) = path.strip_prefix("/v2/")?.rsplit_once('/')?;
         if reference.starts_with("sha256:") {
             return Some(reference.into());
@@ -133,24 +136,31 @@ impl Registry {
         } else {
             Some(image::find(&name)?)
         };
+        if image == Some(Image::Ours) {
+            let pack = || async { tokio::task::spawn_blocking(Ours::pack).await? };
+            let ours = self.ours.get_or_try_init(pack).await;
+            let ours = ours.inspect_err(|error| eprintln!("testbed: {error:#}"));
+            return Some(ours.ok()?.index.clone());
+        }
         let (_, digest) = self.manifests.iter().find(|(it, _)| *it == image)?;
         Some(digest.clone())
     }
 
     async fn answer<B>(&self, request: Request<B>) -> Option<Response<Full<Bytes>>> {
         let (path, query) = (request.uri().path(), request.uri().query());
+        // Clients other than containerd first ask whether this is a registry.
+        if path == "/v2/" {
+            return Some(Response::default());
+        }
         let host = query.and_then(|it| it.strip_prefix("ns="));
-        let digest = self.resolve(host.unwrap_or("docker.io"), path)?;
-        let body = match self.documents.get(&digest) {
-            Some(document) => document.clone(),
-            None => tokio::fs::read(self.layers.get(&digest)?)
-                .await
-                .ok()?
-                .into(),
-        };
-        let kind = match path.contains("/manifests/") {
-            true => MANIFEST,
-            false => "application/octet-stream",
+        let digest = self.resolve(host.unwrap_or("docker.io"), path).await?;
+        let of_ours = self.ours.get().and_then(|ours| ours.blobs.get(&digest));
+        let (kind, body) = match of_ours.or(self.documents.get(&digest)) {
+            Some(found) => found.clone(),
+            None => {
+                let layer = tokio::fs::read(self.layers.get(&digest)?).await.ok()?;
+                ("application/octet-stream", layer.into())
+            }
         };
         let response = Response::builder()
             .header("Content-Type", kind)

@@ -179,6 +179,7 @@ fn blank_server(version: Version, uptime_seconds: u64) -> observed::Server {
         table: observed::Table::default(),
         watch: None,
         parked: None,
+        reach: Default::default(),
     }
 }
 

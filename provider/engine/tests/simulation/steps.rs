@@ -40,6 +40,10 @@ impl World {
     pub fn take_step(&mut self, record: &Record, observed: &Observed, step: &Step) -> Outcome {
         self.interlude()?;
         match step {
+            Step::WriteSchedule | Step::Restore | Step::EndRestore => {
+                unreachable!("no seed has backups")
+            }
+            Step::WriteRoutes | Step::SwitchBus => unreachable!("no seed has routes or TLS"),
             Step::WriteLogins | Step::SettleLogins => self.has_logins = true,
             Step::WriteShared => {
                 self.roster = record

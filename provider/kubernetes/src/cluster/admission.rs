@@ -4,12 +4,12 @@ use futures::future::join_all;
 use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::api::core::v1::{Namespace, Pod};
 use rediskube_model::admission::Admission;
-use rediskube_model::cluster::Exporter;
+use rediskube_model::cluster::{ClusterSpec, Exporter, ExternalType};
 use rediskube_model::layout::{MemberId, Role, Seat};
 use rediskube_model::names;
 use rediskube_model::record::Record;
 
-use super::{ClusterApi, Error};
+use super::{ClusterApi, Error, schedule_admission};
 use crate::api::{Kind, unless_missing};
 use crate::connection::Error as ApiError;
 use crate::inventory::pod_size;
@@ -27,13 +27,19 @@ pub async fn dry_run(cluster: &ClusterApi, trial: &Record) -> Result<Admission, 
         .iter()
         .map(|role| try_pod(cluster, trial, *role))
         .collect();
-    let (pods, taken_names, operator_warning, version) = tokio::join!(
+    let (pods, taken_names, operator_warning, schedule, routes, version) = tokio::join!(
         join_all(pods),
         taken_names(cluster, trial),
         check_operator(cluster, &trial.spec().exporter),
+        Box::pin(schedule_admission::dry_run(cluster, trial)),
+        Box::pin(try_routes(cluster, trial.spec())),
         cluster.api.version()
     );
-    let mut admission = Admission::default();
+    let mut admission = Admission {
+        schedule: schedule?,
+        route_refusals: routes?,
+        ..Admission::default()
+    };
     for (role, pod) in roles.into_iter().zip(pods) {
         note(&mut admission, role, pod)?;
     }
@@ -67,6 +73,22 @@ async fn check_operator(
     };
     let is_missing = !is_served(cluster, kind).await?;
     Ok(is_missing.then(|| Error::NoPrometheusOperator(kind).to_string()))
+}
+
+/// Those of a member differ only in their names.
+async fn try_routes(cluster: &ClusterApi, spec: &ClusterSpec) -> Result<Vec<String>, Error> {
+    let Some(external) = &spec.external else {
+        return Ok(Vec::new());
+    };
+    if external.kind == ExternalType::TlsRoute && !is_served(cluster, Kind::TLS_ROUTE).await? {
+        return Ok(vec![Error::NoGatewayApi.to_string()]);
+    }
+    let applies = schedule_admission::may(cluster, Kind::STATEFUL_SET, "patch").await?;
+    let mut refusals = Vec::new();
+    for object in render::route_objects(spec, external, None) {
+        refusals.extend(schedule_admission::try_object(cluster, &object, applies).await?);
+    }
+    Ok(refusals)
 }
 
 async fn is_served(cluster: &ClusterApi, kind: Kind) -> Result<bool, ApiError> {

@@ -13,22 +13,65 @@ use rediskube_model::record::Record;
 use super::objects::SharedObjects;
 use super::records::RecordStore;
 use super::{ClusterApi, Error};
-use crate::api::Kind;
+use crate::api::{Kind, unless_forbidden, unless_missing};
 use crate::connection;
-use crate::object::{is_deleting, is_node_ready, is_ours, name_of, node_name};
+use crate::object::{annotation, is_deleting, is_node_ready, is_ours, name_of, node_name};
+use crate::render::{RENDERED_ANNOTATION, SCHEDULE_KINDS};
 
-/// The StatefulSets and pods or, once none of those has yet to go, all the other objects.
+/// The CronJob, the StatefulSets and their pods or, once none of those has yet to go, all the other objects.
 ///
 /// It goes by name as well as by label, since others may put our labels on objects of their own.
 pub async fn leftovers(
     cluster: &ClusterApi,
     records: &RecordStore,
 ) -> Result<Vec<Leftover<Kind>>, Error> {
-    let members = members(cluster).await?;
+    let mut members = members(cluster).await?;
+    if members.iter().any(|it| it.part == Part::StatefulSet) {
+        members.extend(of_schedule(cluster, Part::Schedule, &[Kind::CRON_JOB]).await?);
+    }
     if members.iter().any(|it| it.progress != Progress::Deleted) {
         return Ok(members);
     }
-    Ok(others(cluster, records.read().await?.as_ref()).await?)
+    let record = records.read().await?;
+    let mut others = others(cluster, record.as_ref()).await?;
+    if record.is_none() {
+        others.extend(of_schedule(cluster, Part::Shared, &SCHEDULE_KINDS).await?);
+        others.extend(tls_routes(cluster).await?);
+    }
+    Ok(others)
+}
+
+/// With no record to say whether there is a schedule. Whoever may not read these has made none.
+async fn of_schedule(
+    cluster: &ClusterApi,
+    part: Part,
+    kinds: &[Kind],
+) -> Result<Vec<Leftover<Kind>>, connection::Error> {
+    let (name, mut found) = (names::backup(&cluster.name), Vec::new());
+    for &kind in kinds {
+        let live = unless_forbidden(cluster.api.of_kind(kind).get(&name).await)?.flatten();
+        let own = live.filter(|it| {
+            is_ours(it, &cluster.name) && !annotation(it, RENDERED_ANNOTATION).is_empty()
+        });
+        found.extend(own.map(|it| leftover(part, kind, &it)));
+    }
+    Ok(found)
+}
+
+/// With no record to say whether there are any. Whoever may not list them has made none.
+async fn tls_routes(cluster: &ClusterApi) -> Result<Vec<Leftover<Kind>>, connection::Error> {
+    let listed = cluster
+        .api
+        .of_kind(Kind::TLS_ROUTE)
+        .list(&cluster.selector())
+        .await;
+    let routes = unless_forbidden(unless_missing(listed))?
+        .flatten()
+        .unwrap_or_default();
+    let own = (routes.iter()).filter(|it| !annotation(*it, RENDERED_ANNOTATION).is_empty());
+    Ok(own
+        .map(|it| leftover(Part::Shared, Kind::TLS_ROUTE, it))
+        .collect())
 }
 
 async fn members(cluster: &ClusterApi) -> Result<Vec<Leftover<Kind>>, connection::Error> {

@@ -26,6 +26,10 @@ pub enum Error {
     NameIsTaken { kind: Kind, name: String },
     #[error("this Kubernetes cluster has no kind {}: install the Prometheus Operator, or unset {}", .0.name, argument_for(*.0))]
     NoPrometheusOperator(Kind),
+    #[error(
+        "this Kubernetes cluster has no kind TLSRoute in gateway.networking.k8s.io/v1: install Gateway API 1.5 or later, or choose another external.type"
+    )]
+    NoGatewayApi,
     #[error("the StatefulSet controller has not seen the new template")]
     TemplateNotObserved,
     #[error("admission gives the pod other sizes than it asks for")]
@@ -40,6 +44,8 @@ pub enum Error {
     LeaseWasTaken,
     #[error("cannot keep its Lease: {0}")]
     LeaseNotRenewed(String),
+    #[error("it gave way to an apply")]
+    GaveWay,
     #[error("interrupted")]
     Interrupted,
 }

@@ -21,6 +21,13 @@ const DURATION: Duration = Duration::from_secs(30);
 const RENEW_EVERY: Duration = Duration::from_secs(1);
 /// A holder stops well before anyone may take its place.
 const GIVE_UP_AFTER: Duration = Duration::from_secs(20);
+/// A backup changes nothing and ends by itself, so others wait for it and do not fail.
+const BACKUP_PATIENCE: Duration = Duration::from_hours(1);
+const BACKUP_PREFIX: &str = "a backup by ";
+/// A repair stops for anyone who asks, at its next renewal.
+const REPAIR_PATIENCE: Duration = Duration::from_mins(1);
+const REPAIR_PREFIX: &str = "a repair by ";
+const WANTED_ANNOTATION: &str = "rediskube.io/wanted-by";
 const ACTIVITY_ANNOTATION: &str = "rediskube.io/activity";
 const MAX_ACTIVITY_CHARACTERS: usize = 500;
 
@@ -58,6 +65,8 @@ pub struct Lease {
     cluster: ClusterApi,
     identity: String,
     activity: Arc<Mutex<String>>,
+    /// For any other holder.
+    patience: Duration,
 }
 
 impl Lease {
@@ -66,6 +75,22 @@ impl Lease {
             cluster: cluster.clone(),
             identity: new_identity(),
             activity: Arc::default(),
+            patience: Duration::ZERO,
+        }
+    }
+
+    pub fn for_backup(cluster: &ClusterApi, patience: Duration) -> Self {
+        Self {
+            identity: format!("{BACKUP_PREFIX}{}", new_identity()),
+            patience,
+            ..Self::new(cluster)
+        }
+    }
+
+    pub fn for_repair(cluster: &ClusterApi) -> Self {
+        Self {
+            identity: format!("{REPAIR_PREFIX}{}", new_identity()),
+            ..Self::new(cluster)
         }
     }
 
@@ -84,10 +109,11 @@ impl Lease {
         &self,
         work: impl Future<Output = T>,
         interrupt: impl Future<Output = ()>,
+        on_wait: impl FnOnce(&Holder),
     ) -> Result<T, Error> {
         let mut interrupt = std::pin::pin!(interrupt);
         let lease = tokio::select! {
-            lease = self.acquire() => lease?,
+            lease = self.acquire(on_wait) => lease?,
             () = &mut interrupt => return Err(Error::Interrupted),
         };
         let uid = uid_of(&lease).to_owned();
@@ -97,8 +123,10 @@ impl Lease {
         let outcome = tokio::select! {
             value = work => Ok(value),
             () = interrupt => Err(Error::Interrupted),
-            Some(ended) = renewing.join_next() => {
-                return Err(ended.unwrap_or_else(|error| Error::LeaseNotRenewed(error.to_string())));
+            Some(ended) = renewing.join_next() => match ended {
+                Ok(Error::GaveWay) => Err(Error::GaveWay),
+                Ok(error) => return Err(error),
+                Err(error) => return Err(Error::LeaseNotRenewed(error.to_string())),
             }
         };
         drop(renewing);
@@ -123,18 +151,37 @@ impl Lease {
         Ok(present.filter(|lease| Holder::of(lease).identity == self.identity))
     }
 
-    async fn acquire(&self) -> Result<LeaseObject, Error> {
+    async fn acquire(&self, on_wait: impl FnOnce(&Holder)) -> Result<LeaseObject, Error> {
+        let (begun, mut on_wait) = (Instant::now(), Some(on_wait));
         let mut first_seen: Option<(Holder, Instant)> = None;
         loop {
             let present = self.leases().get(&self.name()).await?;
-            if let Some(holder) = present.as_ref().map(Holder::of) {
+            if let Some(lease) = &present {
+                let holder = Holder::of(lease);
+                let must_give_way =
+                    holder.identity.starts_with(REPAIR_PREFIX) && self.outranks_repairs();
+                if must_give_way {
+                    self.ask_for(lease).await?;
+                }
                 let (seen, since) =
                     first_seen.get_or_insert_with(|| (holder.clone(), Instant::now()));
                 if holder.renewed != seen.renewed {
-                    return Err(Error::LeaseIsHeld {
-                        lease: self.name(),
-                        holder: Box::new(holder),
-                    });
+                    let is_backup = holder.identity.starts_with(BACKUP_PREFIX);
+                    let patience = if is_backup {
+                        BACKUP_PATIENCE
+                    } else if must_give_way {
+                        REPAIR_PATIENCE
+                    } else {
+                        self.patience
+                    };
+                    if begun.elapsed() >= patience {
+                        return Err(Error::LeaseIsHeld {
+                            lease: self.name(),
+                            holder: Box::new(holder),
+                        });
+                    }
+                    on_wait.take().into_iter().for_each(|tell| tell(&holder));
+                    (*seen, *since) = (holder, Instant::now());
                 }
                 if since.elapsed() < DURATION {
                     sleep(POLL).await;
@@ -145,6 +192,25 @@ impl Lease {
                 Some(lease) => return Ok(lease),
                 None => sleep(POLL).await,
             }
+        }
+    }
+
+    fn outranks_repairs(&self) -> bool {
+        ![BACKUP_PREFIX, REPAIR_PREFIX]
+            .iter()
+            .any(|it| self.identity.starts_with(it))
+    }
+
+    async fn ask_for(&self, held: &LeaseObject) -> Result<(), connection::Error> {
+        if !annotation(held, WANTED_ANNOTATION).is_empty() {
+            return Ok(());
+        }
+        let mut asked = held.clone();
+        (asked.annotations_mut()).insert(WANTED_ANNOTATION.into(), self.identity.clone());
+        match self.leases().replace(&self.name(), &asked).await {
+            // It has been renewed or released meanwhile, which the next look shows.
+            Err(error) if error.is_transient() || error.is_not_found() => Ok(()),
+            outcome => outcome.map(drop),
         }
     }
 
@@ -218,6 +284,9 @@ impl Lease {
             Ok(renewed) => *lease = renewed,
             Err(error) if error.is_conflict() => {
                 *lease = self.read_own().await?.ok_or(Error::LeaseWasTaken)?;
+                if !annotation(lease, WANTED_ANNOTATION).is_empty() {
+                    return Err(Error::GaveWay);
+                }
                 return Err(error.into());
             }
             Err(error) => return Err(error.into()),

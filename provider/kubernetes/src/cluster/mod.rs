@@ -9,6 +9,8 @@ pub mod objects;
 pub mod records;
 pub mod recovery;
 mod resize;
+pub mod runs;
+mod schedule_admission;
 pub mod secrets;
 pub mod write;
 

@@ -8,8 +8,9 @@ use k8s_openapi::api::core::v1::{ConfigMap, Event, PersistentVolumeClaim, Pod};
 use k8s_openapi::jiff::Timestamp;
 use kube::api::DynamicObject;
 use kube::{Resource, ResourceExt};
-use rediskube_model::layout::{MemberId, Seat};
-use rediskube_model::observed::{MemberState, Presence};
+use rediskube_model::cluster::ExternalType;
+use rediskube_model::layout::{MemberId, Role, Seat};
+use rediskube_model::observed::{MemberState, Presence, Route};
 use rediskube_model::record::Record;
 use rediskube_model::{config, digest, names};
 
@@ -19,7 +20,9 @@ use crate::api::{Kind, unless_missing};
 use crate::connection::Error;
 use crate::drift::drift;
 use crate::object::{created, is_deleting, is_pending, name_of};
-use crate::render::{self, CONFIG_KEY, Object, RENDERED_ANNOTATION};
+use crate::render::{
+    self, CONFIG_KEY, Object, READ_PORT_NAME, RENDERED_ANNOTATION, SCHEDULE_KINDS,
+};
 use crate::states::{self, events, pod_error};
 
 fn by_name<K: Resource>(objects: Vec<K>) -> BTreeMap<String, K> {
@@ -69,6 +72,16 @@ impl Workloads {
         self.pods.get(&member.pod_name(&self.cluster))
     }
 
+    /// Whether some proxy's pod is of an earlier release, and has no port for reads.
+    pub fn has_earlier_proxy(&self, record: &Record) -> bool {
+        let proxies = record.seats().filter(|seat| seat.role == Role::Proxy);
+        let mut pods = proxies.filter_map(|seat| self.pod(seat.member)?.spec.as_ref());
+        pods.any(|pod| {
+            let mut ports = pod.containers.iter().flat_map(|it| &it.ports).flatten();
+            !ports.any(|it| it.name.as_deref() == Some(READ_PORT_NAME))
+        })
+    }
+
     /// Only events say why a pod was not created, or what it or its claim waits for.
     pub async fn read_events(
         &self,
@@ -94,18 +107,37 @@ impl Workloads {
 
 impl SharedObjects {
     pub async fn read(cluster: &ClusterApi, record: Option<&Record>) -> Result<Self, Error> {
-        let lists = render::shared_kinds(record)
-            .into_iter()
-            .map(|kind| async move {
-                let listed = cluster.api.of_kind(kind).list(&cluster.selector()).await;
+        Self::read_kinds(cluster, render::shared_kinds(record), |_| false).await
+    }
+
+    /// Without the schedule's objects and the TLSRoutes if those are closed to us, so that a role
+    /// from before them can still look at the cluster and repair it.
+    pub async fn read_open(cluster: &ClusterApi, record: &Record) -> Result<Self, Error> {
+        let may_be_closed = |kind| kind == Kind::TLS_ROUTE || SCHEDULE_KINDS.contains(&kind);
+        Self::read_kinds(cluster, render::shared_kinds(Some(record)), may_be_closed).await
+    }
+
+    pub fn has_read_schedule(&self) -> bool {
+        SCHEDULE_KINDS.iter().all(|it| self.others.contains_key(it))
+    }
+
+    async fn read_kinds(
+        cluster: &ClusterApi,
+        kinds: Vec<Kind>,
+        may_be_closed: fn(Kind) -> bool,
+    ) -> Result<Self, Error> {
+        let lists = kinds.into_iter().map(|kind| async move {
+            match unless_missing(cluster.api.of_kind(kind).list(&cluster.selector()).await) {
+                Err(Error::Forbidden { .. }) if may_be_closed(kind) => Ok(None),
                 // A kind that is not installed has no objects.
-                Ok((kind, by_name(unless_missing(listed)?.unwrap_or_default())))
-            });
+                listed => Ok(Some((kind, by_name(listed?.unwrap_or_default())))),
+            }
+        });
         let (config_maps, others) =
             tokio::try_join!(cluster.labelled(), try_join_all(lists.collect::<Vec<_>>()))?;
         Ok(Self {
             config_maps: by_name(config_maps),
-            others: others.into_iter().collect(),
+            others: others.into_iter().flatten().collect(),
         })
     }
 
@@ -143,15 +175,104 @@ impl SharedObjects {
             .collect()
     }
 
-    /// A line for each way in which they differ from the record.
-    pub fn drift(&self, record: &Record) -> Vec<String> {
+    /// What to write and what to delete, for each group that has either.
+    pub fn changes(&self, record: &Record) -> Changes {
         let wanted = render::shared(record);
-        let changed = wanted.iter().filter_map(|object| {
-            let how = self.difference(object)?;
-            Some(format!("{} {} {how}", object.kind.name, object.name()))
-        });
-        let left_over = (self.left_over(&wanted).into_iter())
-            .map(|(kind, object)| format!("{} {} is no longer needed", kind.name, name_of(object)));
+        // A user may take over our account, whose name a cloud's role is bound to.
+        let account =
+            (record.spec().backup.iter()).find_map(|it| it.service_account_name.as_deref());
+        let is_known = |group| match group {
+            Group::Core => true,
+            Group::Schedule => self.has_read_schedule(),
+            Group::Routes => {
+                !record.may_have_tls_routes() || self.others.contains_key(&Kind::TLS_ROUTE)
+            }
+        };
+        let mut changes = Changes::default();
+        for (kind, live) in self.left_over(&wanted) {
+            let group = Group::of(kind, live.labels().contains_key(names::ROUTE_LABEL));
+            let is_named = kind == Kind::SERVICE_ACCOUNT && account == Some(name_of(live));
+            // A cloud may take minutes to let a load balancer's Service go.
+            if is_known(group) && !is_named && !is_deleting(live) {
+                changes.left_over.push((group, kind, name_of(live).into()));
+            }
+        }
+        for object in wanted {
+            let is_route = !object.body["metadata"]["labels"][names::ROUTE_LABEL].is_null();
+            let group = Group::of(object.kind, is_route);
+            if let Some(how) = self.difference(&object).filter(|_| is_known(group)) {
+                changes.outdated.push((group, how, object));
+            }
+        }
+        changes
+    }
+
+    pub fn routes(&self, record: &Record) -> BTreeMap<Option<MemberId>, Route> {
+        let (spec, now) = (record.spec(), Timestamp::now());
+        let route = |member| {
+            let external = record.exposure()?.kind;
+            let kind = match external {
+                ExternalType::TlsRoute => Kind::TLS_ROUTE,
+                ExternalType::LoadBalancer | ExternalType::NodePort => Kind::SERVICE,
+            };
+            let live = (self.others.get(&kind)?).get(&render::route_name(&spec.name, member))?;
+            Some((
+                member,
+                states::routes::of(external, live, spec.peer_listener().port, now),
+            ))
+        };
+        record
+            .route_targets()
+            .into_iter()
+            .filter_map(route)
+            .collect()
+    }
+}
+
+/// Each has a step of its own, so that no repair fails for the sake of the backups or the routes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Group {
+    Core,
+    Schedule,
+    Routes,
+}
+
+impl Group {
+    fn of(kind: Kind, is_route: bool) -> Self {
+        match (SCHEDULE_KINDS.contains(&kind), is_route) {
+            (true, _) => Self::Schedule,
+            (false, true) => Self::Routes,
+            (false, false) => Self::Core,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Changes {
+    /// Each with how the live object differs.
+    outdated: Vec<(Group, String, Object)>,
+    left_over: Vec<(Group, Kind, String)>,
+}
+
+impl Changes {
+    pub(super) fn outdated(&self, group: Group) -> impl Iterator<Item = &Object> {
+        let meant = self.outdated.iter().filter(move |it| it.0 == group);
+        meant.map(|(.., object)| object)
+    }
+
+    pub(super) fn left_over(&self, group: Group) -> Vec<(Kind, &str)> {
+        let meant = self.left_over.iter().filter(|it| it.0 == group);
+        meant
+            .map(|(_, kind, name)| (*kind, name.as_str()))
+            .collect()
+    }
+
+    /// A line for each way in which the group's objects differ from the record.
+    pub fn lines(&self, group: Group) -> Vec<String> {
+        let changed = (self.outdated.iter().filter(|it| it.0 == group))
+            .map(|(_, how, it)| format!("{} {} {how}", it.kind.name, it.name()));
+        let left_over = (self.left_over(group).into_iter())
+            .map(|(kind, name)| format!("{} {name} is no longer needed", kind.name));
         changed.chain(left_over).collect()
     }
 }

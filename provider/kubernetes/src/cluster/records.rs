@@ -19,8 +19,7 @@ const COMPONENT: &str = "record";
 
 /// Every managed cluster, as `NAMESPACE/NAME`.
 pub async fn list(connection: &Connection) -> Result<Vec<String>, connection::Error> {
-    let selector = format!("{MANAGED_BY_LABEL}={MANAGER},{COMPONENT_LABEL}={COMPONENT}");
-    let api = Api::everywhere(connection);
+    let (api, selector) = (Api::everywhere(connection), selector());
     let id = |record: &ConfigMap| {
         let name = record.labels().get(CLUSTER_LABEL).cloned();
         format!(
@@ -38,11 +37,50 @@ pub async fn list(connection: &Connection) -> Result<Vec<String>, connection::Er
         .collect())
 }
 
+/// Those in one namespace, or in all. It leaves out what cannot be read, which no operation can use either.
+pub async fn readable(
+    connection: &Connection,
+    namespace: Option<&str>,
+) -> Result<Vec<Record>, connection::Error> {
+    let api = match namespace {
+        Some(namespace) => Api::new(connection, namespace),
+        None => Api::everywhere(connection),
+    };
+    let read = |it: &ConfigMap| parse(it, &it.namespace()?, it.labels().get(CLUSTER_LABEL)?).ok();
+    let stored = api.of::<ConfigMap>().list(&selector()).await?;
+    Ok(stored.iter().filter_map(read).collect())
+}
+
+/// Those in the namespace, each with its cluster's name. Each can be unreadable by itself.
+pub async fn all_in(api: &Api) -> Result<Vec<(String, Result<Record, Error>)>, connection::Error> {
+    let read = |it: &ConfigMap| {
+        // A copy under another name has the same labels.
+        let name = it.labels().get(CLUSTER_LABEL);
+        let name = name.filter(|name| names::record(name) == it.name_any())?;
+        Some((name.clone(), open(it, api.namespace(), name)))
+    };
+    let stored = api.of::<ConfigMap>().list(&selector()).await?;
+    Ok(stored.iter().filter_map(read).collect())
+}
+
+fn open(stored: &ConfigMap, namespace: &str, cluster: &str) -> Result<Record, Error> {
+    parse(stored, namespace, cluster).map_err(|cause| Error::UnreadableRecord {
+        namespace: namespace.to_owned(),
+        name: names::record(cluster),
+        cause,
+    })
+}
+
+fn selector() -> String {
+    format!("{MANAGED_BY_LABEL}={MANAGER},{COMPONENT_LABEL}={COMPONENT}")
+}
+
 /// Writes only over the version that it last read or wrote, so that an apply that has lost its
 /// Lease changes nothing.
 pub struct RecordStore {
     cluster: ClusterApi,
     resource_version: Mutex<Option<String>>,
+    uid: Mutex<Option<String>>,
 }
 
 impl RecordStore {
@@ -50,31 +88,33 @@ impl RecordStore {
         Self {
             cluster: cluster.clone(),
             resource_version: Mutex::default(),
+            uid: Mutex::default(),
         }
     }
 
     pub async fn read(&self) -> Result<Option<Record>, Error> {
         let ClusterApi { api, name } = &self.cluster;
         let stored = api.of::<ConfigMap>().get(&names::record(name)).await?;
-        *self.resource_version() = stored.as_ref().and_then(ConfigMap::resource_version);
-        let record = stored.map(|stored| parse(&stored, api.namespace(), name));
-        record.transpose().map_err(|cause| Error::UnreadableRecord {
-            namespace: api.namespace().to_owned(),
-            name: names::record(name),
-            cause,
-        })
+        *lock(&self.resource_version) = stored.as_ref().and_then(ConfigMap::resource_version);
+        *lock(&self.uid) = stored.as_ref().and_then(ConfigMap::uid);
+        stored
+            .map(|it| open(&it, api.namespace(), name))
+            .transpose()
     }
 
     pub async fn write(&self, record: &Record, lease: &Lease) -> Result<(), Error> {
         let (spec, name) = (record.spec(), names::record(&self.cluster.name));
         let mut labels = spec.object_labels();
         labels.insert(COMPONENT_LABEL.into(), COMPONENT.into());
+        if record.invites_repair() {
+            labels.insert(names::AUTO_REPAIR_LABEL.into(), "true".into());
+        }
         let object = ConfigMap {
             metadata: ObjectMeta {
                 name: Some(name.clone()),
                 namespace: Some(spec.namespace.clone()),
                 labels: Some(labels),
-                resource_version: self.resource_version().clone(),
+                resource_version: lock(&self.resource_version).clone(),
                 ..ObjectMeta::default()
             },
             data: Some([(KEY.into(), record.to_json())].into()),
@@ -87,7 +127,7 @@ impl RecordStore {
         };
         match written {
             Ok(stored) => {
-                *self.resource_version() = stored.resource_version();
+                *lock(&self.resource_version) = stored.resource_version();
                 Ok(())
             }
             // The reply to our last write may have been lost, or someone has added an annotation.
@@ -100,11 +140,14 @@ impl RecordStore {
         }
     }
 
-    fn resource_version(&self) -> MutexGuard<'_, Option<String>> {
-        self.resource_version
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
+    /// Of the record that was last read. A cluster that is made again under its name gets another.
+    pub fn uid(&self) -> Option<String> {
+        lock(&self.uid).clone()
     }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn parse(stored: &ConfigMap, namespace: &str, name: &str) -> Result<Record, RecordError> {

@@ -1,17 +1,18 @@
 //! What a cluster's StatefulSets and claims tell of it when it has no record.
 
 use k8s_openapi::api::apps::v1::StatefulSet;
-use k8s_openapi::api::core::v1::{Container, PersistentVolumeClaim};
+use k8s_openapi::api::core::v1::{ConfigMap, Container, PersistentVolumeClaim};
 use kube::Resource;
 use rediskube_model::budget::MemoryRule;
 use rediskube_model::cluster::Mode;
 use rediskube_model::layout::{MemberId, Seat};
+use rediskube_model::names;
 
 use super::{ClusterApi, Error, SeatError};
 use crate::object::{annotation, is_deleting, name_of};
 use crate::render::{
-    BUDGET_ANNOTATION, FORMAT, FORMAT_ANNOTATION, SEAT_ANNOTATION, SERVER_CONTAINER,
-    TOPOLOGY_ANNOTATION,
+    BUDGET_ANNOTATION, FORMAT, FORMAT_ANNOTATION, PLAINTEXT_PORT_VARIABLE, RESTORING_FLAG,
+    SEAT_ANNOTATION, SERVER_CONTAINER, TLS_PORT_VARIABLE, TOPOLOGY_ANNOTATION,
 };
 
 pub struct Recovered {
@@ -19,7 +20,8 @@ pub struct Recovered {
     pub topology_key: String,
     pub image: Option<String>,
     pub mode: Mode,
-    pub has_tls: bool,
+    /// `None` while both ports are open.
+    pub has_tls: Option<bool>,
     pub memory_rule: MemoryRule,
 }
 
@@ -62,12 +64,26 @@ pub async fn from_stateful_sets(cluster: &ClusterApi) -> Result<Option<Recovered
             (_, Some(_)) => Mode::Sentinel,
             _ => Mode::Standalone,
         },
-        has_tls: variable("REDISKUBE_CLIENT_CERTIFICATES").is_some(),
+        has_tls: (variable(PLAINTEXT_PORT_VARIABLE).and(variable(TLS_PORT_VARIABLE)))
+            .is_none()
+            .then(|| variable("REDISKUBE_CLIENT_CERTIFICATES").is_some()),
         memory_rule: memory_rule_of([workload]),
         seats,
         topology_key: annotation(workload, TOPOLOGY_ANNOTATION).to_owned(),
         image: server.and_then(|server| server.image.clone()),
     }))
+}
+
+/// Whether the pods are still held back for a restore at create.
+pub async fn awaits_its_data(cluster: &ClusterApi) -> Result<bool, Error> {
+    let name = names::shared_config_map(&cluster.name);
+    let files = cluster
+        .api
+        .of::<ConfigMap>()
+        .get(&name)
+        .await?
+        .and_then(|it| it.data);
+    Ok(files.is_some_and(|it| it.contains_key(RESTORING_FLAG)))
 }
 
 fn server_of(workload: &StatefulSet) -> Option<&Container> {

@@ -11,8 +11,9 @@ use rediskube_model::layout::{MemberId, Seat};
 use rediskube_model::observed::Observed;
 use rediskube_model::record::Record;
 
-use super::objects::SharedObjects;
+use super::objects::{Changes, Group, SharedObjects};
 use super::{CONTROLLER_POLLS, ClusterApi, Error, POLL};
+use crate::api::Kind;
 use crate::connection::retried;
 use crate::object::{is_deleting, is_ours, name_of};
 use crate::render::{self, Object, Pin};
@@ -41,6 +42,9 @@ impl Writer<'_> {
         match api.apply(name, &object.body).await {
             Err(error) if error.is_not_found() && kind.api_version.starts_with("monitoring.") => {
                 Err(Error::NoPrometheusOperator(kind))
+            }
+            Err(error) if error.is_not_found() && kind == Kind::TLS_ROUTE => {
+                Err(Error::NoGatewayApi)
             }
             written => Ok(written?),
         }
@@ -111,16 +115,42 @@ impl Writer<'_> {
     }
 
     pub async fn shared(&self) -> Result<(), Error> {
+        let live = SharedObjects::read_open(self.cluster, self.record).await?;
+        let changes = live.changes(self.record);
+        self.side_by_side(&changes, Group::Core).await?;
+        // The Role should know a new member at once, but no repair may fail for it.
+        if let Err(error) = self.schedule_from(&changes).await {
+            tracing::debug!("the schedule's objects are left for their own step: {error}");
+        }
+        Ok(())
+    }
+
+    pub async fn routes(&self) -> Result<(), Error> {
+        let live = SharedObjects::read_open(self.cluster, self.record).await?;
+        (self.side_by_side(&live.changes(self.record), Group::Routes)).await
+    }
+
+    pub async fn schedule(&self) -> Result<(), Error> {
         let live = SharedObjects::read(self.cluster, Some(self.record)).await?;
-        let wanted = render::shared(self.record);
-        let outdated = wanted.iter().filter(|it| live.difference(it).is_some());
-        try_join_all(outdated.map(|it| self.apply(it)).collect::<Vec<_>>()).await?;
-        for (kind, object) in live.left_over(&wanted) {
-            self.cluster
-                .api
-                .of_kind(kind)
-                .delete(name_of(object), None)
-                .await?;
+        self.schedule_from(&live.changes(self.record)).await
+    }
+
+    async fn side_by_side(&self, changes: &Changes, group: Group) -> Result<(), Error> {
+        let writes = Vec::from_iter(changes.outdated(group).map(|it| self.apply(it)));
+        try_join_all(writes).await?;
+        self.delete_all(changes.left_over(group)).await
+    }
+
+    async fn schedule_from(&self, changes: &Changes) -> Result<(), Error> {
+        for object in Vec::from_iter(changes.outdated(Group::Schedule)) {
+            self.apply(object).await?;
+        }
+        self.delete_all(changes.left_over(Group::Schedule)).await
+    }
+
+    async fn delete_all(&self, objects: Vec<(Kind, &str)>) -> Result<(), Error> {
+        for (kind, name) in objects {
+            self.cluster.api.of_kind(kind).delete(name, None).await?;
         }
         Ok(())
     }

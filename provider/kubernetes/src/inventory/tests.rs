@@ -41,6 +41,24 @@ fn error(text: impl AsRef<[u8]>) -> String {
 }
 
 #[test]
+fn a_backup_pod_is_no_member_and_is_known_until_it_ends() {
+    for (on, phase, expected) in [
+        ("n", "Running", Some(Some("n"))),
+        ("", "Pending", Some(None)),
+        ("n", "Succeeded", None),
+    ] {
+        let spec = json!({"nodeName": on, "containers": [container("backup", "100m")]});
+        let mut pod = pod("db-backup-1-abcde", spec, json!({"phase": phase}));
+        pod["metadata"]["labels"] = json!({"rediskube.io/backup-of": "db"});
+        let inventory = parse(&[node("n"), pod]);
+        let found = inventory.backup_of("default", "db");
+        assert_eq!(found.map(|it| it.node.as_deref()), expected, "{phase}");
+        assert_eq!(inventory.nodes[0].used.pods, i64::from(phase == "Running"));
+        assert_eq!(inventory.members, []);
+    }
+}
+
+#[test]
 fn a_pod_counts_as_the_scheduler_counts_it() {
     let app = || json!([container("app", "500m")]);
     let resized = json!([{"name": "app", "allocatedResources": {"cpu": "300m"}, "resources": {"requests": {"cpu": "200m"}}}]);

@@ -7,8 +7,8 @@ use rediskube_model::cluster::{Alert, Alerts, ClusterSpec, Mode};
 use rediskube_model::record::Record;
 use rediskube_model::slots::SLOT_COUNT;
 
-const CRITICAL: &str = "critical";
-const WARNING: &str = "warning";
+pub(super) const CRITICAL: &str = "critical";
+pub(super) const WARNING: &str = "warning";
 
 pub(super) struct Rule {
     pub alert: Alert,

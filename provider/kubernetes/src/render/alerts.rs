@@ -8,6 +8,7 @@ use rediskube_model::record::Record;
 use serde::Serialize;
 
 use super::alert_rules::{Rule, rules};
+use super::backup_alerts;
 use super::monitor::operator_metadata;
 use super::object::Typed;
 use crate::api::Kind;
@@ -88,8 +89,9 @@ pub(super) fn prometheus_rule(record: &Record) -> Option<PrometheusRule> {
             },
         }
     };
-    let wanted =
-        (rules(record, alerts).into_iter()).filter(|it| !alerts.exclude.contains(&it.alert));
+    let wanted = (rules(record, alerts).into_iter())
+        .chain(backup_alerts::rules(record).into_iter().flatten())
+        .filter(|it| !alerts.exclude.contains(&it.alert));
     Some(PrometheusRule {
         api_version: Kind::PROMETHEUS_RULE.api_version,
         kind: Kind::PROMETHEUS_RULE.name,

@@ -5,15 +5,13 @@ use k8s_openapi::api::core::v1::{
     VolumeMount,
 };
 use rediskube_model::acl::EXPORTER_USER;
-use rediskube_model::cluster::{ClusterSpec, Mode, Proxy, Resources, Sidecar};
+use rediskube_model::cluster::{ClusterSpec, Listener, Mode, Proxy, Resources, Sidecar};
 use rediskube_model::digest::sha256_hex;
 use rediskube_model::layout::{MemberId, MemberKind};
-use rediskube_model::names::{
-    BUS_PORT, EXPORTER_CONTAINER, PROXY_CONTAINER, REDIS_PORT, SENTINEL_PORT, SERVER_CONTAINER,
-};
+use rediskube_model::names::{BUS_PORT, EXPORTER_CONTAINER, PROXY_CONTAINER, SERVER_CONTAINER};
 use rediskube_model::record::Record;
 
-use super::env::{literal, onlooker_password, own_address, variable, variables};
+use super::env::{literal, onlooker_password, own_address, port_variables, variable, variables};
 use super::fields::{list, quantity, strings, tcp};
 use super::probes::{Timing, http_probe, member_script, script_before_stop, script_probe};
 use super::proxy::{HEALTH_PORT, PROXY_CONFIG_KEY};
@@ -23,6 +21,7 @@ use super::volumes::{
 
 pub(super) const EXPORTER_PORT: u16 = 9121;
 pub(super) const EXPORTER_PORT_NAME: &str = "metrics";
+pub(crate) const READ_PORT_NAME: &str = "reads";
 
 pub(super) fn containers(record: &Record, member: MemberId) -> Vec<Container> {
     let spec = record.spec();
@@ -36,7 +35,7 @@ pub(super) fn containers(record: &Record, member: MemberId) -> Vec<Container> {
                 .collect()
         }
         MemberKind::Sentinel => vec![server(record, member, Server::sentinel(spec, member))],
-        MemberKind::Proxy => (spec.sentinel.proxy.iter())
+        MemberKind::Proxy => (spec.proxy().into_iter())
             .map(|settings| proxy(spec, settings))
             .collect(),
     }
@@ -74,7 +73,7 @@ impl Server {
         Self {
             script,
             size: spec.resources.clone(),
-            ports: [port("redis", REDIS_PORT)].into_iter().chain(bus).collect(),
+            ports: ports(spec, "redis", |it| it.port).chain(bus).collect(),
             env: [shard].into_iter().chain(variables(&spec.env)).collect(),
             mounts: [read_only("config")]
                 .into_iter()
@@ -90,7 +89,7 @@ impl Server {
         Self {
             script: "sentinel.sh",
             size: (&spec.sentinel.resources).into(),
-            ports: vec![port("sentinel", SENTINEL_PORT)],
+            ports: ports(spec, "sentinel", Listener::sentinel_port).collect(),
             env: vec![variable("REDISKUBE_SENTINEL_ID", id)],
             mounts: vec![hosts_mount()],
             readiness_seconds: 15,
@@ -112,6 +111,7 @@ fn server(record: &Record, member: MemberId, own: Server) -> Container {
         let demand = if tls.client_auth { "yes" } else { "optional" };
         env.push(variable("REDISKUBE_CLIENT_CERTIFICATES", demand));
     }
+    env.extend(port_variables(spec));
     env.push(variable("REDISKUBE_SCRIPT", own.script));
     env.extend(own.env);
     let mut mounts = vec![
@@ -140,9 +140,9 @@ fn server(record: &Record, member: MemberId, own: Server) -> Container {
 }
 
 fn exporter(spec: &ClusterSpec, member: MemberId) -> Container {
-    let address = match spec.tls {
-        Some(_) => format!("rediss://{}:{REDIS_PORT}", spec.member_host(member)),
-        None => format!("redis://localhost:{REDIS_PORT}"),
+    let address = match spec.tls_listener() {
+        Some(tls) => format!("rediss://{}:{}", spec.member_host(member), tls.port),
+        None => format!("redis://localhost:{}", spec.peer_listener().port),
     };
     let mut env = vec![
         variable("REDIS_ADDR", address),
@@ -198,8 +198,16 @@ fn proxy(spec: &ClusterSpec, settings: &Proxy) -> Container {
     let readiness = Timing::every(2).failures(15);
     Container {
         command: strings([program, &["-W", "-db", "-f", &config]].concat()),
-        env: list([own_address(), onlooker_password(spec, "REDISKUBE_PASSWORD")]),
-        ports: list([port("redis", REDIS_PORT), port("health", HEALTH_PORT)]),
+        env: list(
+            [own_address(), onlooker_password(spec, "REDISKUBE_PASSWORD")]
+                .into_iter()
+                .chain(port_variables(spec)),
+        ),
+        ports: list(
+            ports(spec, "redis", |it| it.port)
+                .chain([port("health", HEALTH_PORT)])
+                .chain(ports(spec, READ_PORT_NAME, Listener::read_port)),
+        ),
         liveness_probe: Some(http_probe("/alive", HEALTH_PORT, liveness)),
         readiness_probe: Some(http_probe("/ready", HEALTH_PORT, readiness)),
         volume_mounts: list([read_only("scripts")].into_iter().chain(tls_mount(spec))),
@@ -212,7 +220,7 @@ fn proxy(spec: &ClusterSpec, settings: &Proxy) -> Container {
 }
 
 /// What every container has.
-fn container(name: &str, image: &str, size: &Resources) -> Container {
+pub(super) fn container(name: &str, image: &str, size: &Resources) -> Container {
     Container {
         name: name.into(),
         image: Some(image.into()),
@@ -240,6 +248,19 @@ pub(crate) fn resources(size: &Resources) -> ResourceRequirements {
         limits: Some(size.cpu_limit.iter().map(cpu).chain([memory]).collect()),
         claims: None,
     }
+}
+
+/// The first has the bare name, by which the Services that a takeover has kept find it.
+fn ports(
+    spec: &ClusterSpec,
+    name: &'static str,
+    number: fn(Listener) -> u16,
+) -> impl Iterator<Item = ContainerPort> {
+    let listeners = spec.listeners().into_iter().enumerate();
+    listeners.map(move |(index, it)| match index {
+        0 => port(name, number(it)),
+        _ => port(&format!("{name}-{}", it.port), number(it)),
+    })
 }
 
 fn port(name: &str, number: u16) -> ContainerPort {

@@ -24,6 +24,19 @@ pub(super) fn variables(env: &BTreeMap<String, String>) -> impl Iterator<Item = 
     env.iter().map(|(name, value)| variable(name, value))
 }
 
+pub(crate) const PLAINTEXT_PORT_VARIABLE: &str = "REDISKUBE_PLAINTEXT_PORT";
+pub(crate) const TLS_PORT_VARIABLE: &str = "REDISKUBE_TLS_PORT";
+
+/// None for a pod that listens on 6379 alone.
+pub(super) fn port_variables(spec: &ClusterSpec) -> Vec<EnvVar> {
+    let unusual = (spec.listeners().into_iter()).filter(|_| !spec.has_usual_ports());
+    let variables = unusual.map(|it| match it.is_tls {
+        true => variable(TLS_PORT_VARIABLE, it.port.to_string()),
+        false => variable(PLAINTEXT_PORT_VARIABLE, it.port.to_string()),
+    });
+    variables.collect()
+}
+
 pub(super) fn own_address() -> EnvVar {
     let source = EnvVarSource {
         field_ref: Some(ObjectFieldSelector {

@@ -5,6 +5,7 @@
 
 mod alert_rules;
 mod alerts;
+mod backup_alerts;
 mod containers;
 mod disruption;
 mod env;
@@ -18,6 +19,8 @@ mod pin;
 mod pod;
 mod probes;
 mod proxy;
+mod routes;
+mod schedule;
 mod scheduling;
 mod scripts;
 mod secret;
@@ -25,7 +28,8 @@ mod services;
 mod shared;
 mod volumes;
 
-pub(crate) use containers::resources;
+pub(crate) use containers::{READ_PORT_NAME, resources};
+pub(crate) use env::{PLAINTEXT_PORT_VARIABLE, TLS_PORT_VARIABLE};
 pub use member::{
     BUDGET_ANNOTATION, CONFIG_KEY, FORMAT, FORMAT_ANNOTATION, SEAT_ANNOTATION, TOPOLOGY_ANNOTATION,
     claim, config_map, stateful_set,
@@ -35,7 +39,9 @@ pub use object::{Object, RENDERED_ANNOTATION};
 pub use pin::Pin;
 pub use pod::pod;
 pub use rediskube_model::names::SERVER_CONTAINER;
-pub use scripts::{members_revision, scripts_revision};
+pub(crate) use routes::{route_name, route_objects};
+pub(crate) use schedule::{SCHEDULE_KINDS, backup_pod, schedule_objects};
+pub use scripts::{RESTORING_FLAG, members_revision, scripts_revision};
 pub use secret::secret;
 pub use shared::{shared, shared_kinds};
 pub use volumes::uses_claim;

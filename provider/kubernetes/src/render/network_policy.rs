@@ -1,11 +1,11 @@
 //! Who may reach the members.
 
 use k8s_openapi::api::networking::v1::{
-    NetworkPolicy, NetworkPolicyIngressRule, NetworkPolicyPeer, NetworkPolicyPort,
+    IPBlock, NetworkPolicy, NetworkPolicyIngressRule, NetworkPolicyPeer, NetworkPolicyPort,
     NetworkPolicySpec,
 };
 use rediskube_model::cluster::Peer;
-use rediskube_model::names::{self, REDIS_PORT, SENTINEL_PORT};
+use rediskube_model::names;
 use rediskube_model::record::Record;
 
 use super::containers::EXPORTER_PORT;
@@ -18,8 +18,8 @@ pub(super) fn network_policy(record: &Record) -> Option<NetworkPolicy> {
         return None;
     }
     let members = Peer {
-        namespace_labels: None,
         pod_labels: pod_labels(spec, None),
+        ..Peer::default()
     };
     let everyone = [Peer::default()];
     let clients = match spec.network_policy.from.as_slice() {
@@ -30,9 +30,15 @@ pub(super) fn network_policy(record: &Record) -> Option<NetworkPolicy> {
         from: list([peer(&members)]),
         ports: None,
     };
+    let listeners = spec.listeners();
+    let servers = listeners
+        .iter()
+        .flat_map(|it| [it.port, it.sentinel_port()]);
+    let reads = listeners.iter().filter(|_| spec.proxy_count() > 0);
+    let ports = (servers.chain([EXPORTER_PORT])).chain(reads.map(|it| it.read_port()));
     let from_clients = NetworkPolicyIngressRule {
         from: list(clients.iter().map(peer)),
-        ports: list([REDIS_PORT, SENTINEL_PORT, EXPORTER_PORT].map(port)),
+        ports: list(ports.map(port)),
     };
     Some(NetworkPolicy {
         metadata: shared_metadata(spec, &names::members_service(&spec.name)),
@@ -48,8 +54,8 @@ pub(super) fn network_policy(record: &Record) -> Option<NetworkPolicy> {
 fn peer(peer: &Peer) -> NetworkPolicyPeer {
     NetworkPolicyPeer {
         namespace_selector: peer.namespace_labels.clone().map(selector),
-        pod_selector: Some(selector(peer.pod_labels.clone())),
-        ip_block: None,
+        pod_selector: (peer.cidr.is_none()).then(|| selector(peer.pod_labels.clone())),
+        ip_block: peer.cidr.clone().map(|cidr| IPBlock { cidr, except: None }),
     }
 }
 

@@ -85,7 +85,7 @@ fn pod_spec(record: &Record, seat: &Seat, pin: Pin) -> PodSpec {
     }
 }
 
-fn security_context(context: &SecurityContext) -> PodSecurityContext {
+pub(super) fn security_context(context: &SecurityContext) -> PodSecurityContext {
     let unless_assigned = |id: u32| (!context.assigned_ids).then_some(i64::from(id));
     PodSecurityContext {
         run_as_non_root: Some(true),

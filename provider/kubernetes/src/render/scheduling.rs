@@ -25,6 +25,28 @@ pub(super) fn affinity(record: &Record, seat: &Seat, pin: Pin) -> Affinity {
     }
 }
 
+/// For a pod that is no member, and may run wherever one of this role may.
+pub(super) fn affinity_like(record: &Record, role: Role) -> Affinity {
+    let (key, zones) = (&record.layout.topology_key, &record.terms.spread.zones);
+    let zones = (!key.is_empty() && !zones.is_empty()).then(|| Requirement::one_of(key, zones));
+    let requirements = (constraints(record, role).into_iter())
+        .flat_map(|it| &it.requirements)
+        .chain(&zones);
+    let required = NodeSelectorTerm {
+        match_expressions: list(requirements.map(node_requirement)),
+        match_fields: None,
+    };
+    Affinity {
+        node_affinity: Some(NodeAffinity {
+            required_during_scheduling_ignored_during_execution: Some(NodeSelector {
+                node_selector_terms: vec![required],
+            }),
+            preferred_during_scheduling_ignored_during_execution: None,
+        }),
+        ..Affinity::default()
+    }
+}
+
 pub(super) fn tolerations(record: &Record, role: Role) -> impl Iterator<Item = Toleration> {
     let wanted = constraints(record, role).into_iter();
     wanted

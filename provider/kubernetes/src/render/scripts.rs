@@ -6,11 +6,15 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use rediskube_model::cluster::{ClusterSpec, Mode};
 use rediskube_model::record::Record;
 use rediskube_model::{digest, names};
+use serde_json::json;
 
 use super::fields::shared_metadata;
 use super::object::digest_of;
 use super::permissions::permissions;
 use super::proxy::{self, PROXY_CONFIG_KEY};
+
+/// While the pods have this file, none is ready.
+pub const RESTORING_FLAG: &str = "restoring";
 
 /// A name and a text.
 type Script = (&'static str, &'static str);
@@ -41,10 +45,40 @@ const PROXY_SCRIPT: Script = script!("proxy.sh");
 /// Retiring members are left out, so that nothing waits for their removal to reach the pods.
 pub fn members_revision(record: &Record) -> String {
     let seats = record.layout.seats.iter().chain(record.waiting());
-    let lines: BTreeSet<String> = seats
+    let mut lines: BTreeSet<String> = seats
         .map(|seat| format!("{} {}\n", seat.member, seat.role))
         .collect();
+    // No step of either change begins before every pod knows of the last.
+    let has_both_ports = record.spec().has_both_ports();
+    lines.extend(has_both_ports.then(|| peer_protocol(record)));
+    lines.extend(record.port_switch.map(|it| json!(it).to_string()));
+    lines.extend(record.announcing.as_ref().map(|announcing| {
+        let staying = record.layout.seats.iter().map(|seat| seat.member);
+        let routed = Vec::from_iter(staying.filter(|it| announcing.routed.contains(it)));
+        let domain = announcing.external.as_ref().map(|it| &it.domain);
+        json!([announcing.naming, domain, routed]).to_string()
+    }));
     digest::short(lines.into_iter().collect::<String>())
+}
+
+/// Whether a pod with two ports uses TLS for its peers and, during a switch, whether they did before.
+fn peer_protocol(record: &Record) -> String {
+    let before = record
+        .port_switch
+        .filter(|it| it.has_begun)
+        .map(|it| it.from_tls);
+    let answers = [record.members_listener().is_tls].into_iter().chain(before);
+    Vec::from_iter(answers.map(|it| if it { "yes" } else { "no" })).join(" ") + "\n"
+}
+
+/// A line for each member: its name, its endpoint type and any host name.
+fn announced(record: &Record) -> Option<String> {
+    let endpoint_type = record.announcing.as_ref()?.naming.endpoint_type();
+    let lines = record.seats().map(|seat| {
+        let host = record.announced_host(seat.member).unwrap_or_default();
+        format!("{} {endpoint_type} {host}\n", record.name_of(seat.member))
+    });
+    Some(lines.collect())
 }
 
 /// Changes whenever any of the files does.
@@ -61,6 +95,16 @@ pub(super) fn scripts(record: &Record) -> ConfigMap {
     }
     add("members", members(record));
     add("members-revision", members_revision(record) + "\n");
+    add("peers-use-tls", peer_protocol(record));
+    if let Some(lines) = announced(record) {
+        add("announced", lines);
+    }
+    for member in record.unrouted() {
+        add(
+            &format!("unrouted-{}", member.name(&spec.name)),
+            "yes".into(),
+        );
+    }
     if spec.mode == Mode::Sentinel {
         add("sentinel-settings", sentinel_settings(spec));
     }
@@ -73,6 +117,9 @@ pub(super) fn scripts(record: &Record) -> ConfigMap {
     }
     for shard in shards_awaiting_handover(record) {
         add(&format!("awaiting-{shard}"), "handover".into());
+    }
+    if record.awaits_its_data() {
+        add(RESTORING_FLAG, "yes".into());
     }
     for (flag, text) in permissions(record) {
         add(flag, text);

@@ -7,6 +7,8 @@ use super::disruption::disruption_budgets;
 use super::monitor::{monitor, monitor_kind};
 use super::network_policy::network_policy;
 use super::object::{Object, Typed, sealed};
+use super::routes::routes;
+use super::schedule::{SCHEDULE_KINDS, schedule_objects};
 use super::scripts::scripts;
 use super::services::services;
 use crate::api::Kind;
@@ -24,10 +26,17 @@ pub fn shared_kinds(record: Option<&Record>) -> Vec<Kind> {
         .filter_map(|spec| spec.exporter.active_monitor())
         .map(monitor_kind);
     let has_alerts = specs().any(|spec| spec.exporter.active_alerts().is_some());
+    let has_schedule = record.is_some_and(Record::may_have_cron_job);
     let mut kinds: Vec<Kind> = [Kind::SERVICE, Kind::DISRUPTION_BUDGET, Kind::NETWORK_POLICY]
         .into_iter()
         .chain(monitors)
         .chain(has_alerts.then_some(Kind::PROMETHEUS_RULE))
+        .chain(
+            record
+                .filter(|it| it.may_have_tls_routes())
+                .map(|_| Kind::TLS_ROUTE),
+        )
+        .chain(SCHEDULE_KINDS.into_iter().filter(|_| has_schedule))
         .collect();
     kinds.dedup();
     kinds
@@ -40,6 +49,8 @@ pub fn shared(record: &Record) -> Vec<Object> {
         .chain(each_sealed(network_policy(record)))
         .chain(each_sealed(monitor(record.spec())))
         .chain(each_sealed(prometheus_rule(record)))
+        .chain(routes(record))
+        .chain((record.active_schedule().into_iter()).flat_map(|it| schedule_objects(record, it)))
         .collect()
 }
 

@@ -2,6 +2,8 @@
 
 pub(crate) mod events;
 pub mod pod_error;
+pub(crate) mod routes;
+pub(crate) mod runs;
 pub(crate) mod sizing;
 
 use k8s_openapi::api::apps::v1::StatefulSet;

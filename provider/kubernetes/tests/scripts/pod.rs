@@ -223,7 +223,7 @@ impl Pod {
     pub fn learn_by_meeting(&self, asked: Place, met: Place, line: &str) {
         let (asked, met) = (asked.address(), met.address());
         self.append(
-            &format!("servers/{asked}/on CLUSTER MEET {met} 6379"),
+            &format!("servers/{asked}/on CLUSTER MEET {met} 6379 16379"),
             &format!("printf '{line}' >>'CLUSTER NODES'"),
         );
     }

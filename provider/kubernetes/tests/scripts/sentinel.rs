@@ -186,3 +186,79 @@ fn a_sentinel_keeps_a_silent_names_address_until_another_member_has_it() {
         },
     );
 }
+
+#[test]
+fn a_sentinel_that_is_cut_off_drops_reports_that_it_would_act_on() {
+    struct View {
+        name: &'static str,
+        quorum: &'static str,
+        primary_flags: &'static str,
+        replica_flags: &'static str,
+        role: &'static str,
+        follows: String,
+        restarts: bool,
+    }
+    const OWN_FILE: &str = "sentinel known-replica a.default a-0-1-0.members.test 6379\n";
+    let [primary, replica, other] = [0, 1, 2].map(|number| Place::sibling(number).host());
+    let base = |name, restarts| View {
+        name,
+        quorum: "NOQUORUM 1 usable Sentinels.",
+        primary_flags: "master",
+        replica_flags: "s_down,slave",
+        role: "master",
+        follows: "?".into(),
+        restarts,
+    };
+    let following = |name, follows: &str, restarts| View {
+        role: "slave",
+        follows: follows.into(),
+        ..base(name, restarts)
+    };
+    let views = [
+        base("the replica was last seen as a primary", true),
+        following("it followed another member", &other, true),
+        following("it followed the primary", &primary, false),
+        following("it has not been seen since the restart", "?", false),
+        View {
+            primary_flags: "s_down,master",
+            ..following("the primary is down too", &primary, false)
+        },
+        View {
+            primary_flags: "s_down,master",
+            replica_flags: "slave",
+            ..base("the replica still answers", false)
+        },
+        View {
+            quorum: "OK 2 usable Sentinels.",
+            ..base("most sentinels are within reach", false)
+        },
+        View {
+            primary_flags: "master,failover_in_progress",
+            ..base("a failover is under way", false)
+        },
+    ];
+    crate::check_all(
+        &views,
+        |view| (view.name, view.restarts.then(|| OWN_FILE.to_owned())),
+        |view, pod| {
+            let me = sentinel(0);
+            let about = |host: &str, flags: &str, role: &str| {
+                format!("ip\n{host}\nflags\n{flags}\nrole-reported\n{role}\n")
+            };
+            let watched = about(&primary, view.primary_flags, "master");
+            let known = about(&replica, view.replica_flags, view.role);
+            let known = format!("{known}master-host\n{}", view.follows);
+            pod.reply(me, "SENTINEL MASTER", &watched);
+            pod.reply(me, "SENTINEL REPLICAS", &known);
+            pod.reply(me, "SENTINEL CKQUORUM", view.quorum);
+            pod.write("rediskube/run/redis.conf", OWN_FILE);
+            pod.write("rediskube/run/started", "server");
+            let commands = r#"kill() { cp "$CONFIG.next" "$ROOT/restarted"; }
+                read -r password <"$SECRETS/admin-password"; tick"#;
+            pod.run(me, "sentinel.sh", commands);
+            pod.path("restarted")
+                .exists()
+                .then(|| pod.read("restarted"))
+        },
+    );
+}

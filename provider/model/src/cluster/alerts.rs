@@ -71,6 +71,10 @@ pub enum Alert {
     MemoryNearlyFull,
     #[serde(rename = "RedisConnectionsNearLimit")]
     ConnectionsNearLimit,
+    #[serde(rename = "RedisBackupOverdue")]
+    BackupOverdue,
+    #[serde(rename = "RedisBackupFailing")]
+    BackupFailing,
 }
 
 impl Alerts {

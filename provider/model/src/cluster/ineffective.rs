@@ -5,9 +5,10 @@
 use std::fmt;
 
 use super::{
-    Acl, Alerts, Auth, ClusterSpec, Exporter, Mode, Position, Proxy, SecurityContext, Sentinels,
-    Storage,
+    Acl, Alerts, Auth, Backup, BackupResources, ClusterSpec, Exporter, Mode, Position, Proxy,
+    SecurityContext, Sentinels, Storage,
 };
+use crate::names::REDIS_PORT;
 use crate::takeover::Takeover;
 
 /// How the names of the settings start that matter only while the append-only file is written.
@@ -119,6 +120,9 @@ impl ClusterSpec {
         of_exporter(&self.exporter, &mut list);
         of_security_context(&self.security_context, &mut list);
         of_acl(&self.acl, &mut list);
+        if let Some(backup) = &self.backup {
+            of_backup(backup, &mut list);
+        }
         // A takeover logs in to the original servers with `auth`, whatever else that says.
         if occasion != Occasion::Takeover {
             of_auth(&self.auth, &self.acl, &mut list);
@@ -129,6 +133,11 @@ impl ClusterSpec {
                 &["network_policy"],
                 &[("from", !self.network_policy.from.is_empty())],
             );
+        }
+        if self.plaintext_listener().is_none() {
+            let is_set = self.plaintext_port.is_some_and(|it| it != REDIS_PORT);
+            let cause = Cause::Lacks("no tls, or with a tls.mode of allow or prefer");
+            list.add(cause, &[], &[("plaintext_port", is_set)]);
         }
         if occasion == Occasion::Create {
             let is_set = self.takeover != Takeover::default();
@@ -308,6 +317,37 @@ fn of_acl(acl: &Acl, list: &mut List) {
                 "secret_key",
                 user.secret_key != super::server::password_key(),
             )],
+        );
+    }
+}
+
+fn of_backup(backup: &Backup, list: &mut List) {
+    let annotations = (
+        "service_account_annotations",
+        !backup.service_account_annotations.is_empty(),
+    );
+    if backup.schedule.is_none() {
+        list.add(
+            Cause::Lacks("backup.schedule"),
+            &["backup"],
+            &[
+                ("image", backup.image.is_some()),
+                ("timeout", backup.timeout.is_some()),
+                ("resources", backup.resources != BackupResources::default()),
+                (
+                    "service_account_name",
+                    backup.service_account_name.is_some(),
+                ),
+                annotations,
+                ("pod_labels", !backup.pod_labels.is_empty()),
+                ("pod_annotations", !backup.pod_annotations.is_empty()),
+            ],
+        );
+    } else if backup.service_account_name.is_some() {
+        list.add(
+            Cause::ReplacedBy("backup.service_account_name"),
+            &["backup"],
+            &[annotations],
         );
     }
 }

@@ -1,13 +1,19 @@
 //! The arguments of a cluster.
 
 mod alerts;
+mod backup;
+mod cron;
+mod external;
 mod ineffective;
+mod listeners;
 mod operations;
 mod parts;
+mod schedule;
 mod server;
 mod validate;
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -17,9 +23,14 @@ use crate::names;
 use crate::scheduling::{Labels, Toleration};
 use crate::takeover::Takeover;
 pub use alerts::{Alert, Alerts};
+pub use backup::{Backup, Restore};
+pub use cron::Cron;
+pub use external::{DNS_ANNOTATION, External, ExternalType, Gateway};
 pub use ineffective::{Cause, Ineffective, Occasion};
+pub use listeners::{Listener, Tls, TlsMode};
 pub use operations::*;
 pub use parts::*;
+pub use schedule::{BackupResources, Schedule};
 pub use server::*;
 pub use validate::{MAX_REPLICAS_PER_SHARD, MAX_SHARDS};
 
@@ -110,9 +121,15 @@ pub struct ClusterSpec {
     /// Further users.
     #[serde(default)]
     pub acl: Acl,
-    /// TLS for clients, replication, the cluster bus and the sentinels. It cannot be turned on or off later.
+    /// TLS for clients, replication, the cluster bus and the sentinels. A running cluster turns it on or off in stages.
     #[serde(default)]
     pub tls: Option<Tls>,
+    /// The port for clients without TLS. Unset is 6379. The sentinels listen on this port plus 20000.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub plaintext_port: Option<u16>,
+    /// A way in for clients outside Kubernetes. In Sentinel mode it turns the proxies on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub external: Option<External>,
     /// The Secrets with which the images are pulled.
     #[serde(default)]
     pub image_pull_secrets: Vec<String>,
@@ -134,6 +151,15 @@ pub struct ClusterSpec {
     /// Further containers for each data member, by name.
     #[serde(default)]
     pub sidecars: BTreeMap<String, Sidecar>,
+    /// Where the cluster is backed up, and when.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub backup: Option<Backup>,
+    /// The data that a new cluster starts with. It is read at create only, so changing or removing it later does nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restore: Option<Restore>,
+    /// Lets the controller, where one runs, repair the cluster between applies. It changes no argument, and gives way to an apply.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub auto_repair: bool,
     /// Refuses to destroy or replace the cluster until an apply has set it to false.
     #[serde(default)]
     pub deletion_protection: bool,
@@ -233,8 +259,21 @@ impl ClusterSpec {
         self.sentinel.quorum.unwrap_or(self.sentinel.count / 2 + 1)
     }
 
+    /// `sentinel.proxy`, or its defaults where `external` needs proxies.
+    pub fn proxy(&self) -> Option<&Proxy> {
+        static USUAL: LazyLock<Proxy> = LazyLock::new(Proxy::default);
+        let implied = (self.mode == Mode::Sentinel && self.external.is_some()).then(|| &*USUAL);
+        self.sentinel.proxy.as_ref().or(implied)
+    }
+
+    /// The Service behind `replica_host`, where the proxies offer one.
+    pub fn read_service(&self) -> Option<String> {
+        let name = names::read_service(&self.name);
+        (self.proxy_count() > 0 && name != self.client_service()).then_some(name)
+    }
+
     pub fn proxy_count(&self) -> u32 {
-        match &self.sentinel.proxy {
+        match self.proxy() {
             Some(proxy) if self.mode == Mode::Sentinel && proxy.enabled => proxy.count,
             _ => 0,
         }

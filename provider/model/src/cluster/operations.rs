@@ -15,16 +15,6 @@ const OWN_CONTAINERS: [&str; 2] = ["redis", "exporter"];
 const OWN_FOLDERS: [&str; 2] = ["/data", "/rediskube"];
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Tls {
-    /// A Secret with `tls.crt`, `tls.key` and `ca.crt`. The certificate must cover `*.NAME-members.NAMESPACE.svc.DOMAIN`, and serve for both server and client authentication.
-    pub secret_name: String,
-    /// Whether clients must show a certificate from the same CA.
-    #[serde(default)]
-    pub client_auth: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct SecurityContext {
     /// Leaves the three ids below unset, for a platform such as OpenShift that assigns its own.
@@ -65,6 +55,9 @@ pub struct Peer {
     pub namespace_labels: Option<Labels>,
     /// Their own labels. Unset is any.
     pub pod_labels: Labels,
+    /// A range of addresses in place of pods, such as that of a load balancer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cidr: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -130,6 +123,13 @@ impl ClusterSpec {
         }
         for (index, peer) in self.network_policy.from.iter().enumerate() {
             let index = index.to_string();
+            if let Some(range) = &peer.cidr {
+                let path = ["network_policy", "from", &index, "cidr"];
+                problems.check(&path, super::external::check_range(range));
+                if peer.namespace_labels.is_some() || !peer.pod_labels.is_empty() {
+                    problems.add(&path, "set cidr or labels, not both");
+                }
+            }
             check_labels(
                 &["network_policy", "from", &index, "pod_labels"],
                 &peer.pod_labels,
@@ -224,8 +224,9 @@ impl ClusterSpec {
     /// What members cannot take up one at a time, since old and new ones could not talk.
     pub fn cannot_follow(&self, before: &Self) -> Vec<Problem> {
         let mut problems = Problems::default();
-        if self.tls.is_some() != before.tls.is_some() {
-            problems.add(&["tls"], "TLS cannot be turned on or off while a cluster runs. Destroy it, keeping its volumes, and create it again");
+        self.check_stage_after(before, &mut problems);
+        if before.external.is_some() && !self.auth.enabled {
+            problems.add(&["auth", "enabled"], "the password would go while outside clients can still connect. Remove external in an apply of its own first");
         }
         if self.mode == super::Mode::Sentinel && self.master_name() != before.master_name() {
             problems.add(&["sentinel", "master_name"], "the sentinels and their clients know the primary by this name. Destroy the cluster, keeping its volumes, and create it again");

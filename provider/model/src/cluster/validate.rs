@@ -24,6 +24,10 @@ impl ClusterSpec {
         self.check_sizes(&mut problems);
         self.check_server(&mut problems);
         self.check_operations(&mut problems);
+        self.check_listeners(&mut problems);
+        self.check_external(&mut problems);
+        self.check_backups(&mut problems);
+        self.check_schedule(&mut problems);
         problems.into_vec()
     }
 

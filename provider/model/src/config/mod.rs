@@ -3,6 +3,7 @@
 mod compare;
 mod file;
 mod live;
+mod original;
 mod review;
 mod table;
 #[cfg(test)]
@@ -18,8 +19,9 @@ use crate::problem::Problems;
 pub use compare::{differences, shown};
 pub use file::{quote, to_file};
 pub use live::{Dialect, on_one_line, sets};
+pub use original::OriginalSettings;
 pub use review::Review;
-pub use table::{Effect, names_of};
+pub use table::{Effect, hidden_names, names_of};
 pub(crate) use value::parse_bytes;
 
 pub type Config = BTreeMap<String, String>;

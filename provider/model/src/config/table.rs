@@ -1,11 +1,11 @@
 //! What each known server says of its settings. `cargo xtask settings` writes `table.tsv`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::LazyLock;
 
 use super::value::Type;
-use crate::cluster::ClusterSpec;
+use crate::cluster::{ClusterSpec, Engine};
 use crate::version::Version;
 
 /// Each engine's oldest first.
@@ -30,6 +30,8 @@ pub(super) struct Setting {
     pub effect: Effect,
     /// `CONFIG GET *` leaves it out.
     pub is_hidden: bool,
+    /// As `CONFIG GET` words it.
+    pub default: &'static str,
     pub kind: Type,
 }
 
@@ -59,6 +61,34 @@ impl Table {
             .expect("a table for each engine")
     }
 
+    /// Every table, starting with the one whose defaults are likeliest to be those of `version`.
+    /// A default rarely changes within a major version.
+    pub fn by_likeness(version: Version) -> Vec<&'static Self> {
+        // Valkey 7 is Redis 7.2 under another name.
+        let engine = if version.major < 8 {
+            Engine::Redis
+        } else {
+            version.engine
+        };
+        let mut tables = Vec::from_iter(TABLES.iter());
+        tables.sort_by_key(|table| {
+            let own = table.version;
+            (
+                own.engine != engine,
+                own.major < version.major,
+                own.major.abs_diff(version.major),
+                own.minor.abs_diff(version.minor),
+            )
+        });
+        tables
+    }
+
+    /// The setting under this name or under another of its names, unless the server ignores it.
+    pub fn heeded(&self, name: &str) -> Option<&Setting> {
+        let mut known = (names_of(name).into_iter()).filter_map(|name| self.settings.get(name));
+        known.find(|setting| setting.effect != Effect::Ignored)
+    }
+
     /// What this table says of the setting, or else the newest that has it: another release may have it too.
     pub fn guess(&self, name: &str) -> Option<&Setting> {
         let mut tables = [self].into_iter().chain(TABLES.iter().rev());
@@ -69,7 +99,8 @@ impl Table {
         let (image, rows) = section.split_once("]\n")?;
         let mut settings = BTreeMap::new();
         for row in rows.lines() {
-            let [names, effect, visibility, kind] = Vec::from_iter(row.split('\t'))[..] else {
+            let [names, effect, visibility, default, kind] = Vec::from_iter(row.split('\t'))[..]
+            else {
                 return None;
             };
             let names: Vec<_> = names.split(' ').collect();
@@ -81,6 +112,7 @@ impl Table {
                     _ => return None,
                 },
                 is_hidden: visibility == "hidden",
+                default,
                 kind: Type::parse(names[0], kind)?,
                 names,
             };
@@ -108,4 +140,12 @@ pub fn names_of(name: &str) -> Vec<&str> {
     names.sort_unstable();
     names.dedup();
     names
+}
+
+/// The settings that some server has and that `CONFIG GET *` leaves out.
+pub fn hidden_names() -> BTreeSet<&'static str> {
+    let all = TABLES.iter().flat_map(|table| &table.settings);
+    all.filter(|(_, setting)| setting.is_hidden && setting.effect != Effect::Ignored)
+        .map(|(name, _)| *name)
+        .collect()
 }

@@ -26,6 +26,8 @@ pub struct Inventory {
     pub nodes: Vec<Node>,
     /// The bound pods of every managed cluster. Their nodes' sums include them.
     pub members: Vec<MemberPod>,
+    /// The pods of scheduled backups that have not ended. Their nodes' sums include them.
+    pub backups: Vec<BackupPod>,
     pub repulsions: Vec<Repulsion>,
     pub namespaces: BTreeMap<String, Namespace>,
     pub storage: StorageInventory,
@@ -56,6 +58,10 @@ impl Inventory {
         self.members
             .iter()
             .filter(move |pod| pod.namespace == namespace && pod.cluster == cluster)
+    }
+
+    pub fn backup_of(&self, namespace: &str, cluster: &str) -> Option<&BackupPod> {
+        (self.backups.iter()).find(|pod| pod.namespace == namespace && pod.cluster == cluster)
     }
 
     pub fn gap(&self, resource: &str) -> Option<&Gap> {
@@ -193,6 +199,15 @@ pub struct MemberPod {
     pub cluster: String,
     pub member: MemberId,
     pub node: String,
+    pub size: Size,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BackupPod {
+    pub namespace: String,
+    pub cluster: String,
+    /// One that has no node yet still counts against quotas.
+    pub node: Option<String>,
     pub size: Size,
 }
 

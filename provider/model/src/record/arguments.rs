@@ -49,7 +49,7 @@ impl Arguments {
         };
         let holds_data = matches!(role, Role::Primary | Role::Replica);
         without_empty(json!({
-            "image": if role == Role::Proxy { spec.sentinel.proxy.as_ref().map(|proxy| &proxy.image) } else { Some(&self.image) },
+            "image": if role == Role::Proxy { spec.proxy().map(|proxy| &proxy.image) } else { Some(&self.image) },
             "sizes": sizes,
             "labels": pairs(&spec.labels, |_| true),
             "annotations": pairs(&spec.annotations, |_| true),
@@ -57,7 +57,10 @@ impl Arguments {
             "service_account": spec.service_account_name,
             "pull_secrets": spec.image_pull_secrets,
             "security": (spec.security_context != SecurityContext::default()).then_some(&spec.security_context),
-            "tls": spec.tls,
+            "tls": spec.tls.as_ref().map(|tls| json!({"secret_name": tls.secret_name, "client_auth": tls.client_auth})),
+            "ports": (!spec.has_usual_ports()).then(|| [spec.plaintext_listener(), spec.tls_listener()].map(|it| it.map(|it| it.port))),
+            // A replica of a Redis Cluster takes another port of its primary only when it starts.
+            "replicates_with_tls": (spec.mode == Mode::Cluster && spec.has_both_ports()).then(|| spec.peer_listener().is_tls),
             "env": holds_data.then(|| pairs(&spec.env, |_| true)),
             "volumes": holds_data.then_some(&spec.volumes),
             "sidecars": holds_data.then(|| spec.sidecars.iter().map(|(name, each)| json!([name, each.image, each.command, each.args, pairs(&each.env, |_| true)])).collect::<Vec<_>>()),

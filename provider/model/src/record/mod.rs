@@ -7,7 +7,10 @@ mod baseline;
 mod format;
 mod memory;
 mod owner;
+mod reach;
+mod restoring;
 mod revision;
+mod schedule;
 mod stage;
 mod takeover;
 
@@ -27,6 +30,8 @@ pub use arguments::Arguments;
 pub use baseline::Baseline;
 pub use format::{RECORD_VERSION, RecordError};
 pub use owner::Owner;
+pub use reach::{Announcing, Naming, PortSwitch};
+pub use restoring::Restoring;
 pub use revision::RESIZING_PREFIX;
 pub use stage::Stage;
 
@@ -54,9 +59,31 @@ pub struct Record {
     /// The slots on their way. A failover can drop the servers' own marks of them.
     pub moving: Vec<SlotMove>,
     pub baseline: Option<Baseline>,
+    /// An apply that did not finish had a schedule, so its CronJob may exist.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub had_schedule: bool,
+    /// An apply that did not finish had TLSRoutes, so they may exist.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub had_tls_routes: bool,
+    /// Only in cluster mode, from the first change of `tls` or `external` on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub announcing: Option<Announcing>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub port_switch: Option<PortSwitch>,
+    /// Some proxy was started by an earlier release, and has no port for reads.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_earlier_proxy: bool,
     /// The workload that this cluster replaces, or has replaced.
     #[serde(default, rename = "predecessor")]
     pub original: Option<Original>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restoring: Option<Restoring>,
+    /// The URL of the backup that a destroy has taken, until an apply keeps the cluster after all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_backup: Option<String>,
+    /// No repair may bring back what a destroy has deleted, until an apply keeps the cluster after all.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_being_destroyed: bool,
     /// The stored record had been deleted, and this one was made from the StatefulSets.
     #[serde(skip)]
     pub is_recovered: bool,
@@ -153,13 +180,26 @@ impl Record {
             rebalance: None,
             moving: Vec::new(),
             baseline: None,
+            had_schedule: false,
+            had_tls_routes: false,
+            announcing: None,
+            port_switch: None,
+            has_earlier_proxy: false,
             original: None,
+            restoring: None,
+            last_backup: None,
+            is_being_destroyed: false,
             is_recovered: false,
         }
     }
 
     pub fn spec(&self) -> &ClusterSpec {
         &self.target.spec
+    }
+
+    /// Whether the controller may repair it, although it is Terraform's.
+    pub fn invites_repair(&self) -> bool {
+        self.owner == Owner::Terraform && self.spec().auto_repair
     }
 
     /// That of the last apply that finished or, if none has, the target's.

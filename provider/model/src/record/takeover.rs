@@ -32,6 +32,18 @@ impl Record {
             .map_or(&[], |original| &original.waiting)
     }
 
+    /// Whether a kept Service has this name of ours, and serves in its place.
+    pub fn has_stand_in_for(&self, service: &str) -> bool {
+        let spec = self.spec();
+        let mut namesakes = self.kept_services().iter().filter(|it| it.name == service);
+        namesakes.any(|kept| {
+            let leads_to_proxies =
+                kept.component.as_deref() == Some("proxy") && kept.has_usual_port();
+            service == spec.client_service()
+                || (leads_to_proxies && service == crate::names::primary_service(&spec.name))
+        })
+    }
+
     pub fn kept_services(&self) -> &[KeptService] {
         self.original
             .as_ref()

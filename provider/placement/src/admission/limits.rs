@@ -1,12 +1,12 @@
 //! The bounds that LimitRanges set.
 
-use rediskube_model::cluster::ClusterSpec;
+use rediskube_model::cluster::{ClusterSpec, Resources};
 use rediskube_model::inventory::{Amounts, Limit, LimitSubject, Namespace};
 use rediskube_model::layout::Role;
 use rediskube_model::quantity::Quantity;
 
 use super::{Fix, Objection, amount, resources_path};
-use crate::pod_size::{Asked, CPU, MEMORY, containers, limits_on, total};
+use crate::pod_size::{Asked, CPU, MEMORY, asked_by, limits_on, total};
 use crate::words::path;
 
 pub fn check_limits(spec: &ClusterSpec, namespace: &Namespace) -> Vec<Objection> {
@@ -16,26 +16,8 @@ pub fn check_limits(spec: &ClusterSpec, namespace: &Namespace) -> Vec<Objection>
         .into_iter()
         .filter(|&role| role != Role::Replica)
     {
-        for resource in [CPU, MEMORY] {
-            let containers = containers(spec, namespace, role, resource);
-            let each = (containers.iter().enumerate())
-                .map(|(index, asked)| (LimitSubject::Container, index, *asked));
-            for (subject, index, asked) in each.chain([(LimitSubject::Pod, 0, total(&containers))])
-            {
-                for limit in limits_on(namespace, subject) {
-                    let Some(breach) = breach(limit, resource, asked) else {
-                        continue;
-                    };
-                    let field = if breach.of_limit && resource == CPU {
-                        "cpu_limit"
-                    } else {
-                        resource
-                    };
-                    objections
-                        .push(breach.objection(limit, resources_path(spec, role, index, field)));
-                }
-            }
-        }
+        let attribute = |index, field: &str| resources_path(spec, role, index, field);
+        objections.extend(check_pod(&spec.containers(role), namespace, attribute));
     }
     if spec.storage.enabled {
         let size = Some(spec.storage.size.exact_millis());
@@ -46,6 +28,34 @@ pub fn check_limits(spec: &ClusterSpec, namespace: &Namespace) -> Vec<Objection>
         for limit in limits_on(namespace, LimitSubject::Claim) {
             let breach = breach(limit, "storage", asked);
             objections.extend(breach.map(|it| it.objection(limit, path(&["storage", "size"]))));
+        }
+    }
+    objections
+}
+
+/// `attribute` gives the argument behind a field of the container with an index.
+pub fn check_pod(
+    containers: &[Resources],
+    namespace: &Namespace,
+    attribute: impl Fn(usize, &str) -> Vec<String>,
+) -> Vec<Objection> {
+    let mut objections = Vec::new();
+    for resource in [CPU, MEMORY] {
+        let containers = asked_by(containers, namespace, resource);
+        let each = (containers.iter().enumerate())
+            .map(|(index, asked)| (LimitSubject::Container, index, *asked));
+        for (subject, index, asked) in each.chain([(LimitSubject::Pod, 0, total(&containers))]) {
+            for limit in limits_on(namespace, subject) {
+                let Some(breach) = breach(limit, resource, asked) else {
+                    continue;
+                };
+                let field = if breach.of_limit && resource == CPU {
+                    "cpu_limit"
+                } else {
+                    resource
+                };
+                objections.push(breach.objection(limit, attribute(index, field)));
+            }
         }
     }
     objections

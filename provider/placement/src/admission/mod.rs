@@ -9,7 +9,7 @@ use rediskube_model::layout::Role;
 use rediskube_model::quantity::Quantity;
 
 use crate::site::Site;
-pub use quota::{bill, check_quotas, shared_bill};
+pub use quota::{backup_bill, bill, check_quotas, shared_bill};
 
 /// Something that admission would refuse.
 #[derive(Debug)]
@@ -35,6 +35,18 @@ pub enum Fix {
 pub fn check_pods(site: &Site) -> Vec<Objection> {
     let mut objections = limits::check_limits(site.spec, site.namespace);
     objections.extend(quota::missing_cpu_limits(site));
+    objections
+}
+
+/// The same of the backup pod.
+pub fn check_backup_pod(site: &Site) -> Vec<Objection> {
+    let Some(schedule) = site.spec.schedule() else {
+        return Vec::new();
+    };
+    let containers = [schedule.resources()];
+    let attribute = |_, field: &str| crate::words::path(&["backup", "resources", field]);
+    let mut objections = limits::check_pod(&containers, site.namespace, attribute);
+    objections.extend(quota::missing_cpu_limits_of(site, &containers, attribute));
     objections
 }
 

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rediskube_model::cluster::{ClusterSpec, Monitor};
+use rediskube_model::cluster::{ClusterSpec, ExternalType, Monitor, Schedule};
 use rediskube_model::layout::MemberId;
 
 /// The names under which a quota counts one kind of object.
@@ -14,12 +14,39 @@ pub type Names = &'static [&'static str];
 const CONFIG_MAPS: Names = &["configmaps", "count/configmaps"];
 const SECRETS: Names = &["secrets", "count/secrets"];
 const SERVICES: Names = &["services", "count/services"];
+const LOAD_BALANCERS: Names = &["services.loadbalancers"];
+const NODE_PORTS: Names = &["services.nodeports"];
+const TLS_ROUTES: Names = &["count/tlsroutes.gateway.networking.k8s.io"];
 const STATEFUL_SETS: Names = &["count/statefulsets.apps"];
 const DISRUPTION_BUDGETS: Names = &["count/poddisruptionbudgets.policy"];
 const NETWORK_POLICIES: Names = &["count/networkpolicies.networking.k8s.io"];
 const SERVICE_MONITORS: Names = &["count/servicemonitors.monitoring.coreos.com"];
 const POD_MONITORS: Names = &["count/podmonitors.monitoring.coreos.com"];
 const PROMETHEUS_RULES: Names = &["count/prometheusrules.monitoring.coreos.com"];
+const CRON_JOBS: Names = &["count/cronjobs.batch"];
+const JOBS: Names = &["count/jobs.batch"];
+const SERVICE_ACCOUNTS: Names = &["count/serviceaccounts"];
+const ROLES: Names = &[
+    "count/roles.rbac.authorization.k8s.io",
+    "count/rolebindings.rbac.authorization.k8s.io",
+];
+/// Unlike `pods`, it counts those that have ended.
+const STORED_PODS: Names = &["count/pods"];
+
+/// What a new schedule comes to, with the Jobs that Kubernetes keeps. The running pod is not among it.
+pub fn of_schedule(schedule: Schedule) -> Vec<(Names, usize)> {
+    let jobs = 2 * Schedule::KEPT_JOBS as usize + 1;
+    vec![
+        (CRON_JOBS, 1),
+        (ROLES, 1),
+        (
+            SERVICE_ACCOUNTS,
+            schedule.backup.service_account_name.is_none().into(),
+        ),
+        (JOBS, jobs),
+        (STORED_PODS, jobs * Schedule::ATTEMPTS as usize - 1),
+    ]
+}
 
 /// What is created for one new member.
 pub fn of_member(member: MemberId) -> Vec<(Names, usize)> {
@@ -40,8 +67,8 @@ pub fn shared(
         |members: &BTreeSet<_>| members.iter().any(|it| matches!(it, MemberId::Proxy(_)));
     let gets_proxy = has_proxy(after) && !has_proxy(before);
     let mut objects = vec![
-        // NAME-primary and NAME-data.
-        (SERVICES, 2 * usize::from(gets_proxy)),
+        // NAME-primary, NAME-proxy-reads and NAME-data.
+        (SERVICES, 3 * usize::from(gets_proxy)),
         (
             DISRUPTION_BUDGETS,
             budgeted(after).difference(&budgeted(before)).count(),
@@ -67,8 +94,24 @@ pub fn shared(
                 spec.exporter.active_alerts().is_some().into(),
             ),
         ]);
+        objects.extend(of_routes(spec, after));
     }
     objects
+}
+
+/// Only those of a new cluster count, so that a quota on load balancers refuses no repair.
+fn of_routes(spec: &ClusterSpec, members: &BTreeSet<MemberId>) -> Vec<(Names, usize)> {
+    let Some(kind) = spec.external_type() else {
+        return Vec::new();
+    };
+    let routes = spec.route_targets(members.iter().copied()).len();
+    let node_ports = (NODE_PORTS, routes * spec.listeners().len());
+    let further = match kind {
+        ExternalType::LoadBalancer => vec![(LOAD_BALANCERS, routes), node_ports],
+        ExternalType::NodePort => vec![node_ports],
+        ExternalType::TlsRoute => vec![(TLS_ROUTES, routes)],
+    };
+    [vec![(SERVICES, routes)], further].concat()
 }
 
 /// The groups with a disruption budget: those of two members or more.

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use rediskube_model::inventory::{MemberPod, Quota, Size};
+use rediskube_model::cluster::{Resources, Schedule};
+use rediskube_model::inventory::{BackupPod, Quota, Size};
 use rediskube_model::layout::{MemberId, Role, Seat};
 use rediskube_model::scheduling::Operator;
 
 use super::{Fix, Objection, amount, objects, resources_path};
 use crate::booking::{Bill, Booking, Charge};
-use crate::pod_size::{CPU, EPHEMERAL_STORAGE, MEMORY, containers, total};
+use crate::pod_size::{CPU, EPHEMERAL_STORAGE, MEMORY, asked_by, total};
+use crate::request::Standing;
 use crate::roster::Roster;
 use crate::site::Site;
 use crate::words::path;
@@ -20,7 +22,13 @@ pub fn bill(site: &Site, roster: &Roster, member: MemberId, role: Role) -> Bill 
     if site.namespace.quotas.is_empty() {
         return Bill::default();
     }
-    let usage = pod_usage(site, role, roster.pods.get(&member).copied());
+    let present = roster.pods.get(&member).map(|pod| pod.size);
+    let usage = pod_usage(
+        site,
+        &site.spec.containers(role),
+        site.demands[&role].size,
+        present,
+    );
     let mut pod = charges(site, &usage, |quota| counts_pods(site, quota));
     if !roster.present.contains(&member) {
         pod.extend(object_charges(site, &objects::of_member(member)));
@@ -31,13 +39,37 @@ pub fn bill(site: &Site, roster: &Roster, member: MemberId, role: Role) -> Bill 
     }
 }
 
+/// While a backup is under way, only the growth of its pod is charged.
+pub fn backup_bill(
+    site: &Site,
+    schedule: Schedule,
+    size: Size,
+    present: Option<&BackupPod>,
+) -> Vec<Charge> {
+    let usage = pod_usage(
+        site,
+        &[schedule.resources()],
+        size,
+        present.map(|pod| pod.size),
+    );
+    charges(site, &usage, |quota| counts_pods(site, quota))
+}
+
 /// What the objects that belong to no one member add.
-pub fn shared_bill(site: &Site, roster: &Roster, seats: &[Seat]) -> Vec<Charge> {
+pub fn shared_bill(
+    site: &Site,
+    roster: &Roster,
+    seats: &[Seat],
+    schedule: Standing,
+) -> Vec<Charge> {
     if site.namespace.quotas.is_empty() {
         return Vec::new();
     }
     let members = seats.iter().map(|seat| seat.member).collect();
-    object_charges(site, &objects::shared(site.spec, &roster.present, &members))
+    let mut objects = objects::shared(site.spec, &roster.present, &members);
+    let new = site.spec.schedule().filter(|_| schedule == Standing::New);
+    objects.extend(new.into_iter().flat_map(objects::of_schedule));
+    object_charges(site, &objects)
 }
 
 fn object_charges(site: &Site, objects: &[(objects::Names, usize)]) -> Vec<Charge> {
@@ -66,9 +98,13 @@ fn is_unscoped(quota: &Quota) -> bool {
     quota.scopes.is_empty()
 }
 
-fn pod_usage(site: &Site, role: Role, present: Option<&MemberPod>) -> Vec<(String, i128)> {
-    let before = present.map_or(Size::default(), |pod| pod.size);
-    let growth = site.demands[&role].size.beyond(before);
+fn pod_usage(
+    site: &Site,
+    containers: &[Resources],
+    size: Size,
+    present: Option<Size>,
+) -> Vec<(String, i128)> {
+    let growth = size.beyond(present.unwrap_or_default());
     let mut usage = Vec::new();
     for (resource, requested) in [
         (CPU, i128::from(growth.cpu)),
@@ -78,7 +114,7 @@ fn pod_usage(site: &Site, role: Role, present: Option<&MemberPod>) -> Vec<(Strin
             i128::from(growth.ephemeral_storage) * ONE,
         ),
     ] {
-        let limit = total(&containers(site.spec, site.namespace, role, resource)).limit;
+        let limit = total(&asked_by(containers, site.namespace, resource)).limit;
         // A limit grows at least as much as its request, and of a present pod we know no more.
         let limited = limit
             .filter(|_| present.is_none())
@@ -136,11 +172,15 @@ fn counts_pods(site: &Site, quota: &Quota) -> bool {
     })
 }
 
-pub fn check_quotas(site: &Site, booking: &Booking) -> Vec<Objection> {
+pub fn check_quotas(site: &Site, booking: &Booking, with_backup: bool) -> Vec<Objection> {
     let bills = booking.members.iter().map(|booked| &booked.bill);
     let own = bills.flat_map(|bill| bill.pod.iter().chain(&bill.claim));
     let mut totals = BTreeMap::<_, i128>::new();
-    for charge in own.chain(&booking.shared) {
+    let backup = booking.backup.iter().filter(|_| with_backup);
+    for charge in own
+        .chain(&booking.shared)
+        .chain(backup.flat_map(|it| &it.bill))
+    {
         *totals.entry((&charge.quota, &charge.resource)).or_default() += charge.amount;
     }
     let mut objections = Vec::new();
@@ -173,32 +213,42 @@ pub fn check_quotas(site: &Site, booking: &Booking) -> Vec<Objection> {
 }
 
 pub fn missing_cpu_limits(site: &Site) -> Vec<Objection> {
+    let roles = site.demands.keys().filter(|&&role| role != Role::Replica);
+    let of_role = |&role: &Role| {
+        let attribute = |index, field: &str| resources_path(site.spec, role, index, field);
+        missing_cpu_limits_of(site, &site.spec.containers(role), attribute)
+    };
+    roles.flat_map(of_role).collect()
+}
+
+pub fn missing_cpu_limits_of(
+    site: &Site,
+    containers: &[Resources],
+    attribute: impl Fn(usize, &str) -> Vec<String>,
+) -> Vec<Objection> {
     let tracks = |quota: &&Quota| quota.hard.contains_key("limits.cpu") && counts_pods(site, quota);
     let Some(quota) = site.namespace.quotas.iter().find(tracks) else {
         return Vec::new();
     };
-    let mut objections = Vec::new();
-    for &role in site.demands.keys().filter(|&&role| role != Role::Replica) {
-        let containers = containers(site.spec, site.namespace, role, CPU);
-        for (index, asked) in containers
-            .iter()
-            .enumerate()
-            .filter(|(_, it)| it.limit.is_none())
-        {
-            let attribute = resources_path(site.spec, role, index, "cpu_limit");
-            objections.push(Objection {
+    let containers = asked_by(containers, site.namespace, CPU)
+        .into_iter()
+        .enumerate();
+    let unlimited = containers.filter(|(_, it)| it.limit.is_none());
+    unlimited
+        .map(|(index, asked)| {
+            let attribute = attribute(index, "cpu_limit");
+            Objection {
                 reason: format!(
                     "ResourceQuota {:?} tracks limits.cpu, so every container must have a cpu \
-                     limit, and {} is unset.",
+                 limit, and {} is unset.",
                     quota.name,
                     attribute.join("."),
                 ),
                 attribute,
                 fix: Fix::Set(asked.request.unwrap_or(ONE)),
-            });
-        }
-    }
-    objections
+            }
+        })
+        .collect()
 }
 
 fn attribute_behind(resource: &str) -> Vec<String> {

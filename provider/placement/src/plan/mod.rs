@@ -5,19 +5,23 @@ mod warnings;
 use std::collections::BTreeSet;
 
 use rediskube_model::cluster::CapacityCheck;
-use rediskube_model::inventory::{FutureNode, Gap, Inventory, MAX_NODES};
+use rediskube_model::inventory::{Gap, Inventory, MAX_NODES, Size};
 use rediskube_model::layout::{Layout, Role, Seat, Survive, Survives};
 use rediskube_model::problem::Problem;
 
 use crate::admission::{self, Objection};
+use crate::backup;
 use crate::booking::{Booked, Booking, Place};
 use crate::compile::{Compiled, compile};
 use crate::placement::Placement;
-use crate::request::Request;
+use crate::request::{Request, Standing};
 use crate::roster::{Roster, Volume};
 use crate::site::{Origin, Site};
 use crate::solver::puzzle::{Change, Goal, Puzzle, Scope, Seating};
 use crate::solver::{self, Moves, SEARCH_LIMIT, Unsolved};
+
+/// On how many nodes in turn the backup pod's room is held back, before the search gives up.
+const MOST_HELD_BACK: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Effort {
@@ -35,6 +39,8 @@ pub enum NoLayout {
     Storage(String),
     Admission(Vec<Objection>),
     Unsolved(Unsolved),
+    /// The members fit, and leave no room for a backup pod of this size.
+    Backup(Size),
 }
 
 /// How the layout came about, as far as the warnings tell of it.
@@ -89,15 +95,56 @@ fn validate(inventory: &Inventory, request: &Request) -> Result<(), NoLayout> {
         .ok_or(NoLayout::Invalid(problems))
 }
 
-/// Plans again for as long as a running pod of the cluster itself would repel a member.
+/// Seats the members, and finds room beside them for the backup pod.
 fn plan_on(
     mut site: Site,
     request: &Request,
     effort: Effort,
     room_is_assumed: bool,
 ) -> Result<Placement, NoLayout> {
+    let mut first = seat_members(&mut site, request, effort, room_is_assumed)?;
+    let Some(size) = first.booking.backup.as_ref().map(|it| it.size) else {
+        return Ok(first);
+    };
+    let with_backup = |site: &Site, placement: &Placement| {
+        let place = backup::place(site, &placement.booking, size)?;
+        let mut placement = placement.clone();
+        placement.booking.backup.as_mut()?.place = place;
+        Some(placement)
+    };
+    if let Some(placement) = with_backup(&site, &first) {
+        return Ok(placement);
+    }
+    // Another layout may leave room.
+    let mut contested = backup::contested_hosts(&site, size);
+    contested.retain(|_| request.schedule != Standing::Unchanged);
+    for host in contested.into_iter().take(MOST_HELD_BACK) {
+        site.hosts[host].free.take(&backup::need(size));
+        let other = seat_members(&mut site, request, effort, room_is_assumed);
+        site.hosts[host].free.give_back(&backup::need(size));
+        let as_good = other.ok().filter(|it| backup::is_as_good(it, &first));
+        if let Some(placement) = as_good.and_then(|it| with_backup(&site, &it)) {
+            return Ok(placement);
+        }
+    }
+    if backup::is_required(request) {
+        return Err(NoLayout::Backup(size));
+    }
+    first
+        .backup_warnings
+        .push(backup::lack_of_room(&site, size));
+    Ok(first)
+}
+
+/// Plans again for as long as a running pod of the cluster itself would repel a member.
+fn seat_members(
+    site: &mut Site,
+    request: &Request,
+    effort: Effort,
+    room_is_assumed: bool,
+) -> Result<Placement, NoLayout> {
     loop {
-        let placement = plan_once(&site, request, effort, room_is_assumed)?;
+        let placement = plan_once(site, request, effort, room_is_assumed)?;
         let arriving = placement
             .booking
             .members
@@ -143,9 +190,25 @@ fn plan_once(
     if request.current.iter().any(|it| it.restarts) || members.iter().any(Booked::needs_a_pod) {
         objections = admission::check_pods(site);
     }
-    objections.extend(admission::check_quotas(site, &placement.booking));
+    let counts_backup = backup::is_required(request);
+    if counts_backup {
+        objections.extend(admission::check_backup_pod(site));
+    }
+    objections.extend(admission::check_quotas(
+        site,
+        &placement.booking,
+        counts_backup,
+    ));
     if !objections.is_empty() {
         return Err(NoLayout::Admission(objections));
+    }
+    if effort == Effort::Full && !counts_backup {
+        let objections = admission::check_backup_pod(site)
+            .into_iter()
+            .chain(admission::check_quotas(site, &placement.booking, true));
+        let warning =
+            |it: Objection| format!("The backup pod would not be admitted: {}", it.reason);
+        placement.backup_warnings = objections.map(warning).collect();
     }
     if effort == Effort::Full {
         placement.warnings = warnings::of(site, &roster, request, &placement, circumstances);
@@ -233,11 +296,6 @@ fn assemble(
             let Some(member) = kept.or_else(|| free_ids.next()) else {
                 continue;
             };
-            let place = match &host.origin {
-                Origin::Present => Place::Node(host.node.name.clone()),
-                Origin::Autoscaled(node) => Place::Future(FutureNode::clone(node)),
-                Origin::Assumed => Place::Unknown,
-            };
             let is_certain = way.change == Change::Stay || !circumstances.room_is_assumed;
             let seat = Seat {
                 member,
@@ -249,7 +307,7 @@ fn assemble(
             let pod = roster.pods.get(&member).copied();
             let booked = Booked {
                 member,
-                place,
+                place: Place::of(host),
                 was_on: pod.map(|pod| pod.node.clone()),
                 size: site.demands[&way.role].size,
                 has_claim: spec.has_claim(member),
@@ -263,7 +321,7 @@ fn assemble(
     let retired: BTreeSet<_> = (request.current.iter().map(|it| it.seat.member))
         .filter(|id| seats.binary_search_by_key(id, |seat| seat.member).is_err())
         .collect();
-    let shared = admission::shared_bill(site, roster, &seats);
+    let shared = admission::shared_bill(site, roster, &seats, request.schedule);
     Placement {
         layout: Layout {
             seats,
@@ -272,6 +330,7 @@ fn assemble(
         },
         retired: retired.into_iter().collect(),
         warnings: Vec::new(),
+        backup_warnings: Vec::new(),
         booking: Booking {
             namespace: spec.namespace.clone(),
             cluster: spec.name.clone(),
@@ -280,6 +339,7 @@ fn assemble(
             volume_size: spec.storage.size.units(),
             members,
             shared,
+            backup: backup::booked(site, request),
         },
     }
 }

@@ -16,7 +16,7 @@ use crate::site::Site;
 use crate::solver::Unsolved;
 use crate::solver::puzzle::Scope;
 use crate::words::path;
-use crate::{causes, survey};
+use crate::{backup, causes, survey};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Refusal {
@@ -114,6 +114,11 @@ pub fn explain(inventory: &Inventory, request: &Request, failure: NoLayout) -> R
                 .unwrap_or_default();
             refusal.reasons = objections.into_iter().map(|it| it.reason).collect();
             refusal.reasons.dedup();
+        }
+        NoLayout::Backup(size) => {
+            refusal.title = format!("{name} has no room for its backup pod");
+            refusal.attribute = path(&["backup", "resources"]);
+            refusal.reasons = vec![backup::lack_of_room(&site, size)];
         }
         NoLayout::Unsolved(unsolved) => no_layout(&site, request, unsolved, &mut refusal),
     }

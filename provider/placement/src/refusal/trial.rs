@@ -11,6 +11,7 @@ use rediskube_model::inventory::{Inventory, Namespace};
 use rediskube_model::layout::{Role, Survives};
 use rediskube_model::quantity::Quantity;
 
+use crate::backup;
 use crate::plan::{Effort, NoLayout, plan};
 use crate::pod_size::pod_size;
 use crate::request::{Current, Request};
@@ -69,6 +70,14 @@ impl<'a> Trial<'a> {
     pub fn set_quantity(&mut self, attribute: &[String], value: Quantity) {
         let attribute: Vec<_> = attribute.iter().map(String::as_str).collect();
         let spec = &mut self.spec;
+        if let (["backup", .., field], Some(backup)) = (&attribute[..], &mut spec.backup) {
+            return match *field {
+                "cpu" => backup.resources.cpu = value,
+                "memory" => backup.resources.memory = Some(value),
+                _ => backup.resources.cpu_limit = Some(value),
+            };
+        }
+        spec.sentinel.proxy = spec.proxy().cloned();
         let small = match (&attribute[..], &mut spec.sentinel.proxy) {
             (["storage", ..], _) => return spec.storage.size = value,
             (["sentinel", "proxy", ..], Some(proxy)) => Some(&mut proxy.resources),
@@ -140,6 +149,8 @@ impl<'a> Trial<'a> {
             catalog: &self.catalog,
             admitted: BTreeMap::new(),
             current: self.current.clone(),
+            admitted_backup: None,
+            schedule: self.original.schedule,
         };
         // What admission added to the pod as it was asked for, it will add to this one too.
         let as_asked = Request::new(self.original.spec, self.original.catalog);
@@ -152,6 +163,11 @@ impl<'a> Trial<'a> {
                 )
             })
             .collect();
+        let backup_size =
+            |request: &Request| Some(backup::size(self.site, request, request.spec.schedule()?));
+        request.admitted_backup = (self.original.admitted_backup).and_then(|admitted| {
+            Some(backup_size(&request)? + admitted.beyond(backup_size(&as_asked)?))
+        });
         let result = plan(&self.inventory, &request, effort);
         if matches!(result, Err(NoLayout::Unsolved(Unsolved::LimitReached))) {
             self.undecided.set(self.undecided.get() + 1);

@@ -30,6 +30,7 @@ const UNLIMITED: Size = Size {
 /// The nodes that the cluster's pools may add, but no more than it could use.
 pub fn autoscaled<'a>(site: &Site<'a>) -> Vec<Host<'a>> {
     let mut hosts = Vec::new();
+    let backups = usize::from(site.spec.schedule().is_some());
     for pool in site.pools() {
         let Some(autoscaling) = &pool.autoscaling else {
             continue;
@@ -52,7 +53,7 @@ pub fn autoscaled<'a>(site: &Site<'a>) -> Vec<Host<'a>> {
                 .map_or(usize::MAX, |most| most as usize);
             let promised = site.inventory.promised.range(future(0)..future(usize::MAX));
             let count = (limit.saturating_sub(in_zone.count()))
-                .min(site.member_count() as usize + promised.count());
+                .min(site.member_count() as usize + backups + promised.count());
             let model = in_zone_of(&template, &zone_keys, Some(zone));
             hosts.extend((0..count).map(future).map(|future| {
                 let node = Node {

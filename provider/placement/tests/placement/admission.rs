@@ -179,14 +179,14 @@ fn a_running_cluster_is_charged_only_for_the_objects_that_it_adds() {
 }
 
 #[test]
-fn a_proxy_adds_two_services() {
+fn a_proxy_adds_three_services() {
     let mut world = with_quota("services", "3", "0");
     world.spec.mode = Mode::Sentinel;
     world.create();
     world.namespace().quotas[0].used = [("services".into(), 2000)].into();
     world.placed();
     world.spec.sentinel.proxy = Some(Default::default());
-    world.refused(&[r#"raise services of ResourceQuota "team" to 4"#]);
+    world.refused(&[r#"raise services of ResourceQuota "team" to 5"#]);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod admission;
 mod autoscaling;
+mod backups;
 mod changes;
 mod checker;
 mod exhaustive;

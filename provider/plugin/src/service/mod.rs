@@ -1,6 +1,7 @@
 //! The gRPC calls: each decodes its request, runs the provider's method and encodes the reply.
 
 mod action;
+mod list;
 mod resource;
 mod runner;
 
@@ -25,6 +26,7 @@ enum Kind {
     DataSource,
     Ephemeral,
     Action,
+    List,
 }
 
 impl Plugin {
@@ -35,6 +37,7 @@ impl Plugin {
             Kind::DataSource => find(&self.data_sources, name)?,
             Kind::Ephemeral => find(&self.ephemeral_resources, name)?,
             Kind::Action => find(&self.actions, name)?,
+            Kind::List => find(&self.list_resources, name)?,
         })
     }
 }
@@ -105,9 +108,11 @@ impl proto::provider_server::Provider for Service {
             actions: schemas(&self.plugin.actions)
                 .map(|(name, it)| (name, proto::ActionSchema { schema: Some(it) }))
                 .collect(),
+            list_resources: schemas(&self.plugin.list_resources).collect(),
             capabilities: Some(proto::ServerCapabilities {
                 plan_destroy: true,
                 get_provider_schema_optional: true,
+                generate_resource_config: true,
             }),
         }))
     }
@@ -311,6 +316,27 @@ impl proto::provider_server::Provider for Service {
         }))
     }
 
+    async fn generate_resource_config(
+        &self,
+        request: Request<proto::GenerateRequest>,
+    ) -> Reply<proto::ValueReply> {
+        let request = request.into_inner();
+        let (value, diagnostics) = self
+            .run(
+                "generate the configuration of",
+                Kind::Resource,
+                request.type_name.clone(),
+                |plugin, _| async move {
+                    resource::generate_config(
+                        find(&plugin.resources, &request.type_name)?,
+                        &request,
+                    )
+                },
+            )
+            .await;
+        Ok(Response::new(proto::ValueReply { value, diagnostics }))
+    }
+
     async fn validate_data_resource_config(
         &self,
         request: Request<proto::ConfigRequest>,
@@ -398,6 +424,26 @@ impl proto::provider_server::Provider for Service {
 
     async fn invoke_action(&self, request: Request<proto::ConfigRequest>) -> Reply<action::Events> {
         Ok(Response::new(action::invoke(self, request.into_inner())))
+    }
+
+    async fn validate_list_resource_config(
+        &self,
+        request: Request<proto::ValidateListRequest>,
+    ) -> Reply<proto::Verdict> {
+        let proto::ValidateListRequest { type_name, config } = request.into_inner();
+        let request = proto::ConfigRequest {
+            type_name,
+            config,
+            capabilities: None,
+        };
+        let diagnostics = self.validate(Kind::List, request).await;
+        Ok(Response::new(proto::Verdict { diagnostics }))
+    }
+
+    type ListResourceStream = list::Events;
+
+    async fn list_resource(&self, request: Request<proto::ListRequest>) -> Reply<list::Events> {
+        Ok(Response::new(list::list(self, request.into_inner()).await))
     }
 }
 

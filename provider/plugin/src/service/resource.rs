@@ -152,3 +152,18 @@ pub async fn import(
         identity,
     })
 }
+
+/// The state without its outputs. Left to itself, Terraform would also turn each empty string into
+/// null, and so generate a change.
+pub fn generate_config(
+    resource: &dyn Resource,
+    request: &proto::GenerateRequest,
+) -> Result<proto::Encoded, Errors> {
+    let attributes = &resource.schema().attributes;
+    let mut config = decode(attributes, request.state.as_ref())?;
+    if let Value::Map(entries) = &mut config {
+        entries
+            .retain(|name, _| (attributes.get(name)).is_some_and(|it| it.required || it.optional));
+    }
+    Ok(encode(attributes, &config)?)
+}

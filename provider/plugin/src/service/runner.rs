@@ -114,6 +114,7 @@ mod tests {
             data_sources: [].into(),
             ephemeral_resources: [].into(),
             actions: [].into(),
+            list_resources: [].into(),
         });
         let (result, diagnostics) = service
             .run(

@@ -11,6 +11,7 @@ use super::fit::{check_room_for_data, evictions, stalling_keys};
 use super::{Existing, risks, versions};
 use crate::member::has_lost_its_data;
 use crate::obstacle::Cause;
+use crate::reach;
 use crate::resize::is_resizable;
 use crate::view::View;
 
@@ -118,6 +119,10 @@ pub fn warnings(existing: Option<Existing>, target: &Record) -> Vec<String> {
     let mut warnings = of_sizes(&target.target);
     warnings.retain(|warning| !known.contains(warning));
     warnings.extend(risks::of_arguments(settled.map(|it| &it.spec), spec));
+    warnings.extend(reach::checks::warnings(
+        existing.map(|it| it.record),
+        target,
+    ));
     let to_proxy = target
         .kept_services()
         .iter()

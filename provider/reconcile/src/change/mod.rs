@@ -24,6 +24,7 @@ use rediskube_placement::Current;
 
 pub use crate::disruption::disruption_between;
 use crate::member::{has_failed, where_it_is};
+use crate::reach;
 use crate::settings::has_started_otherwise;
 use crate::view::View;
 pub use checks::{refusals, refusals_of_replacement, warnings};
@@ -161,7 +162,7 @@ impl<'a> Existing<'a> {
 
     /// Members that the new layout leaves out retire, and nothing that was under way is dropped.
     pub fn retarget(&self, wanted: Wanted, layout: Layout) -> Record {
-        let view = self.view();
+        let (view, spec) = (self.view(), &wanted.arguments.spec);
         let left_out = self
             .record
             .seats()
@@ -172,10 +173,17 @@ impl<'a> Existing<'a> {
                 .collect(),
             stale_pods: self.stale_pods(&wanted.arguments, &layout),
             rebalance: self.rebalance(&wanted.arguments),
+            announcing: reach::announcing_after(self.record, spec),
+            port_switch: reach::switch_after(self.record, spec),
+            has_earlier_proxy: self.observed.has_earlier_proxy,
+            had_tls_routes: !self.record.finished && self.record.may_have_tls_routes(),
             target: wanted.arguments,
             terms: wanted.terms,
             layout,
             finished: false,
+            last_backup: None,
+            is_being_destroyed: false,
+            had_schedule: !self.record.finished && self.record.may_have_cron_job(),
             is_recovered: false,
             ..self.record.clone()
         }

@@ -7,6 +7,7 @@ use rediskube_model::slots::Slots;
 
 use super::Existing;
 use crate::cluster::slots_by_shard;
+use crate::reach;
 use crate::view::View;
 
 impl Existing<'_> {
@@ -15,6 +16,7 @@ impl Existing<'_> {
     pub fn with_what_servers_know(&self) -> Record {
         let (view, mut record) = (self.view(), self.record.clone());
         record.slots = slots(&view);
+        record.announcing = reach::announcing_of_servers(&view);
         let Some(settled) = &mut record.settled else {
             return record;
         };

@@ -19,6 +19,10 @@ pub(crate) fn of_arguments(before: Option<&ClusterSpec>, after: &ClusterSpec) ->
             "auth is turned off: whoever can reach the pods can read and write all data",
         ),
         (
+            is_exposed_without_tls(after) && before.is_none_or(|it| !is_exposed_without_tls(it)),
+            "the cluster is exposed without TLS: passwords and data cross the outside network as plain text",
+        ),
+        (
             turns_off(|spec| spec.storage.enabled),
             "storage is turned off: every volume is deleted, and the data is lost when all members of a shard stop",
         ),
@@ -29,6 +33,10 @@ pub(crate) fn of_arguments(before: Option<&ClusterSpec>, after: &ClusterSpec) ->
     ];
     let present = risks.into_iter().filter(|(is_present, _)| *is_present);
     present.map(|(_, risk)| risk.to_owned()).collect()
+}
+
+fn is_exposed_without_tls(spec: &ClusterSpec) -> bool {
+    spec.external.is_some() && spec.plaintext_listener().is_some()
 }
 
 /// `writers` have written the data, and `version` is the one that the members are to run.

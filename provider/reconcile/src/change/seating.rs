@@ -8,7 +8,7 @@ use rediskube_model::inventory::Inventory;
 use rediskube_model::layout::{Layout, MemberId};
 use rediskube_model::record::{Record, Terms};
 use rediskube_model::step::Disruption;
-use rediskube_placement::{self as placement, Current, Request};
+use rediskube_placement::{self as placement, Current, Request, Standing};
 
 use super::{Existing, Summary, Wanted, disruption_between};
 use crate::finding::{Difference, Finding};
@@ -110,6 +110,11 @@ impl Existing<'_> {
         })
     }
 
+    /// The present target, with every member where it is.
+    pub fn unmoved(&self) -> Record {
+        self.retarget(self.wanted(), self.layout_as_it_is())
+    }
+
     /// What the nodes and the catalog say against the layout.
     pub fn seating_findings(&self, inventory: &Inventory, catalog: &Catalog) -> Vec<Finding> {
         let spec = self.record.spec();
@@ -124,6 +129,7 @@ impl Existing<'_> {
         }
         let request = Request {
             current: self.current(&self.wanted()),
+            schedule: Standing::Unchanged,
             ..Request::new(spec, catalog)
         };
         let is_running = |current: &&Current| {

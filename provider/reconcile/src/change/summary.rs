@@ -5,6 +5,7 @@ use rediskube_model::observed::Observed;
 use rediskube_model::record::Record;
 use rediskube_model::sizes::mebibytes;
 use rediskube_model::step::Disruption;
+pub(crate) use rediskube_model::words::count as counted;
 use rediskube_model::words::some_of;
 
 use super::checks::lone_restarts;
@@ -173,10 +174,6 @@ impl Summary {
 /// `None` for no names.
 pub(crate) fn listed(verb: &str, names: &[String]) -> Option<String> {
     (!names.is_empty()).then(|| format!("{verb} {}", some_of(names, MAX_NAMES)))
-}
-
-pub(crate) fn counted(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 pub(crate) fn about(bytes: u64) -> String {

@@ -94,6 +94,15 @@ pub enum Difference {
         live: String,
         expected: String,
     },
+    #[error("{member} has a route from outside, and has yet to announce its name")]
+    NameNotAnnounced { member: String },
+    #[error("on {member}, {key} is {live:?}, and should be {expected:?}")]
+    AnnouncementDrifted {
+        member: String,
+        key: String,
+        live: String,
+        expected: String,
+    },
     #[error("on {sentinel}, {key} was changed to {live}, and should be {expected}")]
     SentinelSettingDrifted {
         sentinel: String,

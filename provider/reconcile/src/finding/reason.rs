@@ -30,6 +30,8 @@ impl Difference {
             Self::UserRulesChanged { .. } => "UserRulesChanged",
             Self::ReplicationUserOff { .. } => "ReplicationUserOff",
             Self::SettingDrifted { .. } => "SettingDrifted",
+            Self::NameNotAnnounced { .. } => "NameNotAnnounced",
+            Self::AnnouncementDrifted { .. } => "AnnouncementDrifted",
             Self::SentinelSettingDrifted { .. } => "SentinelSettingDrifted",
             Self::SentinelEntryStale { .. } => "SentinelEntryStale",
             Self::SlotsNotServed { .. } => "SlotsNotServed",

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use rediskube_model::cluster::ClusterSpec;
+use rediskube_model::cluster::{ClusterSpec, Mode};
 use rediskube_model::layout::{Member, Role};
 use rediskube_model::memory::evicts;
 use rediskube_model::record::Arguments;
@@ -38,6 +38,8 @@ impl Edit<'_> {
         !self.outdated().is_empty()
             || self.replaces_volumes()
             || changes_the_files(before, after)
+            || before.peer_listener() != after.peer_listener()
+            || (after.mode == Mode::Cluster && !after.is_reached_like(before))
             || may_need_other_nodes(before, after)
             || before.shard_count() != after.shard_count()
             || before.replica_count() > after.replica_count()

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rediskube_model::budget::MemoryRule;
 use rediskube_model::cluster::ClusterSpec;
 use rediskube_model::layout::{MemberId, Role, Survive, Survives};
+use rediskube_model::survey::Losses;
 use rediskube_model::version::Version;
 use serde::{Deserialize, Serialize};
 
@@ -37,6 +38,9 @@ pub struct Basis {
     /// What the spread demands.
     pub(super) demand: Survive,
     pub(super) repair: Option<Repair>,
+    /// Set until the handover from an original workload begins.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) losses: Option<Losses>,
 }
 
 /// What the planner would do with the same arguments.
@@ -83,6 +87,7 @@ impl Basis {
             resettable: spec.config.keys().filter(has_default).cloned().collect(),
             demand: record.terms.spread.survive,
             repair: None,
+            losses: snapshot.survey.as_ref().map(|it| it.losses.clone()),
         }
     }
 

@@ -13,6 +13,7 @@ use rediskube_model::takeover::Takeover;
 
 use crate::change::{counted, disruption_between, listed, risks, waiting_for, without};
 use crate::plan::{Prior, as_stored};
+use crate::{reach, schedule, takeover};
 use arguments::Edit;
 pub use basis::Basis;
 
@@ -55,7 +56,14 @@ pub fn of_create(spec: &ClusterSpec) -> Vec<String> {
             counted(spec.proxy_count() as usize, "proxy pod")
         );
     }
-    [vec![line], risks::of_arguments(None, spec)].concat()
+    let restore = (spec.restore.iter()).map(|it| format!("restore the data of {}", it.url));
+    [
+        vec![line],
+        restore.chain(schedule::changes(None, spec)).collect(),
+        reach::words::changes(None, spec),
+        risks::of_arguments(None, spec),
+    ]
+    .concat()
 }
 
 impl Known<'_> {
@@ -109,6 +117,8 @@ impl Known<'_> {
         .chain(away)
         .chain(repair.into_iter().flat_map(|it| it.lines.clone()))
         .chain(edit.lines())
+        .chain(reach::words::changes(Some(self.prior.spec), spec))
+        .chain(schedule::changes(Some(self.prior.spec), spec))
         .chain(home)
         .collect()
     }
@@ -126,7 +136,15 @@ impl Known<'_> {
         let restart = "restart, add or remove new members as the other arguments ask";
         let lines = restarts.then_some(restart).into_iter();
         let lines = lines.chain(of_stage(before.takeover, spec.takeover).iter().copied());
-        found.chain(lines.map(str::to_owned)).collect()
+        let schedule =
+            schedule::changes(None, spec).filter(|_| spec.takeover == Takeover::Complete);
+        let losses = (self.basis.losses.iter())
+            .flat_map(|it| takeover::foreseen_losses(it, spec, self.basis.memory_rule));
+        found
+            .chain(lines.map(str::to_owned))
+            .chain(schedule)
+            .chain(losses)
+            .collect()
     }
 
     fn keeps_arguments(&self, spec: &ClusterSpec) -> bool {

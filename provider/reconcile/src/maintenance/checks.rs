@@ -11,10 +11,10 @@ use rediskube_model::record::{Record, Stage};
 use rediskube_model::step::Disruption;
 use rediskube_model::words::some_of;
 
-use super::phases::slots_are_moving;
 use super::{Refusal, Request, Task};
 use crate::finding::{Difference, Finding};
 use crate::health::ailment;
+use crate::restore::holders_in;
 use crate::roll::unreadable;
 use crate::view::View;
 use crate::view::sentinels::is_chosen;
@@ -58,6 +58,28 @@ pub fn task(request: &Request, record: &Record, observed: &Observed) -> Result<T
         Request::Failover { shard, to } => failover(&view, *shard, find(to)?),
         Request::Restart { member } => restart(&view, find(member)?),
     }
+}
+
+/// The task of the record's restore. Replicas that are unwell copy the result when they return.
+pub fn restore_task(
+    record: &Record,
+    observed: &Observed,
+    needs_empty: bool,
+) -> Result<Task, Refusal> {
+    check_settled(record)?;
+    let view = View::new(record, observed, Disruption::None);
+    let primaries = holders_in(&view)?
+        .into_iter()
+        .filter_map(|it| view.server(it.primary));
+    let keys = primaries.fold(0, |sum, it| it.keys.saturating_add(sum));
+    if needs_empty && keys > 0 {
+        return Err(Refusal::HasKeys(keys));
+    }
+    Ok(Task {
+        excused: unwell(&view),
+        restores: true,
+        ..Task::default()
+    })
 }
 
 /// Refuses to delete a pod that the nodes would not take again. `findings` are those of the seats.
@@ -186,7 +208,7 @@ fn check_led(view: &View) -> Result<(), Refusal> {
     let is_lost = |shard: &u32| view.leader(*shard).is_none() || !view.is_led(*shard);
     match (0..view.spec.shard_count()).find(is_lost) {
         Some(shard) => Err(Refusal::NoPrimary { shard }),
-        None if slots_are_moving(view) => Err(Refusal::SlotsMoving),
+        None if view.slots_are_moving() => Err(Refusal::SlotsMoving),
         None => Ok(()),
     }
 }

@@ -1,7 +1,7 @@
-//! A failover or a restart that someone asks for between applies.
+//! A failover, a restart or a restore that someone asks for between applies.
 //!
-//! The loop runs it with phases of its own, which leave drift alone and store nothing. So it does not
-//! undo what was set by hand during an incident, and it leaves no unfinished change when it is cut off.
+//! The loop runs it with phases of its own, which leave drift alone and the target as it is. So it
+//! does not undo what was set by hand during an incident, and it leaves no unfinished change when it is cut off.
 
 mod checks;
 mod notes;
@@ -13,7 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rediskube_model::layout::MemberId;
 
 use crate::view::View;
-pub use checks::{check_seats, check_settled, find_member, task};
+pub use checks::{check_seats, check_settled, find_member, restore_task, task};
 pub use notes::{HOME_AFTER_SECONDS, Note, notes_after, notes_before};
 pub use phases::next;
 pub use refusal::Refusal;
@@ -38,6 +38,8 @@ pub struct Task {
     primaries: BTreeSet<MemberId>,
     /// The members that were unwell at the start, and that the task can do without.
     excused: BTreeSet<MemberId>,
+    /// Whether to carry out the restore that the record names.
+    restores: bool,
 }
 
 impl Task {

@@ -29,11 +29,22 @@ const RECOVERY: &[Phase] = &[
     rejoin,
     all_are_well,
     |view, _| view.is_sharded().then(|| cluster::agree(view))?,
-    |view, _| wait(slots_are_moving(view).then(|| Obstacle::lasting(60, Cause::SlotsMoving))),
+    |view, _| {
+        wait(
+            view.slots_are_moving()
+                .then(|| Obstacle::lasting(60, Cause::SlotsMoving)),
+        )
+    },
 ];
 
 /// These start only when the members are well, so a restart that harms one goes no further.
-const WORK: &[Phase] = &[restart_follower, promote, restart_primary, forget_replaced];
+const WORK: &[Phase] = &[
+    restore,
+    restart_follower,
+    promote,
+    restart_primary,
+    forget_replaced,
+];
 
 pub fn next(task: &Task, record: &Record, revisions: &Revisions, observed: &Observed) -> Next {
     let revisions = Cow::Borrowed(revisions);
@@ -49,12 +60,6 @@ pub fn next(task: &Task, record: &Record, revisions: &Revisions, observed: &Obse
     wait(obstacles)
         .or_else(|| WORK.iter().find_map(|phase| phase(&view, task)))
         .unwrap_or(Next::Done)
-}
-
-/// As when someone rebalances by hand. A failover would drop the marks of the slots.
-pub(super) fn slots_are_moving(view: &View) -> bool {
-    let mut tables = view.observed.servers().map(|(_, server)| &server.table);
-    tables.any(|table| table.is_moving || !table.open.is_empty())
 }
 
 fn due<'a>(view: &'a View, task: &'a Task) -> impl Iterator<Item = &'a Seat> {
@@ -117,6 +122,10 @@ fn all_are_well(view: &View, task: &Task) -> Verdict {
     wait(needed.filter_map(|(seat, state)| {
         ailment(view, seat).or_else(|| (!state.is_ready()).then(|| not_ready(view, seat)))
     }))
+}
+
+fn restore(view: &View, task: &Task) -> Verdict {
+    task.restores.then(|| crate::restore::load(view))?
 }
 
 fn restart_follower(view: &View, task: &Task) -> Verdict {

@@ -1,9 +1,11 @@
 //! Why a command that works on a running cluster does not start.
 
 use rediskube_model::sizes::mebibytes;
+use rediskube_model::words::count;
 
 use crate::finding::Difference;
 use crate::obstacle::Cause;
+use crate::restore::Doubt;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
@@ -18,6 +20,22 @@ pub enum Refusal {
     TakeoverUnderWay,
     #[error("slots are moving between its shards. Let the move end, or apply to finish it")]
     SlotsMoving,
+    #[error(
+        "a restore from {0} has not finished, so it holds only a part of that data. Run that restore \
+         again to finish it, or give it up with `restore --abandon`"
+    )]
+    RestoreUnfinished(String),
+    #[error("no restore of it is unfinished")]
+    NoRestoreToAbandon,
+    #[error(
+        "it has {}. To delete all of its keys and functions first, pass --replace",
+        count(*.0 as usize, "key")
+    )]
+    HasKeys(u64),
+    #[error(
+        "shard {shard} has no new member in sync, and the original servers are not copied from"
+    )]
+    NoMemberOfOurs { shard: u32 },
 
     #[error("it has no member {name}. Its members are {known}")]
     NoSuchMember { name: String, known: String },
@@ -79,6 +97,10 @@ impl Refusal {
             Self::ChangeUnfinished => "ApplyUnfinished",
             Self::TakeoverUnderWay => "TakeoverUnderWay",
             Self::SlotsMoving => "SlotsMoving",
+            Self::RestoreUnfinished(_) => "RestoreUnfinished",
+            Self::NoRestoreToAbandon => "NoRestoreToAbandon",
+            Self::HasKeys(_) => "HasKeys",
+            Self::NoMemberOfOurs { .. } => "NoMemberOfOurs",
             Self::NoSuchMember { .. } => "NoSuchMember",
             Self::NoSuchShard { .. } => "NoSuchShard",
             Self::ShardNotNamed { .. } => "ShardNotNamed",
@@ -94,6 +116,15 @@ impl Refusal {
             Self::DropsOnlyCopy { .. } => "RestartDropsOnlyCopy",
             Self::CannotReadData(_) => "VersionTooOld",
             Self::WouldEvict { .. } => "WouldEvict",
+        }
+    }
+}
+
+impl From<Doubt> for Refusal {
+    fn from(doubt: Doubt) -> Self {
+        match doubt {
+            Doubt::SlotsMoving => Self::SlotsMoving,
+            Doubt::NoPrimary { shard } => Self::NoPrimary { shard },
         }
     }
 }

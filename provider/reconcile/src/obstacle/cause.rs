@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use rediskube_model::cluster::Listener;
 use rediskube_model::memory::OUTPUT_BUFFER_LIMIT;
 use rediskube_model::observed::{PodError, PodErrorKind};
 use rediskube_model::quantity::Quantity;
@@ -76,6 +77,11 @@ pub enum Cause {
         shard: u32,
         error: String,
     },
+    #[error(
+        "no member of shard {shard} has a volume with its data. Restore a claim or, to start the \
+         shard empty, set accept_data_loss = true for one apply"
+    )]
+    LastVolumeGone { shard: u32 },
     #[error("{}: {}", not_grown(claim, present, wanted), news.as_deref().unwrap_or("its driver has said nothing"))]
     VolumeNotGrown {
         claim: String,
@@ -173,6 +179,8 @@ pub enum Cause {
     // Moves of slots.
     #[error("slots are moving")]
     SlotsMoving,
+    #[error("the restore cannot go on: {reason}")]
+    RestoreMustWait { reason: String },
     #[error("shard {shard} cannot take its slots yet")]
     ReceiverNotReady { shard: u32 },
     #[error(
@@ -219,6 +227,14 @@ pub enum Cause {
     SentinelMissesMember { sentinel: String, member: String },
     #[error("{sentinel} is in a failover")]
     SentinelFailingOver { sentinel: String },
+
+    // Ports, and the routes from outside.
+    #[error("{member} has yet to reach its primary on the {listener}")]
+    OnOtherPort { member: String, listener: Listener },
+    #[error("{detail}")]
+    RouteNotReady { detail: String },
+    #[error("DNS is given external.dns_delay_seconds to learn of {host}")]
+    AwaitingDns { host: String },
 
     // A takeover.
     #[error("shard {shard} has no primary{}", prefixed("; ", causes))]

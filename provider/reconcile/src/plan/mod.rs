@@ -18,9 +18,12 @@ use rediskube_model::record::{Arguments, Owner, Record, Stage, Terms};
 use rediskube_model::step::Disruption;
 use rediskube_model::survey::Unreachable;
 use rediskube_model::takeover::Takeover;
-use rediskube_placement::{self as placement, Booking, Placement, Request};
+use rediskube_placement::{self as placement, Booking, Placement, Request, Standing};
 
 use crate::change::{self, Summary, Wanted};
+use crate::reach;
+use crate::restore;
+use crate::schedule;
 use crate::takeover::staged;
 pub use prior::Prior;
 pub use snapshot::{Snapshot, as_stored};
@@ -139,11 +142,12 @@ impl<'a> Change<'a> {
         } else {
             let settled = present.record.settled.iter();
             let unreachable = settled.flat_map(|it| target.spec().cannot_follow(&it.spec));
-            refuse(
-                change::refusals(existing, target)
-                    .into_iter()
-                    .chain(unreachable),
-            )?;
+            let mut problems = change::refusals(existing, target);
+            problems.extend(unreachable);
+            let mut of_reach =
+                reach::checks::refusals(&present.record, &present.observed, target.spec());
+            of_reach.retain(|it| problems.iter().all(|known| known.path != it.path));
+            refuse([problems, of_reach].concat())?;
         }
         plan.changes = Summary::of(target, &present.observed);
         if self.cap < Disruption::Failover {
@@ -231,6 +235,20 @@ fn seated(
     if !admission.refusals.is_empty() && !restarts_nothing {
         return Err(Refusal::Admission(admission.refusals.clone()));
     }
+    let record = existing.map(|it| it.record);
+    let refusals = schedule::refusals(record, &as_stored(change.spec), &admission.schedule);
+    if !refusals.is_empty() {
+        return Err(Refusal::Admission(refusals.to_vec()));
+    }
+    let (found, users) = (&admission.route_refusals, facts.users.ok());
+    let present = existing.map(|it| (it.record, it.observed));
+    let of_routes = reach::checks::review_routes(present, change.spec, found, users)
+        .map_err(Refusal::InvalidArgument)?;
+    if existing.is_none() || change.replaces {
+        let replaced = existing.map(|it| it.record);
+        restore::check_no_kept_volumes(change.spec, replaced, inventory)
+            .map_err(Refusal::InvalidArgument)?;
+    }
     if existing.is_none() {
         check_kept_volumes(&wanted, inventory)?;
     }
@@ -238,6 +256,8 @@ fn seated(
     let request = Request {
         admitted: admission.sizes.clone(),
         current: current.unwrap_or_default(),
+        admitted_backup: admission.schedule.size,
+        schedule: schedule::standing(record, change.spec),
         ..Request::new(change.spec, catalog)
     };
     let survey = change.in_takeover().and_then(|it| it.survey.as_ref());
@@ -248,6 +268,8 @@ fn seated(
         }
         (placed, _) => placed.map(|placement| (placement, Vec::new())),
     };
+    let of_backups = placed.as_ref().map(|(it, _)| it.backup_warnings.clone());
+    let of_backups = of_backups.unwrap_or_default();
     let (mut plan, turns) = match placed {
         Ok((placement, turns)) => {
             let target = match existing {
@@ -261,6 +283,9 @@ fn seated(
                 ..Plan::of(target)
             };
             (plan, turns)
+        }
+        Err(refusal) if lacks_only_room_for_backups(inventory, &request) => {
+            return Err(Refusal::Placement(Box::new(refusal)));
         }
         Err(refusal) => match change.present.and_then(|it| without_new_seats(it, wanted)) {
             Some(target) => (
@@ -299,6 +324,9 @@ fn seated(
         admission.refusals.clone(),
         notes,
         plan.warnings,
+        of_backups,
+        of_routes,
+        schedule::notes(&plan.target, &admission.schedule),
         change::warnings(existing, &plan.target),
     ]
     .concat();
@@ -337,6 +365,15 @@ fn place(
             other.and_then(Result::err),
         ),
     }
+}
+
+/// Of a request that was refused. Leaving the members where they are would not help then.
+fn lacks_only_room_for_backups(inventory: &Inventory, request: &Request) -> bool {
+    let members_only = Request {
+        schedule: Standing::Unchanged,
+        ..request.clone()
+    };
+    request.spec.schedule().is_some() && placement::attempt(inventory, &members_only).is_ok()
 }
 
 fn check_kept_volumes(wanted: &Wanted, inventory: &Inventory) -> Result<(), Refusal> {

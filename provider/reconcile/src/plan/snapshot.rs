@@ -4,6 +4,7 @@ use rediskube_model::cluster::{Auth, ClusterSpec};
 use rediskube_model::layout::{Member, Survives};
 use rediskube_model::observed::Observed;
 use rediskube_model::record::{Record, Stage};
+use rediskube_model::step::Disruption;
 use rediskube_model::survey::{Survey, Unreachable};
 use rediskube_model::takeover::Takeover;
 
@@ -11,6 +12,7 @@ use crate::change::Existing;
 use crate::finding::Finding;
 use crate::findings::findings;
 use crate::live::{live_members, live_survives};
+use crate::view::View;
 
 #[derive(Clone, Debug)]
 pub struct Snapshot {
@@ -58,6 +60,15 @@ impl Snapshot {
 
     pub fn survives(&self) -> Survives {
         live_survives(&self.record, &self.observed)
+    }
+
+    /// Whether every key has a primary that serves it.
+    pub fn is_serving(&self) -> bool {
+        let view = View::new(&self.record, &self.observed, Disruption::None);
+        match view.is_sharded() {
+            true => view.serves_all_slots(),
+            false => view.is_led(0),
+        }
     }
 
     /// The arguments that describe it, for a caller that last knew it as `known`.

@@ -112,9 +112,7 @@ pub(super) fn review(
     let unusable = facts.users.err().map(str::to_owned);
     Ok(Review {
         holds: survey.holds.iter().cloned().chain(unusable).collect(),
-        notes: (losses(survey, target, users).into_iter())
-            .map(|loss| format!("not kept as it is: {loss}"))
-            .collect(),
+        notes: losses(survey, target, users),
     })
 }
 

@@ -1,11 +1,10 @@
-//! What a takeover refuses, and what it cannot keep, given the arguments and the original workload.
+//! What a takeover refuses, given the arguments and the original workload.
 
 use rediskube_model::acl::{DEFAULT_USER, Users};
 use rediskube_model::cluster::{ClusterSpec, Mode};
 use rediskube_model::observed::Observed;
 use rediskube_model::problem::{Problem, Problems};
 use rediskube_model::record::{Arguments, Record};
-use rediskube_model::sizes::mebibytes;
 use rediskube_model::step::Disruption;
 use rediskube_model::survey::Survey;
 
@@ -25,6 +24,7 @@ pub fn refusals(
 ) -> Vec<Problem> {
     let spec = &target.spec;
     let (original, mut problems) = (&survey.spec, Problems::default());
+    check_primaries(survey, observed, &mut problems);
     for refusal in &survey.refusals {
         problems.add(&["takeover"], refusal);
     }
@@ -37,6 +37,15 @@ pub fn refusals(
     } else if spec.shard_count() != original.shard_count() {
         let shards = original.shard_count();
         problems.add(&["shards"], format!("the original workload has {shards} shards. Take it over with that many, and change the number afterwards"));
+    }
+    let kept = &survey.original.services;
+    let has_alias = spec.mode != Mode::Sentinel && kept.iter().any(|it| it.is_external_name);
+    let target_of_aliases = kept
+        .iter()
+        .find(|it| has_alias && it.name == spec.client_service());
+    if let Some(service) = target_of_aliases.filter(|it| !it.has_usual_port()) {
+        let name = &service.name;
+        problems.add(&["service_name"], format!("the aliases of the original pods would lead to Service {name}, which does not offer port 6379. Name a new Service"));
     }
     match (&original.tls, &spec.tls) {
         (Some(_), None) => problems.add(
@@ -80,6 +89,42 @@ pub fn refusals(
     problems.into_vec()
 }
 
+/// The new members would have nothing to copy from, and nobody to take over from.
+fn check_primaries(survey: &Survey, observed: &Observed, problems: &mut Problems) {
+    for shard in survey.slots.keys() {
+        let servers = || (observed.servers()).filter(|(member, _)| member.shard() == Some(*shard));
+        if servers().any(|(_, server)| server.upstream.is_none()) {
+            continue;
+        }
+        let (what, command) = match survey.spec.mode {
+            Mode::Cluster => (
+                format!("shard {shard} of the original workload"),
+                "CLUSTER FAILOVER TAKEOVER",
+            ),
+            Mode::Sentinel | Mode::Standalone => {
+                ("the original workload".into(), "REPLICAOF NO ONE")
+            }
+        };
+        let replicas = servers().filter_map(|(member, server)| {
+            Some((server.offset, &survey.original.members.get(&member)?.pod))
+        });
+        let promote = replicas
+            .max()
+            .map(|(_, pod)| format!(", or run {command} on pod {pod}, whose copy is the latest"));
+        let rescue = servers().any(|(member, _)| !member.is_original()).then_some(
+            ". To go on with the copy that a new member has, set takeover = \"complete\" and accept_data_loss = true",
+        );
+        problems.add(
+            &["takeover"],
+            format!(
+                "{what} has no primary that answers in this namespace. Start its primary again{}{}",
+                promote.unwrap_or_default(),
+                rescue.unwrap_or_default()
+            ),
+        );
+    }
+}
+
 fn check_sentinels(survey: &Survey, spec: &ClusterSpec, problems: &mut Problems) {
     let original = &survey.original;
     if let Some(name) = original
@@ -112,39 +157,4 @@ fn check_sentinels(survey: &Survey, spec: &ClusterSpec, problems: &mut Problems)
             problems.add(&["service_name"], format!("Service {name} is kept for its clients, so the sentinels' Service needs another name"));
         }
     }
-}
-
-/// What clients may notice.
-pub fn losses(survey: &Survey, target: &Arguments, users: &Users) -> Vec<String> {
-    let mut losses = survey.losses.clone();
-    for (name, theirs) in survey.users.iter().filter(|(_, user)| user.enabled) {
-        let keeps_logins = users.get(name).is_some_and(|ours| {
-            ours.enabled
-                && (ours.needs_no_password
-                    || (!theirs.needs_no_password
-                        && theirs.password_hashes.is_subset(&ours.password_hashes)))
-        });
-        if !keeps_logins {
-            losses.push(format!("not every login of user {name} is kept"));
-        }
-    }
-    let config = target.server_config();
-    if [&survey.spec, &target.spec]
-        .iter()
-        .all(|spec| !spec.config.contains_key("maxmemory"))
-    {
-        losses.push(format!(
-            "the original servers have no maxmemory, and the new members hold {} each",
-            mebibytes(target.max_memory())
-        ));
-    }
-    let dropped = survey
-        .spec
-        .config
-        .iter()
-        .filter(|(key, value)| config.get(*key) != Some(value));
-    losses.extend(dropped.map(|(key, value)| {
-        format!("the original servers have {key} = {value:?}, and config does not")
-    }));
-    losses
 }

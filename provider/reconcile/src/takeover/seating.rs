@@ -102,8 +102,8 @@ pub fn in_turns(
             let request = Request {
                 spec: &spec,
                 catalog: &catalog,
-                admitted: request.admitted.clone(),
                 current: current.clone(),
+                ..request.clone()
             };
             let placement = attempt(&emptied, &request).ok()?;
             let turns = search.order(&placement.layout)?;
@@ -141,6 +141,7 @@ impl Search<'_> {
             spec.shard_count(),
             ClusterSpec {
                 shards: Some(1),
+                backup: None,
                 ..spec
             },
         );

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 
 use rediskube_model::cluster::{ClusterSpec, Mode};
 use rediskube_model::layout::{MemberId, MemberKind, Seat};
-use rediskube_model::observed::{MemberState, Observed, Presence, Server};
+use rediskube_model::observed::{MemberState, Observed, Presence, Reach, Server};
 use rediskube_model::record::Record;
 use rediskube_model::slots::Slots;
 use rediskube_model::step::Disruption;
@@ -156,6 +156,12 @@ impl<'a> View<'a> {
             .max()
     }
 
+    /// Also when someone rebalances by hand.
+    pub fn slots_are_moving(&self) -> bool {
+        let mut tables = self.observed.servers().map(|(_, server)| &server.table);
+        tables.any(|table| table.is_moving || !table.open.is_empty())
+    }
+
     pub fn serves_all_slots(&self) -> bool {
         self.served == Slots::all()
     }
@@ -239,6 +245,16 @@ impl<'a> View<'a> {
             pod.revision != self.revision(seat)
                 || self.record.stale_pods.contains_key(&pod.uid)
                 || state.claim.as_ref().is_some_and(|claim| claim.deleting)
+                || self.replicates_on_other_port(state)
         })
+    }
+
+    /// A member of a Redis Cluster keeps the protocol of replication with which it has started,
+    /// and that may have been during a switch of ports.
+    fn replicates_on_other_port(&self, state: &MemberState) -> bool {
+        let is_settled = self.spec.has_both_ports() && self.record.port_switch.is_none();
+        let server = state.server().filter(|_| is_settled && self.is_sharded());
+        let live = server.and_then(|it| it.reach.settings.get(Reach::TLS_REPLICATION));
+        live.is_some_and(|it| (it == "yes") != self.spec.peer_listener().is_tls)
     }
 }

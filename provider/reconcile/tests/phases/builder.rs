@@ -131,6 +131,7 @@ impl Cluster {
             table: Table::default(),
             watch: None,
             parked: None,
+            reach: Default::default(),
         };
         let state = MemberState {
             workload: Some(Workload {

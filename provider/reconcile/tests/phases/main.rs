@@ -1,12 +1,16 @@
 //! Tables for the phases of `next`. Each case damages or changes a healthy cluster in one way.
 
+mod backup;
 mod builder;
 mod changes;
 mod findings;
 mod maintenance;
+mod managed;
 mod members;
 mod obstacles;
 mod outage;
+mod reach;
+mod repair;
 mod resize;
 mod sentinels;
 mod shards;
@@ -14,6 +18,7 @@ mod takeover;
 
 use rediskube_model::record::Record;
 use rediskube_model::step::{Action, Step};
+use rediskube_reconcile::plan::Snapshot;
 use rediskube_reconcile::{Next, Obstacle};
 
 use builder::{Cluster, id};
@@ -79,4 +84,14 @@ fn difference(cluster: &Cluster, expected: Expected) -> Option<String> {
         }
     };
     (next != expected).then(|| format!("expected {expected:?}, and got {next:?}"))
+}
+
+impl From<Cluster> for Snapshot {
+    fn from(cluster: Cluster) -> Self {
+        Self {
+            record: cluster.record,
+            observed: cluster.observed,
+            survey: None,
+        }
+    }
 }

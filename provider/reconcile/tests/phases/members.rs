@@ -5,7 +5,7 @@ use rediskube_model::observed::{Logins, PodErrorKind, Presence};
 use rediskube_model::step::{Action, Step};
 
 use crate::Expected::{Done, Saves, Steps, Waits};
-use crate::builder::{id, sharded, standalone, with_sentinels};
+use crate::builder::{Cluster, id, sharded, standalone, with_sentinels};
 use crate::{check, step};
 
 const RESTART: Action = Action::Restart { pinned: true };
@@ -317,6 +317,51 @@ fn all_members() {
             "an autoscaler is to add its node",
             failing(PodErrorKind::Unschedulable).record(|it| it.layout.seats[1].node = None),
             Waits(&["Unschedulable: a-0-1 cannot be scheduled: why"]),
+        ),
+    ]);
+}
+
+#[test]
+fn the_last_volume_is_not_replaced_unasked() {
+    let lose = |cluster: Cluster, member| {
+        let cluster = cluster.failing(member, PodErrorKind::Unschedulable);
+        cluster.state(member, |it| (it.claim, it.pod) = (None, None))
+    };
+    let asks = || {
+        Waits(&[
+            "LastVolumeGone, 5s: no member of shard 0 has a volume with its data. Restore a claim or, \
+                 to start the shard empty, set accept_data_loss = true for one apply",
+        ])
+    };
+    let alone = || lose(standalone(), "0-0");
+    let members = ["0-0", "0-1", "0-2"];
+    check([
+        ("standalone", alone(), asks()),
+        (
+            "with its StatefulSet",
+            alone().state("0-0", |it| it.workload = None),
+            asks(),
+        ),
+        (
+            "every member",
+            members.into_iter().fold(with_sentinels(), lose),
+            asks(),
+        ),
+        ("a shard", lose(lose(sharded(), "0-0"), "0-1"), asks()),
+        (
+            "with consent",
+            alone().accepting_data_loss(),
+            step("0-0", Action::WriteClaim),
+        ),
+        (
+            "at create",
+            alone().record(|it| it.settled = None),
+            step("0-0", Action::WriteClaim),
+        ),
+        (
+            "a replica is left",
+            lose(with_sentinels(), "0-0"),
+            step("0-0", Action::WriteClaim),
         ),
     ]);
 }

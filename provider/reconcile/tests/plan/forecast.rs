@@ -55,6 +55,13 @@ fn each_change_has_its_lines() {
             vec!["change the settings databases", RESTARTS, FAILOVERS],
         ),
         (
+            "a schedule",
+            lines(crate::schedule::hourly),
+            vec![
+                r#"back up to s3://bucket on the schedule "@hourly", in UTC, with CronJob a-backup"#,
+            ],
+        ),
+        (
             "a larger volume",
             lines(|it| it.storage.size = quantity("2Gi")),
             vec!["grow every volume from 1Gi to 2Gi, which cannot be turned back"],

@@ -9,6 +9,8 @@ mod forecast;
 mod outage;
 mod refusals;
 mod scene;
+mod schedule;
+mod takeover;
 mod targets;
 
 use std::fmt::Debug;

@@ -1,11 +1,11 @@
 //! All that the planner is given. The nodes are `a1`, `a2`, `b1`, `b2`, `c1` and `c2`, each in the
 //! zone of its letter, and the cluster `a` has three shards of two members.
 
-use rediskube_model::acl::Users;
+use rediskube_model::acl::{User, Users};
 use rediskube_model::admission::Admission;
 use rediskube_model::budget::MemoryRule;
 use rediskube_model::catalog::Catalog;
-use rediskube_model::cluster::ClusterSpec;
+use rediskube_model::cluster::{ClusterSpec, Mode};
 use rediskube_model::inventory::{Claim, Inventory, MemberPod, Node, Size, StorageClass};
 use rediskube_model::layout::{MemberId, Seat};
 use rediskube_model::names::{HOSTNAME_LABEL, OS_LABEL, ZONE_LABEL};
@@ -32,6 +32,7 @@ pub struct Scene {
     replaces: bool,
     inventory: Inventory,
     admission: Admission,
+    users: Users,
 }
 
 pub fn quantity(text: &str) -> Quantity {
@@ -64,6 +65,7 @@ pub fn new_cluster() -> Scene {
         replaces: false,
         inventory,
         admission: Admission::default(),
+        users: Users::new(),
     }
 }
 
@@ -78,10 +80,28 @@ pub fn after_a_failover() -> Scene {
 
 /// Ours follow original servers, of which the survey could learn nothing.
 pub fn following_unreachable_original(cause: Unreachable) -> Scene {
-    let mut scene = running(sharded().taking_over(Takeover::Replicate));
+    following_original(sharded(), |survey| survey.unreachable = Some(cause))
+}
+
+/// Ours follow original servers, which have been surveyed.
+pub fn following_original(cluster: Cluster, edit: impl FnOnce(&mut Survey)) -> Scene {
+    let cluster = cluster.taking_over(Takeover::Replicate);
+    let mut scene = match cluster.record.spec().mode {
+        Mode::Cluster => running(cluster),
+        // Its seats are not on these nodes, which is enough for a refusal.
+        Mode::Sentinel | Mode::Standalone => Scene {
+            spec: cluster.record.spec().clone(),
+            present: Some(Snapshot {
+                record: cluster.record,
+                observed: cluster.observed,
+                survey: None,
+            }),
+            ..new_cluster()
+        },
+    };
     let present = scene.present.as_mut().unwrap();
     let record = &present.record;
-    present.survey = Some(Survey {
+    let survey = present.survey.insert(Survey {
         spec: record.spec().clone(),
         original: record.original.clone().unwrap(),
         seats: record.retiring.clone(),
@@ -90,11 +110,12 @@ pub fn following_unreachable_original(cause: Unreachable) -> Scene {
         sizes: Default::default(),
         users: Users::new(),
         password: None,
-        unreachable: Some(cause),
+        unreachable: None,
         refusals: Vec::new(),
         holds: Vec::new(),
-        losses: Vec::new(),
+        losses: Default::default(),
     });
+    edit(survey);
     scene
 }
 
@@ -151,7 +172,7 @@ impl Scene {
             inventory: &self.inventory,
             catalog: &Catalog::default(),
             admission: &self.admission,
-            users: Ok(&Users::new()),
+            users: Ok(&self.users),
         };
         plan(&change, &facts)
     }
@@ -251,6 +272,25 @@ impl Scene {
 
     pub fn admission_refuses(mut self, reason: &str) -> Self {
         self.admission.refusals.push(reason.into());
+        self
+    }
+
+    pub fn refusing_routes(mut self) -> Self {
+        self.admission.route_refusals.push("why".into());
+        self
+    }
+
+    pub fn with_user(mut self, rules: &str) -> Self {
+        self.users
+            .insert("app".into(), User::from_words(rules.split(' ')));
+        self
+    }
+
+    pub fn refusing_backups(mut self) -> Self {
+        self.admission
+            .schedule
+            .refusals
+            .push("no backup pod".into());
         self
     }
 

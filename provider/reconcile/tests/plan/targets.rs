@@ -3,10 +3,15 @@
 use rediskube_model::layout::Survives;
 use rediskube_model::record::{Owner, Record, Stage};
 use rediskube_model::step::Disruption;
+use rediskube_model::survey::Unreachable;
 use rediskube_reconcile::change::Summary;
+use serde_json::json;
 
 use crate::check;
-use crate::scene::{Scene, after_a_failover, controller, new_cluster, quantity, settled};
+use crate::scene::{
+    Scene, after_a_failover, controller, following_unreachable_original, new_cluster, quantity,
+    settled,
+};
 
 #[test]
 fn a_new_cluster_has_a_seat_for_each_member_and_survives_a_zone() {
@@ -126,4 +131,19 @@ fn a_failover_is_announced_only_where_the_cap_allows_it() {
         [Disruption::None, Disruption::Failover].map(promoted),
         [0, 1]
     );
+}
+
+#[test]
+fn a_kept_service_stays_as_it_was_judged_while_an_original_primary_answered() {
+    let kept = |has_primary: bool| {
+        let scene = following_unreachable_original(Unreachable::NoLogin);
+        let mut survey = scene.snapshot().survey.clone().unwrap();
+        let mut record = scene.stored().clone();
+        let service =
+            json!({"name": "writers", "is_headless": false, "component": "proxy", "ports": {}});
+        record.original.as_mut().unwrap().services = vec![serde_json::from_value(service).unwrap()];
+        survey.seats.retain(|_| has_primary);
+        survey.update(&record).kept_services().len()
+    };
+    assert_eq!([true, false].map(kept), [0, 1]);
 }

@@ -80,5 +80,6 @@ fn primary(keys: u64, offset: u64) -> Server {
         table: Default::default(),
         watch: None,
         parked: None,
+        reach: Default::default(),
     }
 }

@@ -7,7 +7,6 @@ use redis::Value;
 use rediskube_model::acl::ADMIN_USER;
 use rediskube_model::cluster::Password;
 use rediskube_model::memory::{OUTPUT_BUFFER_LIMIT, limit};
-use rediskube_model::names::REDIS_PORT;
 
 use super::conflict::{self, Conflict};
 use super::script::{self, number};
@@ -159,7 +158,7 @@ impl Batch<'_> {
     async fn call(&self, database: u32, allowance: u64, slots: &[u16]) -> Result<Value, Error> {
         let mut call = script::call(DRAIN);
         call.arg(self.of.target.address)
-            .arg(REDIS_PORT)
+            .arg(self.of.target.port)
             .arg(database)
             .arg(self.timeout_ms());
         call.arg(allowance).arg(self.large_bytes()).arg(slots);
@@ -201,7 +200,7 @@ impl Batch<'_> {
         }
         let mut migrate = command(["MIGRATE", of.target.address]);
         migrate
-            .arg(REDIS_PORT)
+            .arg(of.target.port)
             .arg("")
             .arg(keys.database)
             .arg(timeout_ms);

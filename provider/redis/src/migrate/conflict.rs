@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use crate::Error;
 use futures::TryFutureExt;
-use rediskube_model::slots::SLOT_COUNT;
+use rediskube_model::slots::tag_for;
 
 use super::batch::{Keys, patience_for};
 use super::{LARGE_KEY_BYTES, Move, script};
@@ -90,16 +90,4 @@ pub(super) async fn set_aside(
         }
     }
     is_freed.then_some(()).ok_or(Error::UnreadableKey)
-}
-
-/// The least number that hashes to the slot.
-fn tag_for(slot: u16) -> u32 {
-    let slot_of = |tag: &u32| {
-        usize::from(crc16::State::<crc16::XMODEM>::calculate(
-            tag.to_string().as_bytes(),
-        )) % SLOT_COUNT
-    };
-    (0..u32::MAX)
-        .find(|tag| slot_of(tag) == usize::from(slot))
-        .unwrap_or_default()
 }

@@ -20,7 +20,7 @@ use rediskube_model::sizes::{PATIENT_NODE_TIMEOUT_MS, mebibytes};
 use rediskube_model::slots::Slots;
 
 use super::inspect::Info;
-use super::link::{Link, command, pairs};
+use super::link::{Link, LinkError, command, pairs};
 use super::settings::Replication;
 
 pub(super) use atomic::{is_under_way, status_command};
@@ -154,15 +154,20 @@ impl Move<'_> {
 /// Each side says what it is about to do and then looks for the other's word, so a move and the
 /// handover of a stopping primary never overlap.
 async fn hold(peer: &Peer<'_>) -> Result<(), Error> {
+    match is_stopping_else_held(&peer.link).await? {
+        true => Err(Error::PrimaryIsStopping),
+        false => Ok(()),
+    }
+}
+
+/// If the primary's script is not yet stopping it, it will not hand over until the link has another name.
+pub(crate) async fn is_stopping_else_held(primary: &Link) -> Result<bool, LinkError> {
     let commands = vec![
         command(["CLIENT", "SETNAME", MOVER_NAME]),
         command(["CONFIG", "GET", NO_FAILOVER]),
     ];
-    let reply = peer.link.run_all(commands).await?.pop().unwrap_or_default();
-    if pairs(&reply).values().any(|value| value == "yes") {
-        return Err(Error::PrimaryIsStopping);
-    }
-    Ok(())
+    let reply = primary.run_all(commands).await?.pop().unwrap_or_default();
+    Ok(pairs(&reply).values().any(|value| value == "yes"))
 }
 
 /// The memory that counts against `maxmemory`.

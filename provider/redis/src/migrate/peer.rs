@@ -14,6 +14,8 @@ pub struct Peer<'a> {
     pub link: Link,
     pub server: &'a Server,
     pub address: &'a str,
+    /// `MIGRATE` speaks the protocol of the cluster bus.
+    pub port: u16,
 }
 
 impl Peer<'_> {

@@ -1,6 +1,8 @@
 //! How an operation on a pool, taint or spread fails, and what it finds and warns of.
 
+use rediskube_kubernetes::connection::MayPass;
 use rediskube_kubernetes::{catalog, connection, nodes};
+use rediskube_model::record::Owner;
 use rediskube_model::scheduling::Requirement;
 
 #[derive(Debug, strum::IntoStaticStr)]
@@ -33,6 +35,13 @@ pub enum Error {
         kind: &'static str,
         name: String,
     },
+    /// `name` and `namespace` are those of the record.
+    OwnedByAnother {
+        kind: &'static str,
+        name: String,
+        namespace: String,
+        owner: Owner,
+    },
     NoSuchPool(String),
     CannotListNodes(connection::Error),
     /// Some nodes may have been changed, and the same operation goes on from there.
@@ -40,6 +49,7 @@ pub enum Error {
     /// Others have put these marks on the nodes.
     MarksAreTaken(Vec<nodes::Finding>),
     CannotListMembers(connection::Error),
+    CannotListClusters(connection::Error),
     /// These members do not tolerate the taint.
     WouldEvict(Vec<String>),
 }
@@ -82,6 +92,21 @@ impl Error {
     /// A name for the cause, for programs to match on.
     pub fn reason(&self) -> &'static str {
         self.into()
+    }
+
+    /// Whether the same operation may succeed later, with nobody's help.
+    pub fn may_pass(&self) -> bool {
+        match self {
+            Self::RecordCallFailed { cause, .. } | Self::CannotListRecords { cause, .. } => {
+                cause.may_pass()
+            }
+            Self::CannotListNodes(cause)
+            | Self::CannotMarkNodes(cause)
+            | Self::CannotListMembers(cause)
+            | Self::CannotListClusters(cause) => cause.may_pass(),
+            Self::AlreadyExists { .. } | Self::ChangedSincePlan { .. } => true,
+            _ => false,
+        }
     }
 
     /// An error if `refuses`, and otherwise a warning.

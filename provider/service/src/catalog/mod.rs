@@ -5,13 +5,17 @@
 
 mod error;
 mod marks;
+mod owner;
 pub mod pool;
 mod records;
 pub mod spread;
 pub mod taint;
+mod users;
 
 pub use error::{Error, Finding, RecordAction, Warning};
+pub use owner::{check_owner, give_to_terraform, hand_over, refuse_another};
 pub use records::{import, names};
+pub use users::users;
 
 /// What a plan knows of the resource beside its arguments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,36 +4,45 @@ use std::collections::BTreeSet;
 
 use rediskube_kubernetes::nodes::{Mark, Marking, Node, survey};
 use rediskube_model::catalog::NodePoolSpec;
+use rediskube_model::record::Owner;
 
-use super::{Error, Finding, Planning, Warning, marks, records};
+use super::{Error, Finding, Planning, Warning, check_owner, marks, records};
 use crate::Scope;
 
 pub struct Reading {
     pub nodes: Vec<String>,
     pub zones: BTreeSet<String>,
     pub findings: Vec<Finding>,
+    /// `None` while the record is missing.
+    pub owner: Option<Owner>,
 }
 
 impl Reading {
-    fn of(marking: &Marking, nodes: &[Node]) -> Self {
+    fn of(marking: &Marking, nodes: &[Node], owner: Option<Owner>) -> Self {
         let covered = nodes.iter().filter(|node| marking.covers(node));
         Self {
             nodes: marks::covered(marking, nodes),
             zones: covered.filter_map(Node::zone).cloned().collect(),
             findings: marks::findings(marking, nodes),
+            owner,
         }
     }
 }
 
-/// The caller has put the pool in the batch's ledger, which takes no connection.
+/// How the nodes differ from `pool`. A caller that plans clusters too has put the pool in the
+/// batch's ledger, which takes no connection.
 pub async fn plan(
     scope: Scope<'_>,
     pool: &NodePoolSpec,
     planning: Planning,
     warnings: &mut Vec<Warning>,
-) -> Result<(), Error> {
-    if planning == Planning::Create {
-        warnings.extend(records::warn_if_taken::<NodePoolSpec>(scope, &pool.name).await?);
+) -> Result<Vec<Finding>, Error> {
+    match planning {
+        Planning::Create => {
+            warnings.extend(records::warn_if_taken::<NodePoolSpec>(scope, &pool.name).await?);
+        }
+        Planning::Update => check_owner::<NodePoolSpec>(scope, &pool.name).await?,
+        Planning::Unchanged => {}
     }
     let (marking, nodes) = (marking_of(scope, pool), marks::nodes(scope).await?);
     warnings.extend(marks::absent(&pool.node_names, &nodes));
@@ -43,11 +52,9 @@ pub async fn plan(
     {
         warnings.push(Warning::EmptyPool(pool.requirements()));
     }
-    marks::check_at_plan(
-        &survey(&marking, &nodes),
-        planning != Planning::Unchanged,
-        warnings,
-    )
+    let findings = survey(&marking, &nodes);
+    marks::check_at_plan(&findings, planning != Planning::Unchanged, warnings)?;
+    Ok(findings.into_iter().map(Finding::Nodes).collect())
 }
 
 pub async fn create(scope: Scope<'_>, pool: &NodePoolSpec) -> Result<Reading, Error> {
@@ -67,8 +74,9 @@ pub async fn read(
     if record.is_none() && !nodes.iter().any(|node| before.has_claims_on(node)) {
         return Ok(None);
     }
+    let owner = record.as_ref().map(|it| it.owner.clone());
     let finding = records::refresh(&mut known, record, &before.owner);
-    let mut reading = Reading::of(&marking_of(scope, &known), &nodes);
+    let mut reading = Reading::of(&marking_of(scope, &known), &nodes, owner);
     reading.findings.extend(finding);
     Ok(Some((known, reading)))
 }
@@ -84,6 +92,7 @@ pub async fn update(
 }
 
 pub async fn destroy(scope: Scope<'_>, pool: &NodePoolSpec) -> Result<(), Error> {
+    check_owner::<NodePoolSpec>(scope, &pool.name).await?;
     let marking = Marking::none(marking_of(scope, pool).owner);
     marks::apply(scope, &marking, marks::fresh_nodes(scope).await?).await?;
     records::delete::<NodePoolSpec>(scope, &pool.name).await
@@ -114,5 +123,5 @@ async fn finish(
 ) -> Result<Reading, Error> {
     let nodes = marks::apply(scope, marking, nodes).await?;
     records::write(scope, &pool.name, pool).await?;
-    Ok(Reading::of(marking, &nodes))
+    Ok(Reading::of(marking, &nodes, Some(scope.owner.clone())))
 }

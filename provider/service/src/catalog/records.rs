@@ -1,6 +1,7 @@
 //! The ConfigMaps that record pools, taints and spreads.
 
 use rediskube_kubernetes::catalog::{self, Entry, Record, Records};
+use rediskube_model::record::Owner;
 
 use super::{Error, Finding, RecordAction, Warning};
 use crate::Scope;
@@ -9,12 +10,29 @@ fn records<T: Entry>(scope: Scope<'_>) -> Records<T> {
     Records::new(scope.connection)
 }
 
-fn failed<T: Entry>(action: RecordAction, name: &str) -> impl FnOnce(catalog::Error) -> Error {
-    move |cause| Error::RecordCallFailed {
-        action,
+fn failed<T: Entry>(
+    scope: Scope<'_>,
+    action: RecordAction,
+    name: &str,
+    cause: catalog::Error,
+) -> Error {
+    match cause {
+        catalog::Error::OwnedByAnother(owner) => owned_by::<T>(scope, name, owner),
+        cause => Error::RecordCallFailed {
+            action,
+            kind: T::KIND,
+            name: name.to_owned(),
+            cause,
+        },
+    }
+}
+
+pub(super) fn owned_by<T: Entry>(scope: Scope<'_>, name: &str, owner: Owner) -> Error {
+    Error::OwnedByAnother {
         kind: T::KIND,
         name: name.to_owned(),
-        cause,
+        namespace: scope.connection.catalog_namespace().to_owned(),
+        owner,
     }
 }
 
@@ -30,7 +48,20 @@ pub(super) async fn get<T: Entry>(
     records(scope)
         .get(name)
         .await
-        .map_err(failed::<T>(RecordAction::Read, name))
+        .map_err(|it| failed::<T>(scope, RecordAction::Read, name, it))
+}
+
+/// Fails for a record that is another owner's.
+pub(super) async fn get_own<T: Entry>(
+    scope: Scope<'_>,
+    name: &str,
+) -> Result<Option<Record<T>>, Error> {
+    match get::<T>(scope, name).await? {
+        Some(record) if record.owner != *scope.owner => {
+            Err(owned_by::<T>(scope, name, record.owner))
+        }
+        record => Ok(record),
+    }
 }
 
 /// Takes the arguments from the record, or says what is wrong with it.
@@ -50,7 +81,7 @@ pub(super) async fn warn_if_taken<T: Entry>(
     scope: Scope<'_>,
     name: &str,
 ) -> Result<Option<Warning>, Error> {
-    let existing = get::<T>(scope, name).await?.filter(|it| it.finished);
+    let existing = get_own::<T>(scope, name).await?.filter(|it| it.finished);
     Ok(existing.map(|_| Warning::AlreadyExists {
         kind: T::KIND,
         id: name.to_owned(),
@@ -63,8 +94,10 @@ pub(super) async fn create<T: Entry>(
     spec: &T,
     finished: bool,
 ) -> Result<(), Error> {
-    let created = records(scope).create(name, spec, finished).await;
-    match created.map_err(failed::<T>(RecordAction::Write, name))? {
+    let created = records(scope)
+        .create(scope.owner, name, spec, finished)
+        .await;
+    match created.map_err(|it| failed::<T>(scope, RecordAction::Write, name, it))? {
         true => Ok(()),
         false => Err(Error::AlreadyExists {
             kind: T::KIND,
@@ -80,7 +113,7 @@ pub(super) async fn check_as_planned<T: Entry + PartialEq>(
     prior: &T,
     wanted: &T,
 ) -> Result<(), Error> {
-    match get::<T>(scope, name).await?.map(|record| record.spec) {
+    match get_own::<T>(scope, name).await?.map(|record| record.spec) {
         Some(Ok(now)) if now != *prior && now != *wanted => Err(Error::ChangedSincePlan {
             kind: T::KIND,
             name: name.to_owned(),
@@ -91,16 +124,27 @@ pub(super) async fn check_as_planned<T: Entry + PartialEq>(
 
 pub(super) async fn write<T: Entry>(scope: Scope<'_>, name: &str, spec: &T) -> Result<(), Error> {
     records(scope)
-        .write(name, spec)
+        .write(scope.owner, name, spec)
         .await
-        .map_err(failed::<T>(RecordAction::Write, name))
+        .map_err(|it| failed::<T>(scope, RecordAction::Write, name, it))
+}
+
+pub(super) async fn hand_over<T: Entry>(
+    scope: Scope<'_>,
+    name: &str,
+    heir: &Owner,
+) -> Result<(), Error> {
+    records::<T>(scope)
+        .hand_over(scope.owner, name, heir)
+        .await
+        .map_err(|it| failed::<T>(scope, RecordAction::Write, name, it))
 }
 
 pub(super) async fn delete<T: Entry>(scope: Scope<'_>, name: &str) -> Result<(), Error> {
     records::<T>(scope)
-        .delete(name)
+        .delete(scope.owner, name)
         .await
-        .map_err(failed::<T>(RecordAction::Delete, name))
+        .map_err(|it| failed::<T>(scope, RecordAction::Delete, name, it))
 }
 
 pub(super) async fn list<T: Entry>(scope: Scope<'_>) -> Result<Vec<Record<T>>, Error> {

@@ -1,9 +1,16 @@
 //! Zone spreads.
 
 use rediskube_model::catalog::ZoneSpreadSpec;
+use rediskube_model::record::Owner;
 
 use super::{Error, Finding, Warning, records};
 use crate::Scope;
+
+pub struct Reading {
+    /// What is wrong with the record.
+    pub finding: Option<Finding>,
+    pub owner: Owner,
+}
 
 pub async fn plan_create(
     scope: Scope<'_>,
@@ -16,17 +23,18 @@ pub async fn create(scope: Scope<'_>, spread: &ZoneSpreadSpec) -> Result<(), Err
     records::create(scope, &spread.name, spread, true).await
 }
 
-/// The recorded arguments, or `known` and what is wrong with the record. `None` when it is gone.
+/// The recorded arguments, or `known` where the record cannot give them. `None` when it is gone.
 pub async fn read(
     scope: Scope<'_>,
     mut known: ZoneSpreadSpec,
-) -> Result<Option<(ZoneSpreadSpec, Option<Finding>)>, Error> {
-    let Some(record) = records::get(scope, &known.name).await? else {
+) -> Result<Option<(ZoneSpreadSpec, Reading)>, Error> {
+    let Some(record) = records::get::<ZoneSpreadSpec>(scope, &known.name).await? else {
         return Ok(None);
     };
     let place = records::place::<ZoneSpreadSpec>(scope, &known.name);
+    let owner = record.owner.clone();
     let finding = records::refresh(&mut known, Some(record), &place);
-    Ok(Some((known, finding)))
+    Ok(Some((known, Reading { finding, owner })))
 }
 
 pub async fn update(

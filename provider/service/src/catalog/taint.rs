@@ -1,13 +1,15 @@
 //! Taints.
 //!
 //! Every argument changes in place, so that no node is ever without the taint in between. The
-//! record's name is therefore a random one, which follows no argument.
+//! record's name is therefore a random one, or a manifest's, and follows no argument.
 
 use rediskube_kubernetes::catalog::{self, Entry, Record};
 use rediskube_kubernetes::nodes::{self, Difference, Mark, Marking, Node, survey};
 use rediskube_model::catalog::{Catalog, NodePoolSpec, TaintSpec};
+use rediskube_model::record::Owner;
+use rediskube_reconcile::catalog::RecordedTaint;
 
-use super::{Error, Finding, Planning, RecordAction, Warning, marks, records};
+use super::{Error, Finding, Planning, RecordAction, Warning, check_owner, marks, records};
 use crate::Scope;
 
 pub struct Reading {
@@ -15,27 +17,36 @@ pub struct Reading {
     pub record: String,
     pub nodes: Vec<String>,
     pub findings: Vec<Finding>,
+    /// `None` while the record is missing.
+    pub owner: Option<Owner>,
 }
 
 impl Reading {
-    fn of(record: &str, marking: &Marking, nodes: &[Node]) -> Self {
+    fn of(record: &str, marking: &Marking, nodes: &[Node], owner: Option<Owner>) -> Self {
         Self {
             record: record.to_owned(),
             nodes: marks::covered(marking, nodes),
             findings: marks::findings(marking, nodes),
+            owner,
         }
     }
 }
 
-/// Whether the nodes need a change. `record` is `None` for a create. The caller has put the taint
-/// in the batch's ledger, which takes no connection.
+/// How the nodes differ from `taint`. `record` is `None` for a create. A caller that plans clusters
+/// too has put the taint in the batch's ledger, which takes no connection.
 pub async fn plan(
     scope: Scope<'_>,
     taint: &TaintSpec,
     record: Option<&str>,
     planning: Planning,
     warnings: &mut Vec<Warning>,
-) -> Result<bool, Error> {
+) -> Result<Vec<Finding>, Error> {
+    if let (Some(record), Planning::Update) = (record, planning) {
+        let present = records::get_own::<TaintSpec>(scope, record).await?;
+        if present.as_ref().and_then(id_of) != Some(taint.id()) {
+            find_own(scope, &taint.id()).await?;
+        }
+    }
     let recorded = recorded_pool(scope, taint).await?;
     let mut in_batch = scope.batch.ledger.catalog(&Catalog::default()).node_pools;
     let planned = taint.node_pool.as_ref().and_then(|it| in_batch.remove(it));
@@ -44,12 +55,12 @@ pub async fn plan(
         || (recorded.is_some() && planned.is_some() && planned != recorded);
     let Some(pool) = planned.or(recorded) else {
         no_such_pool(taint).or_warning(is_changed, warnings)?;
-        return Ok(true);
+        return Ok(vec![Finding::PoolIsMissing]);
     };
     let record = match record {
         Some(record) => record.to_owned(),
         None => {
-            let (id, existing) = (taint.id(), find(scope, &taint.id()).await?);
+            let (id, existing) = (taint.id(), find_own(scope, &taint.id()).await?);
             if existing.as_ref().is_some_and(|record| record.finished) {
                 warnings.push(Warning::AlreadyExists {
                     kind: TaintSpec::KIND,
@@ -68,14 +79,19 @@ pub async fn plan(
     if let Some(error) = eviction(scope, taint, &findings).await? {
         error.or_warning(is_changed, warnings)?;
     }
-    Ok(!findings.is_empty())
+    Ok(findings.into_iter().map(Finding::Nodes).collect())
 }
 
 pub async fn create(scope: Scope<'_>, taint: &TaintSpec) -> Result<Reading, Error> {
-    let record = match find(scope, &taint.id()).await? {
+    create_as(scope, &format!("{:016x}", rand::random::<u64>()), taint).await
+}
+
+/// The record gets this name, unless a create that was cut off has left one.
+pub async fn create_as(scope: Scope<'_>, name: &str, taint: &TaintSpec) -> Result<Reading, Error> {
+    let record = match find_own(scope, &taint.id()).await? {
         Some(record) if record.finished => return Err(already_exists(taint)),
         Some(unfinished) => unfinished.name,
-        None => format!("{:016x}", rand::random::<u64>()),
+        None => name.to_owned(),
     };
     let (marking, nodes) = prepare(scope, taint, &record).await?;
     records::create(scope, &record, taint, false).await?;
@@ -104,9 +120,10 @@ pub async fn read(
     if record.is_none() && !nodes.iter().any(|node| ours.has_claims_on(node)) {
         return Ok(None);
     }
+    let owner = record.as_ref().map(|it| it.owner.clone());
     let finding = records::refresh(&mut known, record, &ours.owner);
     let marking = marking_of(scope, &known, &name, recorded_pool(scope, &known).await?);
-    let mut reading = Reading::of(&name, &marking, &nodes);
+    let mut reading = Reading::of(&name, &marking, &nodes, owner);
     if marking.pool.is_none() {
         reading.findings = vec![Finding::PoolIsMissing];
     }
@@ -122,7 +139,7 @@ pub async fn update(
 ) -> Result<Reading, Error> {
     records::check_as_planned(scope, record, prior, taint).await?;
     if taint.id() != prior.id()
-        && (find(scope, &taint.id()).await?).is_some_and(|other| other.name != record)
+        && (find_own(scope, &taint.id()).await?).is_some_and(|other| other.name != record)
     {
         return Err(already_exists(taint));
     }
@@ -131,6 +148,7 @@ pub async fn update(
 }
 
 pub async fn destroy(scope: Scope<'_>, record: &str, taint: &TaintSpec) -> Result<(), Error> {
+    check_owner::<TaintSpec>(scope, record).await?;
     let marking = marking_of(scope, taint, record, None);
     marks::apply(scope, &marking, marks::fresh_nodes(scope).await?).await?;
     records::delete::<TaintSpec>(scope, record).await
@@ -157,6 +175,20 @@ pub async fn ids(scope: Scope<'_>) -> Result<Vec<String>, Error> {
     Ok(ids)
 }
 
+/// What tells the records apart.
+pub async fn list(scope: Scope<'_>) -> Result<Vec<RecordedTaint>, Error> {
+    let recorded = |record: Record<TaintSpec>| RecordedTaint {
+        id: id_of(&record),
+        name: record.name,
+        owner: record.owner,
+    };
+    Ok(records::list(scope)
+        .await?
+        .into_iter()
+        .map(recorded)
+        .collect())
+}
+
 fn id_of(record: &Record<TaintSpec>) -> Option<String> {
     record.spec.as_ref().ok().map(TaintSpec::id)
 }
@@ -164,6 +196,15 @@ fn id_of(record: &Record<TaintSpec>) -> Option<String> {
 async fn find(scope: Scope<'_>, id: &str) -> Result<Option<Record<TaintSpec>>, Error> {
     let mut all = records::list(scope).await?.into_iter();
     Ok(all.find(|record| id_of(record).as_deref() == Some(id)))
+}
+
+/// Fails for a record that is another owner's.
+async fn find_own(scope: Scope<'_>, id: &str) -> Result<Option<Record<TaintSpec>>, Error> {
+    let found = find(scope, id).await?;
+    if let Some(record) = &found {
+        super::refuse_another::<TaintSpec>(scope, &record.name, &record.owner)?;
+    }
+    Ok(found)
 }
 
 fn already_exists(taint: &TaintSpec) -> Error {
@@ -254,5 +295,10 @@ async fn finish(
 ) -> Result<Reading, Error> {
     let nodes = marks::apply(scope, marking, nodes).await?;
     records::write(scope, record, taint).await?;
-    Ok(Reading::of(record, marking, &nodes))
+    Ok(Reading::of(
+        record,
+        marking,
+        &nodes,
+        Some(scope.owner.clone()),
+    ))
 }

@@ -2,17 +2,19 @@
 
 use rediskube_kubernetes::cluster::write::retry_missing_pods;
 use rediskube_model::cluster::ClusterSpec;
+use rediskube_model::record::Owner;
 use rediskube_model::step::Disruption;
 use rediskube_model::takeover::Takeover;
 use rediskube_reconcile::findings;
 use rediskube_reconcile::plan::{Plan, Prior, Snapshot, as_stored};
+use rediskube_reconcile::repair::{Hold, Seats, check_repairable};
 
 use super::destroy::turn_back;
 use super::job::{Goal, Job};
 use super::original::check_name_is_free;
 use super::plan::make_plan;
 use super::read::{Found, all_findings};
-use super::{Error, Lookup, Reading, Run, Warning, observe_original};
+use super::{Error, Lookup, Reading, Run, Warning, observe_original, restore};
 
 /// Also finishes a create that was cut off.
 pub async fn create(run: &Run<'_>, spec: &ClusterSpec) -> Result<Reading, Error> {
@@ -30,7 +32,8 @@ pub async fn create(run: &Run<'_>, spec: &ClusterSpec) -> Result<Reading, Error>
             Some(_) => {}
         }
         let cap = Disruption::Move;
-        let plan = prepare(&job, found.as_ref(), None).await?;
+        let mut plan = prepare(&job, found.as_ref(), None).await?;
+        Box::pin(restore::prepare(&job, found.as_ref(), &mut plan.target)).await?;
         let created = job
             .converge(found.as_ref(), goal(&plan, cap, &spec.timeouts.create))
             .await?;
@@ -50,10 +53,29 @@ pub async fn update(run: &Run<'_>, prior: Prior<'_>, spec: &ClusterSpec) -> Upda
     let outcome = if prior.only_observes(spec) {
         Box::pin(observe(&job, &mut reading)).await
     } else {
-        job.exclusively(Box::pin(change(&job, prior, &mut reading)))
+        job.exclusively(Box::pin(change(&job, prior, Aim::Arguments, &mut reading)))
             .await
     };
     Update { reading, outcome }
+}
+
+/// An update to the arguments that the cluster has, for a caller with no person behind it. It
+/// changes no target, and gives way to an apply.
+pub async fn repair(run: &Run<'_>, prior: Prior<'_>, seats: Seats) -> Result<(), Error> {
+    let (job, mut reading) = (Job::for_repair(run, prior.spec), None);
+    job.exclusively(Box::pin(change(
+        &job,
+        prior,
+        Aim::Repair(seats),
+        &mut reading,
+    )))
+    .await
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Aim {
+    Arguments,
+    Repair(Seats),
 }
 
 async fn observe(job: &Job<'_>, reading: &mut Option<Reading>) -> Result<(), Error> {
@@ -65,6 +87,7 @@ async fn observe(job: &Job<'_>, reading: &mut Option<Reading>) -> Result<(), Err
 async fn change(
     job: &Job<'_>,
     prior: Prior<'_>,
+    aim: Aim,
     reading: &mut Option<Reading>,
 ) -> Result<(), Error> {
     let (spec, scope, cap) = (job.spec, job.run.scope, prior.cap(job.spec));
@@ -73,11 +96,29 @@ async fn change(
     if before.has_other_arguments_than(&[prior.spec, spec]) {
         return Err(Error::ChangedSincePlan);
     }
+    if aim != Aim::Arguments {
+        check_repairable(&before.record).map_err(Error::RepairIsHeld)?;
+        // A record that is gone may be the last step of a destroy.
+        if before.record.is_recovered && *scope.owner == Owner::Terraform {
+            return Err(Error::DeletedSincePlan);
+        }
+    }
     if before.record.awaits_handover() && spec.takeover == Takeover::Observe {
         Box::pin(turn_back(job, &found)).await?;
         return Box::pin(observe(job, reading)).await;
     }
-    let plan = prepare(job, Some(&found), Some(prior)).await?;
+    let mut plan = prepare(job, Some(&found), Some(prior)).await?;
+    if aim != Aim::Arguments && plan.target.terms != before.record.terms {
+        return Err(Error::RepairIsHeld(Hold::CatalogChanged));
+    }
+    // A recovered record has no layout to keep but the one that the plan has found.
+    if aim == Aim::Repair(Seats::Kept) && !before.record.is_recovered {
+        plan.target = before.existing().unmoved();
+    }
+    // A create that did not finish may have been imported.
+    if plan.target.awaits_its_data() {
+        Box::pin(restore::prepare(job, Some(&found), &mut plan.target)).await?;
+    }
     // This is what the caller keeps if the apply gets no further.
     *reading = Some(Reading {
         findings: findings(&plan.target, &before.observed),

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use rediskube_kubernetes::cluster::ClusterApi;
 use rediskube_kubernetes::cluster::objects::Workloads;
 use rediskube_model::layout::{MemberId, MemberKind, Role};
-use rediskube_model::names::{REDIS_PORT, SENTINEL_PORT, quoted};
+use rediskube_model::names::quoted;
 use rediskube_model::record::Record;
 use rediskube_reconcile::maintenance::{Refusal, find_member};
 use rediskube_redis::console::{self, Effect, Reply, Words};
@@ -178,7 +178,7 @@ impl Console {
     async fn dial(&self, member: MemberId) -> Result<Link, LinkError> {
         let (spec, logins) = (self.record.spec(), &self.logins);
         let pod = member.pod_name(&spec.name);
-        let port = member.shard().map_or(SENTINEL_PORT, |_| REDIS_PORT);
+        let port = spec.peer_listener().port_of(member);
         let stream = self.cluster.api.port_forward(&pod, port);
         let (tls, candidates) = (logins.tls(spec, member)?, logins.candidates());
         let link = Box::pin(Link::open(stream, tls, &candidates, CLIENT_NAME)).await?;

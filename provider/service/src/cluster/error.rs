@@ -4,6 +4,7 @@ use rediskube_engine::Stopped;
 use rediskube_model::survey::Unreachable;
 use rediskube_placement as placement;
 use rediskube_reconcile::plan::Refusal;
+use rediskube_reconcile::repair::Hold;
 use rediskube_reconcile::{Finding, Incident, maintenance};
 use rediskube_redis::Conflict;
 
@@ -18,7 +19,15 @@ pub enum Error {
     Refused(Refusal),
     /// A command cannot work on the cluster as it is now.
     Declined(maintenance::Refusal),
+    /// A repair with no person behind it has changed nothing.
+    RepairIsHeld(Hold),
     NoSuchCluster,
+    /// Neither the request nor the cluster says where a backup goes.
+    NoBackupUrl,
+    /// What was to be restored is missing, damaged or unfit. No key has been changed.
+    CannotRestore(CallError),
+    /// A destroy has deleted nothing.
+    LastBackupFailed(Box<Self>),
     /// A workload that another tool made goes by the cluster's name.
     NameIsTakenByOriginal,
     /// What was to be imported does not answer as Redis does.
@@ -55,9 +64,11 @@ pub enum Stop {
     },
     /// A destroy ran into this timeout.
     NotGoneAfter(String),
+    /// A backup ran into this one.
+    NotDoneAfter(String),
 }
 
-#[derive(Debug)]
+#[derive(Debug, strum::IntoStaticStr)]
 pub enum Warning {
     /// Kills for lack of memory, restart loops and the like, which no apply can repair.
     Incidents(Vec<Incident>),
@@ -65,8 +76,17 @@ pub enum Warning {
     Conflicts(Vec<Conflict>),
     /// Why members that were to be resized in place needed a restart.
     NotResized(Vec<rediskube_reconcile::Cause>),
+    /// The backup is whole, and this release cannot read it for this reason.
+    BackupNotRestorable(String),
+    BackupsNotPruned(String),
+    /// Where a destroy has put the cluster's data.
+    LastBackup(String),
+    /// A destroy keeps volumes into which a restore from this URL had not finished.
+    KeptHalfRestored(String),
     /// The last original server has gone. The advice says how to remove what made it.
-    TakenOver { cleanup_advice: Vec<String> },
+    TakenOver {
+        cleanup_advice: Vec<String>,
+    },
     FindingsRemain {
         findings: Vec<Finding>,
         cannot_move: Option<Box<placement::Refusal>>,
@@ -79,7 +99,10 @@ impl Error {
         match self {
             Self::Refused(refusal) => refusal.reason(),
             Self::Declined(refusal) => refusal.reason(),
+            Self::RepairIsHeld(hold) => hold.into(),
+            Self::CannotRestore(CallError::BackupDoesNotFit { cause, .. }) => cause.reason(),
             Self::Unreadable(error)
+            | Self::CannotRestore(error)
             | Self::CannotPlan(error)
             | Self::Stopped {
                 cause: Stop::Call(error),

@@ -1,11 +1,11 @@
 //! What the operations that change a cluster share: the Lease, and the loop with its deadline.
 
 use std::pin::Pin;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use rediskube_engine::{Cluster as _, Limits, Stopped, converge, maintain};
-use rediskube_kubernetes::cluster::lease::Lease;
+use rediskube_kubernetes::cluster::lease::{Holder, Lease};
 use rediskube_model::cluster::{ClusterSpec, parse_duration};
 use rediskube_model::observed::Observed;
 use rediskube_model::record::Record;
@@ -16,7 +16,7 @@ use rediskube_reconcile::maintenance::Task;
 use rediskube_reconcile::plan::Snapshot;
 use tokio_util::sync::CancellationToken;
 
-use super::driver::{Driver, MoveLog, Progress, Purpose};
+use super::driver::{Driver, MoveLog, Progress, Purpose, Verified};
 use super::read::{Found, Reader};
 use super::{ClusterId, Error, Lookup, Stop, Warning};
 use crate::Scope;
@@ -54,6 +54,10 @@ impl<'a> Run<'a> {
         (self.progress)(activity);
     }
 
+    pub(super) async fn unless_interrupted<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        self.interrupt.run_until_cancelled(work).await
+    }
+
     /// They hold whether or not the operation succeeded.
     pub fn into_warnings(self) -> Vec<Warning> {
         self.warnings
@@ -75,6 +79,7 @@ pub(super) struct Job<'a> {
     pub reader: Reader<'a>,
     lease: Lease,
     moves: MoveLog,
+    verified: OnceLock<Verified>,
 }
 
 /// What one run of the loop aims at, and what bounds it.
@@ -95,7 +100,40 @@ impl<'a> Job<'a> {
             lease: Lease::new(&reader.cluster),
             reader,
             moves: MoveLog::default(),
+            verified: OnceLock::new(),
         }
+    }
+
+    /// Others wait for its Lease. `patience` is how long it waits for theirs.
+    pub fn for_backup(run: &'a Run<'a>, spec: &'a ClusterSpec, patience: Duration) -> Self {
+        let job = Self::new(run, spec);
+        Self {
+            lease: Lease::for_backup(&job.reader.cluster, patience),
+            ..job
+        }
+    }
+
+    /// It stops when anyone but a backup wants the Lease.
+    pub fn for_repair(run: &'a Run<'a>, spec: &'a ClusterSpec) -> Self {
+        let job = Self::new(run, spec);
+        Self {
+            lease: Lease::for_repair(&job.reader.cluster),
+            ..job
+        }
+    }
+
+    /// Gives the loop what the record's restore is to load.
+    pub fn loading(&self, verified: Verified) -> &Verified {
+        self.verified.get_or_init(|| verified)
+    }
+
+    pub fn report(&self, activity: &str) {
+        self.driver(None).report(activity);
+    }
+
+    pub async fn save(&self, record: &Record) -> Result<(), Error> {
+        let saved = self.driver(None).save(record).await;
+        saved.map_err(|error| self.stopped(Stop::Call(error)))
     }
 
     pub fn stopped(&self, cause: Stop) -> Error {
@@ -110,7 +148,14 @@ impl<'a> Job<'a> {
         &self,
         work: Pin<Box<impl Future<Output = Result<T, Error>>>>,
     ) -> Result<T, Error> {
-        let outcome = self.lease.hold(work, self.run.interrupt.cancelled()).await;
+        let tell = |holder: &Holder| {
+            self.run
+                .report(&format!("waiting: {} holds the Lease", holder.identity))
+        };
+        let outcome = self
+            .lease
+            .hold(work, self.run.interrupt.cancelled(), tell)
+            .await;
         let conflicts = self.moves.take_conflicts();
         if !conflicts.is_empty() {
             self.run.warn(Warning::Conflicts(conflicts));
@@ -141,6 +186,7 @@ impl<'a> Job<'a> {
             records,
             &self.lease,
             &self.moves,
+            self.verified.get(),
             self.run.progress,
             original_logins.unwrap_or_default(),
         )
@@ -157,6 +203,8 @@ impl<'a> Job<'a> {
         goal: Goal<'_>,
         task: Option<&Task>,
     ) -> Result<Snapshot, Error> {
+        let allowed = self.run.scope.check_pods(&goal.target).await;
+        allowed.map_err(Error::CannotPlan)?;
         let (cap, timeout) = (goal.cap, parse_timeout(goal.timeout)?);
         let (driver, mut record) = (self.driver(found), goal.target);
         let looping = Box::pin(async {

@@ -10,7 +10,7 @@ use rediskube_reconcile::plan::{self, Change, Facts, Plan, Prior, Snapshot};
 use super::driver::{Logins, Purpose};
 use super::original::check_name_is_free;
 use super::read::{Found, Reader};
-use super::{ClusterId, Error, Lookup};
+use super::{ClusterId, Error, Lookup, restore};
 use crate::Scope;
 
 pub struct Planned {
@@ -34,10 +34,14 @@ pub async fn plan(
     if prior.is_none() && found.is_none() {
         check_name_is_free(&reader.cluster).await?;
     }
+    (Box::pin(scope.check_last_backup(spec)).await).map_err(Error::CannotPlan)?;
     let stage = |found: &Found| found.snapshot.record.stage();
     let name_is_taken = prior.is_none() && found.as_ref().is_some_and(|it| stage(it).is_created());
     let found = found.filter(|it| it.snapshot.record.spec().mode == spec.mode || prior.is_some());
-    let plan = make_plan(&reader, spec, found.as_ref(), prior, name_is_taken).await?;
+    let mut plan = make_plan(&reader, spec, found.as_ref(), prior, name_is_taken).await?;
+    if prior.is_none() || plan.target.awaits_its_data() {
+        Box::pin(restore::review(scope, spec, found.as_ref(), &mut plan)).await?;
+    }
     let running = found.filter(|it| !name_is_taken && stage(it) != Stage::Creating);
     Ok(Planned {
         plan,
@@ -80,14 +84,19 @@ pub(super) async fn make_plan(
     let ledger = &scope.batch.ledger;
     let catalog = (scope.catalog_for(spec).await).map_err(Error::cannot_plan)?;
     let trial = change.trial(&ledger.catalog(&catalog))?;
+    scope.check_pods(&trial).await.map_err(Error::CannotPlan)?;
     let inheritance = found.and_then(|it| it.original_logins.inheritance.as_ref());
     let (admission, logins, inventory) = tokio::join!(
         admission::dry_run(cluster, &trial),
         Logins::read(cluster, spec, inheritance),
         scope.inventory(Some(&spec.namespace))
     );
-    let admission = admission.map_err(Error::cannot_plan)?;
-    let users = logins.map_err(Error::CannotPlan)?.next_users(spec);
+    let mut admission = admission.map_err(Error::cannot_plan)?;
+    let logins = logins.map_err(Error::CannotPlan)?;
+    let users = logins.next_users(spec);
+    admission.route_refusals.extend(logins.uncovered_name(spec).map(|name| {
+        format!("the certificate in tls.secret_name does not cover {name}, so clients would reject it. Issue one that does")
+    }));
     let facts = Facts {
         inventory: &inventory.map_err(Error::cannot_plan)?,
         catalog: &catalog,

@@ -1,5 +1,6 @@
 //! Reads a cluster as it is now.
 
+use rediskube_kubernetes::cluster::lease::{self, Holder};
 use rediskube_kubernetes::cluster::records::{self, RecordStore};
 use rediskube_kubernetes::cluster::{ClusterApi, recovery};
 use rediskube_kubernetes::connection::Connection;
@@ -7,7 +8,7 @@ use rediskube_model::catalog::Catalog;
 use rediskube_model::cluster::{ClusterSpec, Password};
 use rediskube_model::inventory::Inventory;
 use rediskube_model::layout::Layout;
-use rediskube_model::record::{Arguments, Record, Terms};
+use rediskube_model::record::{Arguments, Record, Restoring, Terms};
 use rediskube_model::step::Disruption;
 use rediskube_model::survey::Unreachable;
 use rediskube_model::takeover::Progress;
@@ -97,6 +98,16 @@ pub async fn read(
     }))
 }
 
+/// It asks no member.
+pub async fn record(connection: &Connection, id: &ClusterId) -> Result<Option<Record>, CallError> {
+    Ok(RecordStore::new(&id.api(connection)).read().await?)
+}
+
+/// Who holds the cluster's Lease, or held it when they died.
+pub async fn holder(connection: &Connection, id: &ClusterId) -> Result<Option<Holder>, CallError> {
+    Ok(lease::holder(&id.api(connection)).await?)
+}
+
 /// Every managed cluster, as `NAMESPACE/NAME`.
 pub async fn list(connection: &Connection) -> Result<Vec<String>, CallError> {
     Ok(records::list(connection).await?)
@@ -167,7 +178,10 @@ pub(super) struct Found {
 
 impl<'a> Reader<'a> {
     pub fn new(scope: Scope<'a>, id: &ClusterId, purpose: Purpose) -> Self {
-        let cluster = id.api(scope.connection);
+        let mut cluster = id.api(scope.connection);
+        if scope.confinement.is_some() {
+            cluster.api.confine();
+        }
         Self {
             scope,
             records: RecordStore::new(&cluster),
@@ -182,9 +196,14 @@ impl<'a> Reader<'a> {
     }
 
     pub async fn find(&self, lookup: Lookup<'_>) -> Result<Option<Found>, CallError> {
+        self.scope.check_namespace(self.cluster.api.namespace())?;
         let stored = match (self.records.read().await?, lookup.last_known) {
+            (Some(record), _) => {
+                self.scope.check_record(&record)?;
+                Some(record)
+            }
             (None, Some(spec)) => self.recover(spec).await?,
-            (record, _) => record,
+            (None, None) => None,
         };
         let survey =
             |known| takeover::survey(&self.cluster.api, &self.cluster.name, lookup.wanted, known);
@@ -216,6 +235,12 @@ impl<'a> Reader<'a> {
         };
         if snapshot.record.is_recovered && snapshot.record.original.is_none() {
             snapshot.record = snapshot.existing().with_what_servers_know();
+            // Its routes were taken for left over.
+            if snapshot.record.announcing.is_some() {
+                self.observer.forget_shared();
+                let again = self.observer.observe(&snapshot.record, &original_logins);
+                snapshot.observed = Box::pin(again).await?.0;
+            }
         }
         let shards = snapshot.record.spec().shard_count();
         if lookup.wanted.is_some_and(|it| it.shard_count() != shards) {
@@ -236,8 +261,9 @@ impl<'a> Reader<'a> {
         let Some(found) = recovery::from_stateful_sets(&self.cluster).await? else {
             return Ok(None);
         };
-        let (mode, has_tls) = (found.mode, found.has_tls);
-        if (mode, has_tls) != (spec.mode, spec.tls.is_some()) {
+        let wants_tls = spec.peer_listener().is_tls;
+        let (mode, has_tls) = (found.mode, found.has_tls.unwrap_or(wants_tls));
+        if (mode, has_tls) != (spec.mode, wants_tls) {
             return Err(CallError::MembersRunOtherwise { mode, has_tls });
         }
         let catalog = self.scope.catalog_for(spec).await?;
@@ -252,15 +278,14 @@ impl<'a> Reader<'a> {
             image,
             memory_rule: found.memory_rule,
         };
-        Ok(Some(Record {
-            settled: Some(arguments.clone()),
-            is_recovered: true,
-            ..Record::new(
-                arguments,
-                Terms::of(spec, &catalog).unwrap_or_default(),
-                layout,
-            )
-        }))
+        let terms = Terms::of(spec, &catalog).unwrap_or_default();
+        let mut record = Record::new(arguments.clone(), terms, layout);
+        if recovery::awaits_its_data(&self.cluster).await? {
+            record.restoring = Some(Restoring::of_unknown_source());
+        } else {
+            (record.settled, record.is_recovered) = (Some(arguments), true);
+        }
+        Ok(Some(record))
     }
 }
 

@@ -10,9 +10,8 @@ use std::time::{Duration, Instant};
 use rediskube_kubernetes::connection::Connection;
 use rediskube_service::cluster::{self as service, ClusterId, Watcher};
 use rediskube_service::{Batch, Scope};
-use serde::Serialize;
 
-use super::{Kubernetes, operation, print};
+use super::{Kubernetes, Output, operation, print};
 use report::{ClusterReport, ClustersReport};
 
 const WATCH_PAUSE: Duration = Duration::from_secs(1);
@@ -41,21 +40,6 @@ pub struct Args {
     /// The provider's catalog_namespace, if it sets one.
     #[arg(long)]
     catalog_namespace: Option<String>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum Output {
-    Text,
-    Json,
-}
-
-impl Output {
-    fn show<R: Serialize>(self, report: &R, as_text: fn(&R) -> String) -> String {
-        match self {
-            Self::Text => as_text(report),
-            Self::Json => format!("{:#}\n", serde_json::json!(report)),
-        }
-    }
 }
 
 pub async fn run(args: Args) -> ExitCode {

@@ -4,6 +4,8 @@ use rediskube_model::cluster::Mode;
 use rediskube_model::layout::{Member, MemberId, MemberKind, Role, Survives};
 use rediskube_model::observed::{FailedWrite, MemberState, Observed, Presence, Server};
 use rediskube_model::step::Disruption;
+use rediskube_model::words::rfc3339;
+use rediskube_reconcile::plan::Snapshot;
 use rediskube_service::cluster::{CallError, ClusterId, Status};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -43,6 +45,8 @@ pub struct ClusterReport {
     pub survives: Survives,
     /// The apply or command that holds the cluster's Lease.
     pub operation: Option<Operation>,
+    /// Null unless it has a CronJob that takes backups.
+    pub backups: Option<ScheduleReport>,
     pub members: Vec<MemberReport>,
     /// How it differs from its spec. An apply repairs these.
     pub findings: Vec<Finding>,
@@ -61,6 +65,16 @@ pub struct Operation {
 }
 
 #[derive(Serialize, JsonSchema)]
+pub struct ScheduleReport {
+    /// In UTC.
+    pub schedule: String,
+    pub url: String,
+    pub suspended: bool,
+    /// When a scheduled backup last succeeded, in RFC 3339.
+    pub last_success: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
 pub struct Finding {
     /// A name for the cause that stays the same in every release.
     pub reason: &'static str,
@@ -76,6 +90,7 @@ pub struct Warning {
     pub reason: &'static str,
     /// For people to read.
     pub message: String,
+    /// For a warning about backups, their CronJob.
     pub member: String,
 }
 
@@ -183,10 +198,24 @@ impl ClusterReport {
                 since: it.since,
                 activity: it.activity,
             }),
+            backups: ScheduleReport::of(snapshot),
             members: members.collect(),
             findings: findings.chain(unchecked).collect(),
             warnings: warnings.collect(),
         }
+    }
+}
+
+impl ScheduleReport {
+    fn of(snapshot: &Snapshot) -> Option<Self> {
+        let schedule = snapshot.record.active_schedule()?;
+        let runs = snapshot.observed.backups.as_ref()?;
+        Some(Self {
+            schedule: schedule.cron.into(),
+            url: schedule.backup.url.clone(),
+            suspended: runs.is_suspended,
+            last_success: runs.last_success.map(rfc3339),
+        })
     }
 }
 

@@ -29,6 +29,11 @@ pub fn of_one(report: &ClusterReport) -> String {
             operation.holder, operation.activity
         );
     }
+    if let Some(backups) = &report.backups {
+        let last = backups.last_success.as_deref().unwrap_or("none");
+        let (schedule, url) = (&backups.schedule, &backups.url);
+        let _ = writeln!(text, "backups: {schedule:?} to {url}  last success: {last}");
+    }
     let mut rows = vec![MEMBER_COLUMNS.map(str::to_owned)];
     rows.extend(report.members.iter().map(member_row));
     let findings = report.findings.iter().map(|it| it.message.clone());

@@ -24,6 +24,9 @@ pub enum Operation {
     FailOver,
     Restart,
     Connect,
+    BackUp,
+    Restore,
+    HandOver,
 }
 
 impl Operation {
@@ -44,6 +47,9 @@ impl Operation {
             Self::FailOver => "fail over",
             Self::Restart => "restart",
             Self::Connect => "connect to",
+            Self::BackUp => "back up",
+            Self::Restore => "restore into",
+            Self::HandOver => "hand over",
         };
         format!("Cannot {verb} {id}")
     }
@@ -64,7 +70,11 @@ impl Operation {
                 "The cluster's arguments have not changed. `terraform-provider-rediskube status {id}` \
                  shows where it stands, and an apply repairs what that finds."
             ),
-            Self::Read | Self::Import | Self::Connect => "Nothing was changed.".into(),
+            Self::BackUp => "No backup was made, and the earlier ones are as they were.".into(),
+            Self::Restore => "Run the same command again to go on from here.".into(),
+            Self::Read | Self::Import | Self::Connect | Self::HandOver => {
+                "Nothing was changed.".into()
+            }
         }
     }
 
@@ -78,10 +88,27 @@ impl Operation {
         let diagnostic = match error {
             Error::Refused(refusal) => return refused(id, refusal),
             Error::Declined(refusal) => cannot(format!("Nothing was changed: {refusal}.")),
+            Error::RepairIsHeld(hold) => cannot(format!("The repair holds back: {hold}.")),
             Error::NoSuchCluster => cannot(
                 "There is no such cluster. `terraform-provider-rediskube status -A` lists those that exist."
                     .into(),
             ),
+            Error::NoBackupUrl => cannot(
+                "It has no backup.url. Set that and apply, or name a URL for this backup, as with --to.".into(),
+            ),
+            Error::CannotRestore(cause) => {
+                let error = Diagnostic::error(Self::Restore.cannot(id), format!("Nothing was changed: {cause}."));
+                error.at(["restore", "url"])
+            }
+            Error::LastBackupFailed(cause) => {
+                let causes = Self::BackUp.failure(id, *cause).0.into_iter().map(|it| it.detail);
+                cannot(format!(
+                    "Nothing was deleted, because its last backup failed. {}\n\nTo destroy it with no backup, \
+                     apply backup.on_destroy = false first, or run \
+                     `terraform-provider-rediskube destroy {id} --no-backup`.",
+                    Vec::from_iter(causes).join("\n\n")
+                ))
+            }
             Error::Unreadable(cause) => cannot(cause.to_string()),
             Error::CannotPlan(cause) => {
                 Diagnostic::error(format!("Cannot plan {id}"), cause.to_string())
@@ -121,6 +148,7 @@ impl Operation {
                         cannot_move,
                     } => format!("{stopped}{}", why_unmoved(cannot_move.as_deref())),
                     Stop::NotGoneAfter(limit) => format!("It was not gone after {limit}."),
+                    Stop::NotDoneAfter(limit) => format!("It had not finished after {limit}."),
                 };
                 let note = if has_raised_node_timeout {
                     RAISED_TIMEOUT
@@ -150,7 +178,7 @@ fn refused(id: &ClusterId, refusal: Refusal) -> Errors {
         }
         Refusal::OwnedByAnother(owner) => Diagnostic::error(
             format!("{id} belongs to {owner}"),
-            "Nothing was changed. Change it there, and remove it from this state with a `removed` block.",
+            format!("Nothing was changed. {}", not_ours(id)),
         ),
         Refusal::OriginalIsUnreachable(cause) => {
             let error = Diagnostic::error(
@@ -161,6 +189,14 @@ fn refused(id: &ClusterId, refusal: Refusal) -> Errors {
         }
     };
     diagnostic.into()
+}
+
+pub fn not_ours(id: &ClusterId) -> String {
+    format!(
+        "Change it there, and remove it from this state with a `removed` block. To manage it here, give \
+         that object the annotation rediskube.io/owner: terraform or, if it is gone, run \
+         `terraform-provider-rediskube hand-over {id}`."
+    )
 }
 
 pub fn unsafe_change(name: &str, problems: Vec<Problem>) -> Errors {
@@ -174,7 +210,7 @@ pub fn remaining(findings: &[Finding], cannot_move: Option<&placement::Refusal>)
     format!("These findings remain:{lines}{}", why_unmoved(cannot_move))
 }
 
-fn why_unmoved(refusal: Option<&placement::Refusal>) -> String {
+pub fn why_unmoved(refusal: Option<&placement::Refusal>) -> String {
     refusal
         .map(|refusal| format!("\n\nNo member can be moved: {refusal}"))
         .unwrap_or_default()

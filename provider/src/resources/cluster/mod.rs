@@ -5,7 +5,7 @@ mod config;
 pub mod errors;
 mod forecast;
 mod identity;
-mod outputs;
+pub mod outputs;
 pub mod sources;
 mod summary;
 pub mod warnings;
@@ -16,7 +16,7 @@ use rediskube_model::record::Arguments;
 use rediskube_model::step::Disruption;
 use rediskube_model::survey::Unreachable;
 use rediskube_reconcile::forecast::Basis;
-use rediskube_reconcile::plan::Prior;
+use rediskube_reconcile::plan::{Prior, Refusal, check_owner};
 use rediskube_service::cluster::{self as service, ClusterId, Lookup, Run};
 
 use crate::session::Postponed;
@@ -78,7 +78,13 @@ impl Resource for Cluster {
             .config
             .known_for(Endpoints::ARGUMENTS)
             .map(Endpoints::of);
-        let plan = endpoints.map_or_else(Plan::unknown, Endpoints::into_plan);
+        let mut plan = endpoints.map_or_else(Plan::unknown, Endpoints::into_plan);
+        let arguments = [Endpoints::ARGUMENTS, &["external"]].concat();
+        if let Some(spec) = change.config.known_for(&arguments) {
+            let before = change.prior.filter(|it| !it.outputs.needs_repair());
+            let before = before.map(|it| (&it.args, &it.outputs.endpoints));
+            plan = Endpoints::plan_external(plan, spec, before);
+        }
         let Some(spec) = change.config.known() else {
             let named = change.config.known_for(&["name", "namespace"]);
             cx.warn_postponed(
@@ -159,6 +165,12 @@ impl Resource for Cluster {
         if let Some(warning) = warnings::of_incidents(&id, &reading.incidents()) {
             cx.warn(warning);
         }
+        if let Err(Refusal::OwnedByAnother(owner)) =
+            check_owner(&reading.snapshot.record, cx.scope()?.owner)
+        {
+            let summary = format!("{id} belongs to {owner}");
+            cx.warn(Diagnostic::warning(summary, errors::not_ours(&id)));
+        }
         let args = reading.snapshot.spec(&state.args);
         Ok(Some(State {
             outputs: Outputs {
@@ -236,11 +248,7 @@ fn finish<T>(
     outcome: std::result::Result<T, service::Error>,
 ) -> Result<T> {
     let id = ClusterId::of(spec);
-    for warning in run.into_warnings() {
-        warnings::of(&id, warning)
-            .into_iter()
-            .for_each(|it| cx.warn(it));
-    }
+    warnings::report(cx, &id, run);
     outcome.map_err(|error| operation.failure(&id, error))
 }
 

@@ -1,13 +1,18 @@
 //! Words the warnings of the cluster operations.
 
 use rediskube_reconcile::Incident;
-use rediskube_service::cluster::{ClusterId, Conflict, Warning};
+use rediskube_service::cluster::{ClusterId, Conflict, Run, Warning};
 
 use super::errors::remaining;
-use crate::typed::Diagnostic;
+use crate::typed::{Context, Diagnostic};
 
 const MAX_NAMED_KEYS: usize = 200;
 const MAX_CAUSES: usize = 3;
+
+pub fn report(cx: &Context, id: &ClusterId, run: Run) {
+    let warnings = run.into_warnings().into_iter();
+    (warnings.flat_map(|it| of(id, it))).for_each(|it| cx.warn(it));
+}
 
 pub fn of(id: &ClusterId, warning: Warning) -> Vec<Diagnostic> {
     let (summary, detail) = match warning {
@@ -21,6 +26,26 @@ pub fn of(id: &ClusterId, warning: Warning) -> Vec<Diagnostic> {
             );
             ("could not resize every member in place", detail)
         }
+        Warning::BackupNotRestorable(cause) => (
+            "was backed up, but this release of the provider cannot restore that backup",
+            format!(
+                "{cause}. Each file is a whole RDB file, compressed with zstd, which a server can load."
+            ),
+        ),
+        Warning::BackupsNotPruned(cause) => (
+            "was backed up, but its old backups were not deleted",
+            format!("{cause}."),
+        ),
+        Warning::LastBackup(url) => (
+            "was backed up before its destroy",
+            format!("Its data is at {url}"),
+        ),
+        Warning::KeptHalfRestored(url) => (
+            "leaves volumes that hold an unfinished restore",
+            format!(
+                "They have only a part of {url}. A new cluster of this name would start from them, so delete the claims first."
+            ),
+        ),
         Warning::TakenOver { cleanup_advice } => {
             ("has been taken over", cleanup_advice.join("\n\n"))
         }

@@ -9,7 +9,7 @@ use rediskube_service::catalog::taint;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::catalog::{Worded, lines, planning, warn};
+use super::catalog::{Worded, check_owner_at_plan, lines, planning, warn, warn_of_owner};
 use crate::session::Postponed;
 use crate::typed::{Change, Context, Plan, Resource, Result, State};
 use identity::Identity;
@@ -52,7 +52,7 @@ async fn check(cx: &Context, change: &Change<'_, Taint>, spec: &TaintSpec) -> Re
     let mut warnings = Vec::new();
     let planned = taint::plan(cx.scope()?, spec, record, planning(change), &mut warnings).await;
     warn(cx, &subject(spec), warnings);
-    planned.about(&subject(spec))
+    Ok(!planned.about(&subject(spec))?.is_empty())
 }
 
 impl Resource for Taint {
@@ -112,6 +112,10 @@ impl Resource for Taint {
         })
     }
 
+    async fn plan_delete(cx: &Context, State { args, outputs }: &State<Self>) -> Result<()> {
+        check_owner_at_plan::<TaintSpec>(cx, &subject(args), &outputs.record).await
+    }
+
     async fn create(cx: &Context, spec: &TaintSpec) -> Result<Outputs> {
         let created = taint::create(cx.scope()?, spec).await;
         Ok(Outputs::of(spec, created.about(&subject(spec))?))
@@ -127,6 +131,9 @@ impl Resource for Taint {
         let read = taint::read(cx.scope()?, args, record)
             .await
             .about(&subject)?;
+        if let Some((_, reading)) = &read {
+            warn_of_owner::<TaintSpec>(cx, &subject, &reading.record, reading.owner.as_ref())?;
+        }
         Ok(read.map(|(args, reading)| State {
             outputs: Outputs::of(&args, reading),
             args,

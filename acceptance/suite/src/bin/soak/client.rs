@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rediskube_acceptance::wait_until;
 
@@ -17,14 +17,16 @@ const BACK_OFF: Duration = Duration::from_millis(100);
 const WAIT: Duration = Duration::from_millis(50);
 /// This many writes of each lane are all but sure to reach every shard.
 const STREAK: u64 = 15;
-/// An item is its round's number times this, plus its lane's count of writes.
-const ITEMS_OF_A_ROUND: u64 = 1_000_000;
+/// An item is its client's number times this, plus its lane's count of writes.
+const ITEMS_OF_A_CLIENT: u64 = 1_000_000;
 
 #[derive(Default)]
 struct Log {
     replicas: usize,
     acknowledged_in_a_row: [u64; LANES],
     confirmed_in_a_row: [u64; LANES],
+    last_acknowledged: [Option<Instant>; LANES],
+    longest_stall: Duration,
 }
 
 /// It stops when it is dropped.
@@ -34,14 +36,14 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn start(access: &Access, round: usize, replicas: usize) -> Self {
+    pub fn start(access: &Access, number: usize, replicas: usize) -> Self {
         let log = Arc::new(Mutex::new(Log {
             replicas,
             ..Log::default()
         }));
         let start_lane = |lane| {
             let (router, log) = (Router::new(access), Arc::downgrade(&log));
-            std::thread::spawn(move || keep_writing(router, round, lane, &log))
+            std::thread::spawn(move || keep_writing(router, number, lane, &log))
         };
         Self {
             lanes: (0..LANES).map(start_lane).collect(),
@@ -56,6 +58,11 @@ impl Client {
     /// A write is confirmed by this many replicas, or by all that are connected if those are more.
     pub fn expect_replicas(&self, replicas: usize) {
         self.log().replicas = replicas;
+    }
+
+    /// The longest time from one acknowledged write of a lane to its next.
+    pub fn longest_stall(&self) -> Duration {
+        self.log().longest_stall
     }
 
     pub fn await_acknowledgements(&self) {
@@ -88,12 +95,12 @@ impl Client {
     }
 }
 
-fn keep_writing(mut router: Router, round: usize, lane: usize, log: &Weak<Mutex<Log>>) -> History {
+fn keep_writing(mut router: Router, number: usize, lane: usize, log: &Weak<Mutex<Log>>) -> History {
     let kinds = [Kind::List, Kind::Queue, Kind::Counter].into_iter();
     let all = kinds.flat_map(|kind| kind.keys().map(move |key| (kind, key)));
     let keys: Vec<_> = all.skip(lane).step_by(LANES).collect();
     let mut history = History::new();
-    for (item, (kind, key)) in (round as u64 * ITEMS_OF_A_ROUND..).zip(keys.iter().cycle()) {
+    for (item, (kind, key)) in (number as u64 * ITEMS_OF_A_CLIENT..).zip(keys.iter().cycle()) {
         // Holding the log during a write could keep it alive for ever, with the other lanes' help.
         let Some(replicas) = log
             .upgrade()
@@ -117,6 +124,11 @@ fn keep_writing(mut router: Router, round: usize, lane: usize, log: &Weak<Mutex<
                 |streak: &mut u64, goes_on| *streak = if goes_on { *streak + 1 } else { 0 };
             extend(&mut log.acknowledged_in_a_row[lane], is_acknowledged);
             extend(&mut log.confirmed_in_a_row[lane], is_confirmed);
+            if is_acknowledged
+                && let Some(last) = log.last_acknowledged[lane].replace(Instant::now())
+            {
+                log.longest_stall = log.longest_stall.max(last.elapsed());
+            }
         }
         std::thread::sleep(if is_acknowledged { PACE } else { BACK_OFF });
     }

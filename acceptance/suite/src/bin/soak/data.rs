@@ -6,8 +6,10 @@ use anyhow::{Result, ensure};
 use redis::{Cmd, Connection, from_redis_value};
 use rediskube_acceptance::eventually;
 
+use crate::ballast;
 use crate::check::{self, Keys, Stored, Value};
 use crate::route::{Access, Router, command, transaction};
+use crate::shape::Shape;
 
 const BIG_KEY: &str = "big";
 const BIG_KEY_FIELDS: usize = 30_000;
@@ -17,12 +19,14 @@ const FILL_BIG_KEY: &str = "for i = 1, tonumber(ARGV[1]) do \
 const DIGEST_BIG_KEY: &str = "local all, right = redis.call('HGETALL', KEYS[1]), 0 \
     for i = 1, #all, 2 do if all[i + 1] == redis.sha1hex(all[i]) then right = right + 1 end end \
     return right .. ' of ' .. #all / 2";
+const DIGEST_TEXT: &str = "return redis.sha1hex(redis.call('GET', KEYS[1]))";
 const LIBRARY: &str = "#!lua name=soak\n\
     redis.register_function('soak_echo', function(_, words) return words[1] end)";
 const COUNTERS_START_AT: u64 = 1_000_000;
 const OLD_ITEMS: u64 = 5;
 /// A longer list loses its middle between rounds, so that reading stays cheap.
 const LONGEST_LIST: usize = 50;
+const SPOILED_KEYS: usize = 20;
 const TIME_TO_LIVE: Duration = Duration::from_secs(30 * 24 * 3600);
 
 /// It shows in the key's name.
@@ -149,6 +153,7 @@ fn read_primary(server: &mut Connection) -> Result<Keys> {
             Some(Kind::List | Kind::Queue) => command("LRANGE", (name, 0, -1)),
             Some(Kind::Counter | Kind::Text) => command("GET", name),
             None if key == BIG_KEY => command("EVAL", (DIGEST_BIG_KEY, 1, name)),
+            None if key.starts_with(ballast::PREFIX) => command("EVAL", (DIGEST_TEXT, 1, name)),
             None => command("TYPE", name),
         });
         reads.add_command(command("TTL", name));
@@ -192,6 +197,30 @@ pub fn tidy(access: &Access, found: &Keys, mut merged: Keys, replicas: usize) ->
     merged
 }
 
+/// Leaves a restore something of each sort to undo: changed values and TTLs, and lost and stray keys.
+pub fn spoil(access: &Access, shape: Shape) {
+    let mut router = Router::new(access);
+    let strays = (0..SPOILED_KEYS).map(|number| format!("stray:{number}"));
+    for key in Kind::Text.keys().take(SPOILED_KEYS).chain(strays) {
+        let set = command("SET", (&key, "spoiled"));
+        write(&mut router, &key, &[set], shape.replicas);
+    }
+    write(
+        &mut router,
+        BIG_KEY,
+        &replace(BIG_KEY, None),
+        shape.replicas,
+    );
+    if shape.image.has_functions() {
+        eventually("every shard to drop the functions", || -> Result<_> {
+            for host in access.primaries()? {
+                command("FUNCTION", "FLUSH").exec(&mut access.connect(&host)?)?;
+            }
+            Ok(())
+        });
+    }
+}
+
 fn replace(key: &str, stored: Option<&Stored>) -> Vec<Cmd> {
     let fill = stored.map(|stored| match &stored.value {
         Value::List(items) => command("RPUSH", (key, items)),
@@ -204,7 +233,7 @@ fn replace(key: &str, stored: Option<&Stored>) -> Vec<Cmd> {
 }
 
 /// Repeats the commands until every replica has them.
-fn write(router: &mut Router, key: &str, commands: &[Cmd], replicas: usize) {
+pub fn write(router: &mut Router, key: &str, commands: &[Cmd], replicas: usize) {
     eventually(&format!("a confirmed write of {key}"), || {
         let (_, host) = router.run(key, commands).map_err(redis::RedisError::from)?;
         ensure!(

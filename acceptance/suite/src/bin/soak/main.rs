@@ -1,13 +1,15 @@
 //! `cargo xtask soak`: random changes and faults, round after round, under a writing client.
 
 mod aim;
-mod applies;
+mod ballast;
 mod check;
 mod client;
 mod data;
+mod drill;
 mod fault;
 mod harm;
 mod options;
+mod owner;
 mod round;
 mod route;
 mod schedule;
@@ -15,20 +17,21 @@ mod shape;
 mod tls;
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::path::Path;
 use std::process::{Command, ExitCode};
 use std::time::Instant;
 
 use clap::{Parser, ValueEnum};
-use rediskube_acceptance::{Cache, Cli, Testbed, paths, scenario};
+use rediskube_acceptance::{Cache, Testbed, scenario};
 
 use options::Options;
 use round::Soak;
-use schedule::Round;
+use schedule::Turn;
 use shape::Mode;
 
 /// A run of this length that caused no fault of some sort has a fault of its own.
 const ROUNDS_OF_A_FULL_RUN: usize = 50;
+/// The same for the kills of backups and restores.
+const BACKUP_ROUNDS_OF_A_FULL_RUN: usize = 20;
 
 fn main() -> ExitCode {
     let options = Options::parse();
@@ -39,9 +42,10 @@ fn main() -> ExitCode {
         eprintln!("error: this image sends clients to addresses, which no certificate covers");
         return ExitCode::FAILURE;
     }
-    let rounds: Vec<Round> = schedule::rounds(&options, mode)
+    let rounds: Vec<Turn> = schedule::turns(&options, mode)
         .skip(options.from as usize - 1)
         .take(options.rounds)
+        .flatten()
         .collect();
     if options.list {
         rounds.iter().for_each(|round| println!("{round}"));
@@ -67,29 +71,32 @@ fn both_modes() -> ExitCode {
     ExitCode::from(u8::from(failed.count() > 0))
 }
 
-fn soak(bed: &Testbed, options: &Options, rounds: &[Round]) {
+fn soak(bed: &Testbed, options: &Options, rounds: &[Turn]) {
     if let Some(provider) = &options.provider {
-        install(provider).expect("a link to the provider");
+        bed.use_provider(provider);
     }
-    let (first, mode) = (rounds[0].before, rounds[0].before.mode);
-    let mut soak = Soak::start(bed.cache(Cli::Terraform, "soak"), first, options.tls);
+    let (first, mode) = (rounds[0].before(), rounds[0].before().mode);
+    let mut soak = Soak::start(bed, options, first);
     for round in rounds {
         let start = Instant::now();
-        let played = catch_unwind(AssertUnwindSafe(|| soak.play(round)));
+        let played = catch_unwind(AssertUnwindSafe(|| soak.take(round)));
         let measures = format!("{:.0?}, load {}; {}", start.elapsed(), load(), soak.story());
         if let Err(panic) = played {
             println!("{round} | FAILED, {measures}");
-            println!("To replay: {}", options.replay(mode, round.number));
-            soak.applies.print();
+            println!("To replay: {}", options.replay(mode, round.number()));
+            soak.owner.print();
             show_evidence(&soak.cache);
             resume_unwind(panic);
         }
         println!("{round} | ok, {measures}");
     }
-    soak.cache.plan().is_empty_plan();
+    soak.owner.conclude();
     let tally = soak.tally;
     println!("{mode}: {} rounds passed; {tally:?}", rounds.len());
-    if rounds.len() >= ROUNDS_OF_A_FULL_RUN {
+    if tally.backup_rounds >= BACKUP_ROUNDS_OF_A_FULL_RUN {
+        tally.kills.assert_some_landed(mode);
+    }
+    if rounds.len() - tally.backup_rounds >= ROUNDS_OF_A_FULL_RUN {
         assert!(
             tally.applies_struck + tally.moves_struck > 0,
             "the faults missed the applies"
@@ -98,18 +105,12 @@ fn soak(bed: &Testbed, options: &Options, rounds: &[Round]) {
             mode != Mode::Cluster || tally.moves_struck > 0,
             "the faults missed the moves"
         );
+        let fails_api = |turn: &Turn| matches!(turn, Turn::Ordinary(it) if it.api_seed().is_some());
         assert!(
-            rounds.iter().all(|round| round.api_seed().is_none()) || !tally.api_faults.is_empty(),
+            !rounds.iter().any(fails_api) || !tally.api_faults.is_empty(),
             "the API never failed"
         );
     }
-}
-
-/// Terraform and the command line both reach the provider through this link of the testbed.
-fn install(provider: &Path) -> std::io::Result<()> {
-    let link = paths::state("bin").join(paths::PROVIDER);
-    std::fs::remove_file(&link)?;
-    std::os::unix::fs::symlink(provider, link)
 }
 
 /// A starved machine causes failovers of its own.

@@ -31,9 +31,21 @@ pub struct Options {
     /// Runs the cluster with TLS, and renews its certificate in some rounds
     #[arg(long)]
     pub tls: bool,
+    /// Runs the controller in place of Terraform, and checks that its memory stays flat
+    #[arg(long)]
+    pub controller: bool,
+    /// Stalls the apply or the controller where it would be killed, so that one controller lasts the run
+    #[arg(long)]
+    pub no_kills: bool,
     /// Aims every round of cluster mode at a slot move
     #[arg(long)]
     pub moves: bool,
+    /// Makes every round one that kills a backup and a restore
+    #[arg(long, conflicts_with_all = ["moves", "upgrade"])]
+    pub backups: bool,
+    /// Leaves out the rounds that kill a backup and a restore
+    #[arg(long, conflicts_with = "backups")]
+    pub no_backups: bool,
     /// Another binary of the provider, in place of this build
     #[arg(long, value_name = "PATH", value_parser = |path: &str| std::fs::canonicalize(path))]
     pub provider: Option<PathBuf>,
@@ -63,7 +75,11 @@ impl Options {
                 .map(|(round, image)| format!("--upgrade {round}={}", image.0)),
         );
         words.extend(self.tls.then(|| "--tls".into()));
+        words.extend(self.controller.then(|| "--controller".into()));
+        words.extend(self.no_kills.then(|| "--no-kills".into()));
         words.extend(self.moves.then(|| "--moves".into()));
+        words.extend(self.backups.then(|| "--backups".into()));
+        words.extend(self.no_backups.then(|| "--no-backups".into()));
         words.extend(
             self.provider
                 .iter()

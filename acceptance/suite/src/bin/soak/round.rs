@@ -3,22 +3,22 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use rediskube_acceptance::{ApiFault, Cache, FaultyApi, Running, eventually};
+use rediskube_acceptance::{Cache, Cli, Testbed};
 
 use crate::aim::{self, Lookout, Move};
-use crate::applies::{Applies, activities, logged};
-use crate::check::{self, Answer, History, Keys};
+use crate::check::{self, Answer, Damage, History, Keys, Promise};
 use crate::client::Client;
 use crate::data;
+use crate::drill::Kills;
 use crate::fault::Moment;
 use crate::harm::{self, Harm};
+use crate::options::Options;
+use crate::owner::{self, ApiFaults, Owner};
 use crate::route::{Access, command};
-use crate::schedule::Round;
+use crate::schedule::{Round, Turn};
 use crate::shape::{self, Shape};
 use crate::tls::Tls;
 
-const FAILING_SHARE: f64 = 0.04;
-const APPLIES_WITH_API_ERRORS: usize = 3;
 const POLL: Duration = Duration::from_millis(15);
 const DAMAGE_SHOWN: usize = 12;
 
@@ -35,28 +35,34 @@ pub struct Tally {
     pub applies_struck: usize,
     pub moves_struck: usize,
     pub faults: BTreeMap<String, usize>,
-    pub api_faults: BTreeMap<ApiFault, usize>,
+    pub api_faults: ApiFaults,
+    pub backup_rounds: usize,
+    pub kills: Kills,
 }
 
 pub struct Soak<'a> {
+    /// Only for its servers.
     pub cache: Cache<'a>,
-    access: Access,
+    pub owner: Box<dyn Owner + 'a>,
+    pub access: Access,
     tls: Option<Tls>,
     /// What the cluster held at the end of the last round.
-    keys: Keys,
+    pub keys: Keys,
+    clients: usize,
     pub tally: Tally,
-    /// These two are of the current round.
-    pub applies: Applies,
-    notes: Vec<String>,
+    /// Of the current round.
+    pub notes: Vec<String>,
 }
 
 impl<'a> Soak<'a> {
     /// Creates the cluster, with its old data.
-    pub fn start(mut cache: Cache<'a>, shape: Shape, has_tls: bool) -> Self {
-        shape::add_storage_class(cache.bed);
-        let tls = has_tls.then(|| Tls::turn_on(&mut cache));
-        shape.configure(&mut cache);
-        cache.converge();
+    pub fn start(bed: &'a Testbed, options: &Options, shape: Shape) -> Self {
+        shape::add_storage_class(bed);
+        let mut cache = bed.uninitialised_cache(Cli::Terraform, owner::CLUSTER);
+        cache.set("mode", format!("\"{}\"", shape.mode));
+        let tls = options.tls.then(|| Tls::turn_on(&mut cache));
+        let mut owner = owner::chosen(bed, options);
+        owner.create(shape);
         let access = Access::to(&cache);
         let keys = data::seed(&access, shape.replicas);
         if shape.image.has_functions() {
@@ -64,113 +70,94 @@ impl<'a> Soak<'a> {
         }
         Self {
             cache,
+            owner,
             access,
             tls,
             keys,
+            clients: 0,
             tally: Tally::default(),
-            applies: Applies::default(),
             notes: Vec::new(),
         }
     }
 
     /// What has happened in the current round.
     pub fn story(&self) -> String {
-        let notes = self.notes.iter().cloned().chain(self.applies.failures());
+        let notes = self.notes.iter().cloned().chain(self.owner.notes());
         notes.collect::<Vec<_>>().join("; ")
     }
 
-    pub fn play(&mut self, round: &Round) {
-        (self.applies, self.notes) = Default::default();
-        let (before, after) = (round.before, round.after());
-        let client = Client::start(&self.access, round.number, before.replicas);
+    /// Returns once its writes reach every replica.
+    pub fn start_client(&mut self, replicas: usize) -> Client {
+        self.clients += 1;
+        let client = Client::start(&self.access, self.clients, replicas);
         client.await_confirmations();
+        client
+    }
+
+    pub fn take(&mut self, turn: &Turn) {
+        self.notes.clear();
+        self.owner.start_round();
+        match turn {
+            Turn::Ordinary(round) => self.play(round),
+            Turn::Backup(drill) => self.drill(drill),
+        }
+        self.owner.end_round();
+    }
+
+    fn play(&mut self, round: &Round) {
+        let (before, after) = (round.before, round.after());
+        let client = self.start_client(before.replicas);
         client.expect_replicas(before.replicas.max(round.wanted.replicas));
 
-        round.wanted.configure(&mut self.cache);
-        let is_applied = self.disturb(round, &client);
-        after.configure(&mut self.cache);
-        let harms_pods = round.faults.iter().any(|fault| !fault.needs_apply());
-        if !round.unattended && (!is_applied || after != round.wanted || harms_pods) {
-            // A plan that is made while the pods are still coming back may be out of date at apply.
-            let attempts = 1 + usize::from(harms_pods);
-            let root = logged(&self.cache.root);
-            assert!(
-                (0..attempts).any(|_| self.applies.add(root.apply())),
-                "it does not converge"
-            );
+        let is_changed = self.disturb(round, &client);
+        for (fault, count) in self.owner.converge(round, is_changed) {
+            *self.tally.api_faults.entry(fault).or_default() += count;
         }
-        eventually("no findings", || {
-            let status = self
-                .cache
-                .bed
-                .provider(&["status", "default/soak", "--check"]);
-            if status.code == 0 {
-                Ok(())
-            } else {
-                Err(status)
-            }
-        });
         after.assert_is_running(&self.cache);
         client.expect_replicas(after.replicas);
         client.await_confirmations();
-        self.judge(round, &client.stop());
+        self.judge(&client.stop(), round.promise(), before, after);
         if after.image.has_functions() && !before.image.has_functions() {
             data::load_functions(&self.access, after.replicas);
         }
         *self.tally.rounds.entry(after.image.0).or_default() += 1;
     }
 
-    /// Starts the change and causes the faults. Returns, once all are over, whether an apply succeeded.
+    /// Starts the change and causes the faults. Returns, once they are over, whether the change succeeded.
     fn disturb(&mut self, round: &Round, client: &Client) -> bool {
-        let mut root = logged(&self.cache.root);
-        let api = round
-            .api_seed()
-            .map(|seed| FaultyApi::start(self.cache.bed, seed.into(), FAILING_SHARE));
-        if let Some(api) = &api {
-            root = root.with_env("KUBECONFIG", &api.kubeconfig);
-        }
         let primaries = self.primaries();
-        let mut apply = round.has_change().then(|| root.spawn_apply());
-        let slots = apply
-            .as_mut()
-            .filter(|_| round.strikes())
-            .and_then(|apply| self.await_moment(round, apply));
+        self.owner.begin(round);
+        let has_moment = round.has_change() && round.strikes();
+        let slots = has_moment.then(|| self.await_moment(round)).flatten();
 
         let mut harm = Harm::new(&self.cache, self.tls.as_ref(), primaries, slots);
         for fault in &round.faults {
-            harm.cause(*fault, apply.as_mut());
+            harm.cause(*fault, self.owner.process());
         }
         self.notes.append(&mut harm.notes);
-        harm.end(apply.as_mut(), |nodes| {
+        harm.end(self.owner.process(), |nodes| {
             match round.has_change() || round.faults.len() > 1 {
                 // A member of another zone may be down too.
                 true => harm::await_nodes(&self.cache, nodes, false),
                 false => client.await_acknowledgements(),
             }
         });
-        let mut is_applied = apply.is_some_and(|apply| self.applies.add(apply.wait()));
+        let is_changed = self.owner.await_change(round);
         assert!(
-            is_applied || !harm.caused.is_empty() || !round.has_change(),
-            "the apply failed with no fault"
+            is_changed || !harm.caused.is_empty() || !round.has_change(),
+            "the change failed with no fault"
         );
         // A pod may hold on until the next apply has finished the move that the last one left.
-        if is_applied || !round.has_change() {
+        if is_changed || !round.has_change() {
             harm.await_departures();
         }
         for (fault, _) in &harm.caused {
             *self.tally.faults.entry(fault.name()).or_default() += 1;
         }
-        if let Some(api) = api {
-            is_applied =
-                is_applied || (1..APPLIES_WITH_API_ERRORS).any(|_| self.applies.add(root.apply()));
-            for (fault, count) in api.caused() {
-                *self.tally.api_faults.entry(fault).or_default() += count;
-            }
-        }
-        is_applied
+        is_changed
     }
 
-    fn primaries(&self) -> Vec<String> {
+    pub fn primaries(&self) -> Vec<String> {
         let leads = |member: &String| {
             let server = self.access.connect(&aim::host(&self.cache, member));
             let info =
@@ -185,12 +172,12 @@ impl<'a> Soak<'a> {
     }
 
     /// Returns the slots that are on their way, if that is the moment.
-    fn await_moment(&mut self, round: &Round, apply: &mut Running) -> Option<Move> {
+    fn await_moment(&mut self, round: &Round) -> Option<Move> {
         let mut lookout = None;
-        while apply.is_running() {
+        while self.owner.is_changing() {
             match round.moment {
                 Moment::Step(steps) => {
-                    if let Some(activity) = activities(&apply.output()).nth(steps - 1) {
+                    if let Some(activity) = self.owner.activities().get(steps - 1) {
                         self.notes.push(format!("struck at \"{activity:.60}\""));
                         self.tally.applies_struck += 1;
                         return None;
@@ -210,19 +197,13 @@ impl<'a> Soak<'a> {
             }
             std::thread::sleep(POLL);
         }
-        self.notes.push("struck after the apply".into());
+        self.notes.push("struck after the change".into());
         None
     }
 
-    fn judge(&mut self, round: &Round, history: &History) {
+    pub fn judge(&mut self, history: &History, promise: Promise, before: Shape, after: Shape) {
         let found = data::read(&self.access);
-        let verdict = check::check(
-            &self.keys,
-            history,
-            &found,
-            round.promise(),
-            &self.applies.report(),
-        );
+        let verdict = check::check(&self.keys, history, &found, promise, &self.owner.report());
         let count = |answer| {
             history
                 .values()
@@ -246,24 +227,32 @@ impl<'a> Soak<'a> {
         self.tally.excused += verdict.excused;
         self.tally.second_copies += copies;
 
-        let shown = verdict.damage.iter().take(DAMAGE_SHOWN);
+        self.assert_is_whole(
+            &verdict.damage,
+            &format!("under the promise {promise:?}"),
+            before,
+        );
+        self.keys = data::tidy(&self.access, &found, verdict.merged, after.replicas);
+    }
+
+    /// The functions are expected if `shape` has them.
+    pub fn assert_is_whole(&self, damage: &[(String, Damage)], when: &str, shape: Shape) {
+        let shown = damage.iter().take(DAMAGE_SHOWN);
         let shown: Vec<_> = shown
             .map(|(key, damage)| format!("  {key}: {damage:?}"))
             .collect();
         assert!(
             shown.is_empty(),
-            "the data is damaged in {} ways, under the promise {:?}:\n{}",
-            verdict.damage.len(),
-            round.promise(),
+            "the data is damaged in {} ways, {when}:\n{}",
+            damage.len(),
             shown.join("\n")
         );
-        if round.before.image.has_functions() {
+        if shape.image.has_functions() {
             let lacking = data::primaries_without_functions(&self.access);
             assert!(
                 lacking.is_empty(),
                 "the functions are missing on {lacking:?}"
             );
         }
-        self.keys = data::tidy(&self.access, &found, verdict.merged, round.after().replicas);
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::mem::discriminant;
+use std::time::Duration;
 
 use rand::rngs::Xoshiro256PlusPlus as Random;
 use rand::seq::IndexedRandom;
@@ -9,12 +10,36 @@ use rand::{RngExt, SeedableRng};
 use rediskube_acceptance::Signal;
 
 use crate::check::Promise;
+use crate::drill::{BackupMoment, Drill, RestoreMoment, Sequel, Storage};
 use crate::fault::{Fault, Moment, Victim};
 use crate::options::Options;
 use crate::shape::{CLASSES, Mode, Shape};
 
 /// Of a fault that is over before it is noticed, and of one that causes a failover.
 const SHORT_AND_LONG: [(u32, u64); 2] = [(1, 1), (3, 7)];
+const STALL: Fault = Fault::StallApply { seconds: 7 };
+const SHARE_OF_DRILLS: f64 = 0.1;
+
+pub enum Turn {
+    Ordinary(Round),
+    Backup(Drill),
+}
+
+impl Turn {
+    pub fn number(&self) -> usize {
+        match self {
+            Self::Ordinary(round) => round.number,
+            Self::Backup(drill) => drill.number,
+        }
+    }
+
+    pub fn before(&self) -> Shape {
+        match self {
+            Self::Ordinary(round) => round.before,
+            Self::Backup(drill) => drill.shape,
+        }
+    }
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Round {
@@ -76,13 +101,24 @@ impl Round {
     }
 }
 
-pub fn rounds(options: &Options, mode: Mode) -> impl Iterator<Item = Round> {
-    let mut random = Random::seed_from_u64(options.seed.wrapping_mul(2) + mode as u64);
+/// What is played under each number.
+pub fn turns(options: &Options, mode: Mode) -> impl Iterator<Item = Vec<Turn>> {
+    let seed = options.seed.wrapping_mul(2) + mode as u64;
+    // With numbers of their own, backup rounds leave the ordinary rounds of a seed as they are.
+    let [mut random, mut for_drills] = [seed, !seed].map(Random::seed_from_u64);
     let mut shape = Shape::smallest(mode, options.image);
+    let has_drills = !options.moves && !options.no_backups;
     (1..).map(move |number| {
-        let round = round(&mut random, options, number, shape);
-        shape = round.after();
-        round
+        let mut turns = Vec::new();
+        if !options.backups {
+            let round = round(&mut random, options, number, shape);
+            shape = round.after();
+            turns.push(Turn::Ordinary(round));
+        }
+        if options.backups || (has_drills && for_drills.random_bool(SHARE_OF_DRILLS)) {
+            turns.push(Turn::Backup(drill(&mut for_drills, number, shape)));
+        }
+        turns
     })
 }
 
@@ -131,7 +167,49 @@ fn round(random: &mut Random, options: &Options, number: usize, before: Shape) -
             round.unattended = round.faults.len() == 1 && random.random_bool(0.3);
         }
     }
+    for fault in &mut round.faults {
+        if options.no_kills && matches!(fault, Fault::KillApply { .. }) {
+            *fault = STALL;
+        }
+    }
     round
+}
+
+/// Most kill the restore only once, since each kill costs half a minute for the Lease.
+fn drill(random: &mut Random, number: usize, shape: Shape) -> Drill {
+    let percent = random.random_range(0..90);
+    let moments = [
+        (1, BackupMoment::Anywhere { percent }),
+        // The backup of one shard needs no pause.
+        (if shape.shards > 1 { 2 } else { 0 }, BackupMoment::Pause),
+        (2, BackupMoment::Upload { percent }),
+    ];
+    let kills = weighted(random, &[(7, 1), (2, 2), (1, 3)]);
+    Drill {
+        number,
+        shape,
+        storage: weighted(random, &[(1, Storage::Minio), (1, Storage::Folder)]),
+        backup: weighted(random, &moments),
+        restores: (0..kills).map(|_| kill_of_restore(random, kills)).collect(),
+    }
+}
+
+/// Each run goes on where the last one ended, so together they have one load to strike in.
+fn kill_of_restore(random: &mut Random, kills: u64) -> (RestoreMoment, Sequel) {
+    let delay = Duration::from_millis(random.random_range(0..1500));
+    let percent = random.random_range(1..=100 / kills);
+    let moments = [
+        (1, RestoreMoment::AfterLease(delay)),
+        (1, RestoreMoment::FirstChange),
+        (4, RestoreMoment::Load { percent }),
+    ];
+    let victim = Victim::Primary(random.random_range(0..60));
+    let sequels = [
+        (2, Sequel::Nothing),
+        (1, Sequel::Backup),
+        (3, Sequel::Fault(fault_of_pods(random, victim))),
+    ];
+    (weighted(random, &moments), weighted(random, &sequels))
 }
 
 fn faults(random: &mut Random, can_turn_back: bool) -> Vec<Fault> {
@@ -194,7 +272,7 @@ fn fault_of_apply(random: &mut Random, can_turn_back: bool) -> Fault {
     let choices = [
         (2, kill(Signal::SIGKILL)),
         (3, kill(Signal::SIGINT)),
-        (3, Fault::StallApply { seconds: 7 }),
+        (3, STALL),
         (
             3,
             Fault::ApiErrors {
@@ -277,6 +355,15 @@ fn change(random: &mut Random, number: usize, from: Shape) -> (Shape, usize) {
         (if is_deep { 12 } else { 3 }, (deeper, 4)),
     ];
     weighted(random, &choices)
+}
+
+impl fmt::Display for Turn {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Ordinary(round) => round.fmt(f),
+            Self::Backup(drill) => drill.fmt(f),
+        }
+    }
 }
 
 impl fmt::Display for Round {

@@ -5,7 +5,9 @@ use std::fmt;
 use std::str::FromStr;
 
 use rediskube_acceptance::{Cache, Testbed, eventually};
-use serde_json::json;
+use serde_json::{Value, json};
+
+use crate::tls;
 
 /// The scenario's own, and one that the soak adds.
 pub const CLASSES: [&str; 2] = ["standard", "other"];
@@ -102,7 +104,10 @@ impl Shape {
         }
     }
 
-    pub fn configure(&self, cache: &mut Cache) {
+    /// By Terraform's names.
+    pub fn arguments(&self, has_tls: bool) -> Vec<(&'static str, Value)> {
+        let tls = has_tls.then(|| ("tls", json!({"secret_name": tls::SECRET})));
+        let mut arguments = Vec::from_iter(tls);
         let mut config = json!({
             "appendfsync": "always",
             "slowlog-max-len": self.setting.to_string(),
@@ -114,21 +119,23 @@ impl Shape {
             config["cluster-node-timeout"] = FAILURE_TIMEOUT_MS.to_string().into();
         } else {
             let sentinel = json!({"count": self.sentinels, "down_after_ms": FAILURE_TIMEOUT_MS});
-            cache.set("sentinel", sentinel);
+            arguments.push(("sentinel", sentinel));
         }
         let storage = json!({"class": self.class, "size": format!("{}Gi", self.volume_gib)});
-        cache
-            .set("mode", json!(self.mode.to_string()))
-            .set("image", json!(self.image.0))
-            .set("survive", json!("zone"))
-            .set("node_selector", json!({"role": "cache"}))
-            .set("shards", self.shards)
-            .set("replicas_per_shard", self.replicas)
-            .set("labels", json!({"soak": self.label.to_string()}))
-            .set("resources", json!({"memory": self.memory()}))
-            .set("storage", storage)
-            .set("config", config)
-            .set("timeouts", json!({"update": "6m"}));
+        arguments.extend([
+            ("mode", json!(self.mode.to_string())),
+            ("image", json!(self.image.0)),
+            ("survive", json!("zone")),
+            ("node_selector", json!({"role": "cache"})),
+            ("shards", json!(self.shards)),
+            ("replicas_per_shard", json!(self.replicas)),
+            ("labels", json!({"soak": self.label.to_string()})),
+            ("resources", json!({"memory": self.memory()})),
+            ("storage", storage),
+            ("config", config),
+            ("timeouts", json!({"update": "6m"})),
+        ]);
+        arguments
     }
 
     fn memory(&self) -> String {

@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use rediskube_acceptance::{Authority, Cache, Certificate};
 
-const SECRET: &str = "soak-tls";
+pub const SECRET: &str = "soak-tls";
 
 pub struct Tls {
     authorities: [Authority; 2],
@@ -21,7 +21,6 @@ impl Tls {
         // A certificate of its own would be refused once its CA has been retired.
         let both = second.also_trusting(cache.bed, &first);
         cache.certificate = Some(both.only_for_trust(cache.bed));
-        cache.set("tls", format!("{{ secret_name = {SECRET:?} }}"));
         tls
     }
 

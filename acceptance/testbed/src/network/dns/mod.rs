@@ -2,6 +2,7 @@
 
 mod cache;
 mod loss;
+mod public;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -13,12 +14,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::{PodDNSConfigOption, Service};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
-use kube::ResourceExt;
 use nix::mount::{MsFlags, mount};
 use simple_dns::rdata::RData;
 use simple_dns::{CLASS, Packet, PacketFlag, QTYPE, RCODE, ResourceRecord, TYPE};
 use tokio::net::UdpSocket;
 
+use super::{cluster_ips, endpoints};
 use crate::store::{Objects, Store};
 use crate::{isolation, paths};
 use cache::Cache;
@@ -33,6 +34,14 @@ pub(crate) struct Dns {
     slices: Store<EndpointSlice>,
     cache: Mutex<Cache>,
     loss: Mutex<Loss>,
+    public_domains: Mutex<BTreeMap<String, IpAddr>>,
+}
+
+/// Where the clients of a socket are.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Clients {
+    Inside,
+    Outside,
 }
 
 /// A pod's own option replaces the default of the same name.
@@ -101,19 +110,34 @@ impl Dns {
             slices,
             cache: Mutex::default(),
             loss: Mutex::default(),
+            public_domains: Mutex::default(),
         });
-        let server = dns.clone();
+        dns.serve(socket, Clients::Inside);
+        Ok(dns)
+    }
+
+    /// Answers with public names alone.
+    pub fn serve_outside(self: &Arc<Self>, socket: UdpSocket) {
+        self.serve(socket, Clients::Outside);
+    }
+
+    fn serve(self: &Arc<Self>, socket: UdpSocket, clients: Clients) {
+        let server = self.clone();
         tokio::spawn(async move {
             let mut query = [0; 1500];
             loop {
                 if let Ok((length, client)) = socket.recv_from(&mut query).await
-                    && let Some(reply) = server.reply(&query[..length], client.ip())
+                    && let Some(reply) = server.reply(&query[..length], client.ip(), clients)
                 {
                     let _ = socket.send_to(&reply, client).await;
                 }
             }
         });
-        Ok(dns)
+    }
+
+    /// The name, and every name under it, resolves to this address for every client.
+    pub fn publish(&self, domain: &str, address: IpAddr) {
+        lock(&self.public_domains).insert(domain.to_ascii_lowercase(), address);
     }
 
     pub fn cache_for(&self, lifetime: Duration) {
@@ -127,17 +151,24 @@ impl Dns {
     fn look_up(&self, name: &str) -> BTreeSet<IpAddr> {
         name.strip_suffix(&format!(".svc.{}", self.domain))
             .map(|name| resolve(name, &self.services.borrow(), &self.slices.borrow()))
-            .unwrap_or_default()
+            .unwrap_or_else(|| self.look_up_public(name))
     }
 
-    fn reply(&self, query: &[u8], client: IpAddr) -> Option<Vec<u8>> {
+    fn look_up_public(&self, name: &str) -> BTreeSet<IpAddr> {
+        let found = public::resolve(name, &self.services.borrow(), &lock(&self.public_domains));
+        found.into_iter().collect()
+    }
+
+    fn reply(&self, query: &[u8], client: IpAddr, clients: Clients) -> Option<Vec<u8>> {
         let query = Packet::parse(query).ok()?;
         let question = query.questions.first()?;
         let mut reply = Packet::new_reply(query.id());
         reply.set_flags(PacketFlag::AUTHORITATIVE_ANSWER | PacketFlag::RECURSION_AVAILABLE);
         reply.questions.push(question.clone());
         let name = question.qname.to_string().to_ascii_lowercase();
-        let addresses = if client == self.address {
+        let addresses = if clients == Clients::Outside {
+            self.look_up_public(&name)
+        } else if client == self.address {
             // The testbed's own commands neither wait for the cache nor fill it.
             self.look_up(&name)
         } else if lock(&self.loss).drops(client, &name, question.qtype.into()) {
@@ -180,30 +211,17 @@ fn resolve(
         [hostname, service, namespace] => (Some(hostname), service, namespace),
         _ => return BTreeSet::new(),
     };
-    let spec = services
-        .get(&(namespace.into(), service.into()))
-        .and_then(|found| found.spec.as_ref());
+    let found = services.get(&(namespace.into(), service.into()));
+    let spec = found.and_then(|found| found.spec.as_ref());
     if !spec.is_some_and(|spec| hostname.is_none() || spec.cluster_ip.as_deref() == Some("None")) {
         return BTreeSet::new();
     }
-    slices
-        .values()
-        .filter(|slice| slice.metadata.namespace.as_deref() == Some(namespace))
-        .filter(|slice| {
-            slice
-                .labels()
-                .get("kubernetes.io/service-name")
-                .is_some_and(|owner| owner == service)
-        })
-        .flat_map(|slice| &slice.endpoints)
-        .filter(|endpoint| {
-            endpoint
-                .conditions
-                .as_ref()
-                .and_then(|c| c.ready)
-                .unwrap_or(true)
-        })
+    if let Some(address) = found.and_then(|it| cluster_ips::served_address(it)) {
+        return [address].into();
+    }
+    endpoints::slices_of(slices, namespace, service)
+        .flat_map(endpoints::ready)
         .filter(|endpoint| hostname.is_none() || endpoint.hostname.as_deref() == hostname)
-        .filter_map(|endpoint| endpoint.addresses.first()?.parse().ok())
+        .filter_map(endpoints::address)
         .collect()
 }

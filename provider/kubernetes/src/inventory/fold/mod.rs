@@ -62,6 +62,7 @@ impl ClusterWide {
             (&a.namespace, &a.cluster, a.member).cmp(&(&b.namespace, &b.cluster, b.member))
         });
         inventory.members = self.pods.members;
+        inventory.backups = self.pods.backups;
         inventory.repulsions = self.pods.repulsions.into_values().collect();
         inventory.gaps = self.gaps;
         Ok(inventory)

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rediskube_model::inventory::{AntiAffinity, MemberPod, Repulsion, Size, Usage};
+use rediskube_model::inventory::{AntiAffinity, BackupPod, MemberPod, Repulsion, Size, Usage};
 use rediskube_model::layout::MemberId;
-use rediskube_model::names::{CLUSTER_LABEL, MEMBER_LABEL};
+use rediskube_model::names::{BACKUP_LABEL, CLUSTER_LABEL, MEMBER_LABEL};
 
 use super::{Millis, Unreadable, namespace_or_default, selector};
 use crate::inventory::wire::{Container, ContainerStatus, Pod, RESIZE_PENDING};
@@ -13,6 +13,7 @@ use crate::inventory::wire::{Container, ContainerStatus, Pod, RESIZE_PENDING};
 pub struct PodSums {
     pub(super) used: BTreeMap<String, Usage>,
     pub(super) members: Vec<MemberPod>,
+    pub(super) backups: Vec<BackupPod>,
     pub(super) repulsions: BTreeMap<AntiAffinity, Repulsion>,
     /// By namespace and name of a claim, the nodes on which a pod uses it.
     pub(super) claims: BTreeMap<(String, String), BTreeSet<String>>,
@@ -33,7 +34,18 @@ impl PodSums {
         } else {
             &pod.status.nominated_node_name
         };
-        if node.is_empty() || ["Succeeded", "Failed"].contains(&pod.status.phase.as_str()) {
+        if ["Succeeded", "Failed"].contains(&pod.status.phase.as_str()) {
+            return Ok(());
+        }
+        if let Some(cluster) = pod.metadata.labels.get(BACKUP_LABEL) {
+            self.backups.push(BackupPod {
+                namespace: namespace.to_owned(),
+                cluster: cluster.clone(),
+                node: (!node.is_empty()).then(|| node.clone()),
+                size: pod_size(pod)?,
+            });
+        }
+        if node.is_empty() {
             return Ok(());
         }
         let cluster = pod.metadata.labels.get(CLUSTER_LABEL);

@@ -1,6 +1,6 @@
 //! Pods.
 
-use rediskube_model::names::{CLUSTER_LABEL, MEMBER_LABEL};
+use rediskube_model::names::{BACKUP_LABEL, CLUSTER_LABEL, MEMBER_LABEL};
 
 use super::{Amounts, Condition, LabelSelector, Meta, Resources};
 
@@ -66,7 +66,8 @@ messages! {
 pub const RESIZE_PENDING: &str = "PodResizePending";
 
 pub(super) fn redact(pod: &mut Pod) {
-    (pod.metadata.labels).retain(|key, _| key == CLUSTER_LABEL || key == MEMBER_LABEL);
+    (pod.metadata.labels)
+        .retain(|key, _| [CLUSTER_LABEL, MEMBER_LABEL, BACKUP_LABEL].contains(&key.as_str()));
     (pod.spec.volumes).retain(|volume| volume.source != PodVolumeSource::default());
     (pod.status.conditions).retain(|condition| condition.r#type == RESIZE_PENDING);
 }

@@ -43,6 +43,13 @@ pub fn find(site: &Site, request: &Request, failure: &NoLayout) -> Vec<Remedy> {
                 search.sizes();
             }
         }
+        NoLayout::Backup(_) => {
+            search.sizes();
+            search.blocks();
+            search.crowding();
+            search.found.extend(more_nodes::find(site, &search.base));
+            search.unchecked("if nodes will be added on demand, set capacity_check = \"warn\"");
+        }
         NoLayout::Unsolved(_) => {
             search.counts();
             search.sizes();

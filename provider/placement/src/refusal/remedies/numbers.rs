@@ -83,6 +83,12 @@ impl Search<'_> {
             self.shrink(&["sentinel", "resources", "memory"], &sentinel.memory, 16);
             self.shrink(&["sentinel", "resources", "cpu"], &sentinel.cpu, 1);
         }
+        if let Some(backup) = spec.schedule().map(|it| it.resources()) {
+            // Less than the command may need would only trade this refusal for a failure.
+            let least = 64 + 4 * i64::from(spec.shard_count());
+            self.shrink(&["backup", "resources", "memory"], &backup.memory, least);
+            self.shrink(&["backup", "resources", "cpu"], &backup.cpu, 1);
+        }
         // A volume that exists cannot shrink.
         if spec.storage.enabled && self.base.current.is_empty() {
             self.shrink(&["storage", "size"], &spec.storage.size, 1);

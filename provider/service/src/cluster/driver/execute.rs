@@ -1,5 +1,6 @@
 //! Carries out one step.
 
+use futures::future::join_all;
 use rediskube_kubernetes::cluster::write::Writer;
 use rediskube_kubernetes::cluster::{ClusterApi, secrets};
 use rediskube_kubernetes::render::Pin;
@@ -11,12 +12,13 @@ use rediskube_model::record::Record;
 use rediskube_model::secrets::client_data;
 use rediskube_model::step::{Action, Step};
 use rediskube_model::takeover::OriginalMember;
+use rediskube_reconcile::bus_setting;
 use rediskube_redis::{self as redis, Link, Peer, Replication, Sentinel, Wanted, replication};
 use rediskube_takeover::steps::{self as original_steps, OriginalServer};
 
 use super::failover::promote;
 use super::moves::move_slots;
-use super::{Access, CallError, MoveLog};
+use super::{Access, CallError, MoveLog, Progress, Verified, restore};
 
 /// All that a step may use: the observation on which it was decided, and nothing newer.
 #[derive(Clone, Copy)]
@@ -26,6 +28,9 @@ pub struct Executor<'a> {
     pub observed: &'a Observed,
     pub access: &'a Access,
     pub moves: &'a MoveLog,
+    /// What the record's restore loads.
+    pub verified: Option<&'a Verified>,
+    pub report: Progress<'a>,
 }
 
 impl<'a> Executor<'a> {
@@ -39,6 +44,11 @@ impl<'a> Executor<'a> {
                 self.writer().refresh_scripts(self.observed).await;
                 Ok(())
             }
+            Step::WriteSchedule => Ok(self.writer().schedule().await?),
+            Step::WriteRoutes => Ok(Box::pin(self.writer().routes()).await?),
+            Step::SwitchBus => Box::pin(self.switch_bus()).await,
+            Step::Restore => Box::pin(restore::load(self)).await,
+            Step::EndRestore => Box::pin(restore::end(self)).await,
             Step::On(member, action) => {
                 let seat = self.record.seats().find(|seat| seat.member == *member);
                 let seat = seat.ok_or(CallError::NotInRecord(*member))?;
@@ -167,9 +177,10 @@ impl<'a> Executor<'a> {
                 redis::write_users(&link()?, &wanted).await?;
             }
             Action::Meet(peers) => {
-                let addresses = peers
-                    .iter()
-                    .filter_map(|peer| Some((self.address(*peer)?, self.port(*peer))));
+                let addresses = peers.iter().filter_map(|peer| {
+                    let bus_port = (!peer.is_original()).then_some(names::BUS_PORT);
+                    Some((self.address(*peer)?, self.port(*peer), bus_port))
+                });
                 redis::meet(&link()?, addresses.collect()).await?;
             }
             Action::Forget(ids) => redis::forget(&link()?, ids).await?,
@@ -186,6 +197,22 @@ impl<'a> Executor<'a> {
             } => move_slots(self, (member, *to), slots, *atomically).await?,
         }
         Ok(())
+    }
+
+    /// Should this be cut off, the pods' scripts follow the first member, so that one goes first.
+    async fn switch_bus(&self) -> Result<(), CallError> {
+        let setting = &[bus_setting(self.record.spec())];
+        let links = self.record.seats().map(|seat| self.link(seat.member));
+        let links = links.collect::<Result<Vec<_>, _>>()?;
+        let Some((first, others)) = links.split_first() else {
+            return Ok(());
+        };
+        redis::configure(first, setting).await?;
+        let switches = Vec::from_iter(others.iter().map(|it| redis::configure(it, setting)));
+        Ok(join_all(switches)
+            .await
+            .into_iter()
+            .collect::<Result<(), _>>()?)
     }
 
     /// Before a server gets less memory, so that it can still start from its files.
@@ -273,7 +300,7 @@ impl<'a> Executor<'a> {
     fn port(&self, member: MemberId) -> u16 {
         self.record
             .original_member(member)
-            .map_or(names::REDIS_PORT, |it| it.port)
+            .map_or(self.record.members_listener().port, |it| it.port)
     }
 
     pub(super) fn peer(&self, member: MemberId) -> Result<Peer<'a>, CallError> {
@@ -281,6 +308,7 @@ impl<'a> Executor<'a> {
             link: self.link(member)?,
             server: self.server(member)?,
             address: self.address(member).unwrap_or_default(),
+            port: self.port(member),
         })
     }
 

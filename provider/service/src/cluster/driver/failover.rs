@@ -24,6 +24,7 @@ pub(super) async fn promote(
         (links.of(id)).map(|link| Member {
             link,
             host: spec.member_host(id),
+            port: spec.peer_listener().port,
         })
     };
     match method(record, observed, replica, how).ok_or(CallError::PrimaryIsNotServing)? {

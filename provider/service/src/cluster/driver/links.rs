@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU16, Ordering};
 
 use rediskube_model::layout::MemberId;
 use rediskube_model::observed::{Observed, Presence};
@@ -28,9 +29,12 @@ impl Purpose {
 }
 
 /// Keeps connections open from one observation to the next. The key is a pod's uid and a member,
-/// since an original pod may hold two.
+/// since an original pod may hold two. The uid is empty where the pods were not read.
 #[derive(Default)]
-pub struct Pool(Mutex<BTreeMap<(String, MemberId), Link>>);
+pub struct Pool {
+    open: Mutex<BTreeMap<(String, MemberId), Link>>,
+    port: AtomicU16,
+}
 
 /// The connections on which the members of one observation were asked.
 pub struct Links {
@@ -47,31 +51,39 @@ impl Pool {
         inspect: impl Fn(Link) -> I,
     ) -> Presence {
         let key = (pod_uid.to_owned(), member);
-        let known = lock(&self.0).get(&key).cloned();
+        let known = lock(&self.open).get(&key).cloned();
         if let Some(link) = known {
             if let Ok(presence) = inspect(link).await {
                 return presence;
             }
-            lock(&self.0).remove(&key);
+            lock(&self.open).remove(&key);
         }
         let asked = async {
             let link = connect.await?;
             let presence = inspect(link.clone()).await?;
-            lock(&self.0).insert(key, link);
+            lock(&self.open).insert(key, link);
             Ok(presence)
         };
         (asked.await).unwrap_or_else(|error: LinkError| Presence::Unreachable(error.to_string()))
     }
 
+    /// Closes the connections to any other port, so that an answer proves this one.
+    pub fn use_port(&self, port: u16) {
+        if self.port.swap(port, Ordering::Relaxed) != port {
+            lock(&self.open).clear();
+        }
+    }
+
     /// Closes the connections to all other pods.
     pub fn keep(&self, pod_uids: &BTreeSet<&str>) {
-        lock(&self.0).retain(|(uid, _), _| pod_uids.contains(uid.as_str()));
+        lock(&self.open).retain(|(uid, _), _| pod_uids.contains(uid.as_str()));
     }
 
     pub fn links(&self, cluster: &str, observed: &Observed) -> Links {
-        let open = lock(&self.0);
+        let open = lock(&self.open);
         let by_member = observed.members.iter().filter_map(|(member, state)| {
-            let link = open.get(&(state.pod.as_ref()?.uid.clone(), *member))?;
+            let uid = state.pod.as_ref().map(|it| it.uid.clone());
+            let link = open.get(&(uid.unwrap_or_default(), *member))?;
             Some((*member, link.clone()))
         });
         Links {

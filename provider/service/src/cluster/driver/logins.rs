@@ -5,10 +5,11 @@ use rediskube_kubernetes::connection;
 use rediskube_model::acl::{self, ADMIN_USER, DEFAULT_USER, Users};
 use rediskube_model::cluster::{ClusterSpec, Password};
 use rediskube_model::credentials::{Credentials, Inheritance, Supplied};
+use rediskube_model::digest::hex;
 use rediskube_model::layout::MemberId;
 use rediskube_model::secrets::{Secrets, replication_user};
 use rediskube_model::{names, observed};
-use rediskube_redis::{LinkError, Login, Replication, Tls, Trust, Wanted};
+use rediskube_redis::{LinkError, Login, Raw, Replication, Tls, Trust, Wanted};
 
 use super::CallError;
 
@@ -47,6 +48,37 @@ impl Logins {
         Ok(Self { secrets, trust })
     }
 
+    /// Only what it takes to log in as the provider, which needs no right to any other Secret.
+    pub async fn read_own(cluster: &ClusterApi, spec: &ClusterSpec) -> Result<Self, CallError> {
+        let internal = names::internal_secret(&spec.name);
+        let (internal, trust) = tokio::try_join!(
+            secrets::read_own(cluster, &internal),
+            read_trust(cluster, spec)
+        )?;
+        let internal = internal.ok_or(CallError::InternalSecretIsMissing)?;
+        Ok(Self {
+            secrets: Secrets::of(spec, Some(&internal), None, Err(String::new()))?,
+            trust: trust.map_err(LinkError::Broken)?,
+        })
+    }
+
+    pub async fn open_raw(
+        &self,
+        cluster: &ClusterApi,
+        spec: &ClusterSpec,
+        member: MemberId,
+        name: &str,
+    ) -> Result<Raw, CallError> {
+        let stored = self.secrets.stored.as_ref();
+        let login = Login {
+            user: ADMIN_USER,
+            password: &stored.ok_or(CallError::InternalSecretIsMissing)?.admin,
+        };
+        let pod = member.pod_name(&spec.name);
+        let stream = cluster.api.port_forward(&pod, spec.peer_listener().port);
+        Ok(Box::pin(Raw::open(stream, self.tls(spec, member)?, &login, name)).await?)
+    }
+
     /// What the internal Secret should hold next. Any password that this makes up is new each time.
     pub fn next(&self, spec: &ClusterSpec) -> Credentials {
         self.secrets.next(spec, generate)
@@ -62,10 +94,19 @@ impl Logins {
 
     /// An error, and not plain text, while the Secret of a cluster with TLS is not usable.
     pub fn tls(&self, spec: &ClusterSpec, member: MemberId) -> Result<Tls<'_>, LinkError> {
-        if spec.tls.is_some() && self.trust.is_none() {
+        if !spec.peer_listener().is_tls {
+            return Ok(None);
+        }
+        if self.trust.is_none() {
             return Err(LinkError::Broken("the TLS Secret is not usable".into()));
         }
         Ok((self.trust.as_ref()).map(|trust| (trust, spec.member_host(member))))
+    }
+
+    /// An outside name that the certificate lacks. Of a Secret that is not usable nothing is known.
+    pub fn uncovered_name(&self, spec: &ClusterSpec) -> Option<String> {
+        let (trust, mut names) = (self.trust.as_ref()?, spec.external_names().into_iter());
+        names.find(|(host, _)| !trust.covers(host)).map(|it| it.1)
     }
 
     /// In the order in which to try them on one of our servers.
@@ -141,11 +182,5 @@ async fn read_trust(
 }
 
 fn generate() -> Password {
-    let bytes = rand::random::<[u8; 24]>();
-    Password::new(
-        bytes
-            .iter()
-            .map(|byte| format!("{byte:02x}"))
-            .collect::<String>(),
-    )
+    Password::new(hex(&rand::random::<[u8; 24]>()))
 }

@@ -1,5 +1,6 @@
 //! The real side of the loops: it observes and executes through Kubernetes and Redis, and decides nothing.
 
+mod cut;
 mod error;
 mod execute;
 mod failover;
@@ -7,6 +8,8 @@ mod links;
 mod logins;
 mod moves;
 mod observe;
+mod restore;
+mod router;
 mod slot_sizes;
 mod syncs;
 
@@ -25,12 +28,14 @@ use rediskube_model::step::Step;
 use rediskube_reconcile::Cause;
 use rediskube_takeover as takeover;
 
+pub use cut::Cut;
 pub use error::CallError;
 use execute::Executor;
 pub use links::Purpose;
 pub use logins::Logins;
 pub use moves::MoveLog;
 pub use observe::{Access, Observer};
+pub use restore::Verified;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
@@ -43,6 +48,7 @@ pub struct Driver<'a> {
     records: &'a RecordStore,
     lease: &'a Lease,
     moves: &'a MoveLog,
+    verified: Option<&'a Verified>,
     progress: Progress<'a>,
     original_logins: takeover::Logins,
     started: Instant,
@@ -61,6 +67,7 @@ impl<'a> Driver<'a> {
         records: &'a RecordStore,
         lease: &'a Lease,
         moves: &'a MoveLog,
+        verified: Option<&'a Verified>,
         progress: Progress<'a>,
         original_logins: takeover::Logins,
     ) -> Self {
@@ -74,6 +81,7 @@ impl<'a> Driver<'a> {
             records,
             lease,
             moves,
+            verified,
             progress,
             original_logins,
             started,
@@ -124,6 +132,8 @@ impl Cluster for Driver<'_> {
             observed,
             access,
             moves: self.moves,
+            verified: self.verified,
+            report: &|activity| self.report(activity),
         };
         Box::pin(executor.execute(step)).await
     }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use rediskube_model::layout::MemberId;
 use rediskube_model::memory::evicts;
-use rediskube_model::observed::{Observed, Server};
+use rediskube_model::observed::{Observed, Reach, Server};
 use rediskube_model::slots::Slots;
 use rediskube_redis::{Conflict, Method, Move};
 
@@ -51,7 +51,11 @@ pub(super) async fn move_slots(
         moves,
         ..
     } = *executor;
-    let (source, target) = (executor.peer(from)?, executor.peer(to)?);
+    let (source, mut target) = (executor.peer(from)?, executor.peer(to)?);
+    // A move that was cut off is finished before a switch of ports is turned back.
+    if let Some(bus) = source.server.reach.settings.get(Reach::TLS_BUS) {
+        target.port = record.spec().listener_for(bus == "yes").port;
+    }
     let replicas = replicas_of(observed, target.server)
         .filter(|(_, server)| server.upstream.as_ref().is_some_and(|it| it.link_is_up));
     let source_replicas = replicas_of(observed, source.server);

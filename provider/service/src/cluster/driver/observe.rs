@@ -5,17 +5,17 @@ use std::time::{Duration, Instant, SystemTime};
 
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::Pod;
-use rediskube_kubernetes::cluster::ClusterApi;
+use rediskube_kubernetes::api::unless_forbidden;
 use rediskube_kubernetes::cluster::locations::NodeCache;
-use rediskube_kubernetes::cluster::objects::{Objects, SharedObjects, Workloads};
+use rediskube_kubernetes::cluster::objects::{Group, Objects, SharedObjects, Workloads};
+use rediskube_kubernetes::cluster::{ClusterApi, runs};
 use rediskube_kubernetes::connection::Connection;
 use rediskube_kubernetes::object::{is_running, name_of, uid_of};
 use rediskube_kubernetes::render::{self, SERVER_CONTAINER};
 use rediskube_model::acl;
 use rediskube_model::cluster::Mode;
-use rediskube_model::layout::{MemberId, Seat};
-use rediskube_model::names::{REDIS_PORT, SENTINEL_PORT};
-use rediskube_model::observed::{MemberState, Observed, Presence};
+use rediskube_model::layout::{MemberId, MemberKind, Seat};
+use rediskube_model::observed::{MemberState, Observed, Presence, Runs};
 use rediskube_model::record::Record;
 use rediskube_model::sizes::SlotSizes;
 use rediskube_model::takeover::OriginalMember;
@@ -57,6 +57,8 @@ struct Shared {
     logins: Logins,
     /// The kept Services that do not lead to our pods.
     misdirected: Vec<String>,
+    is_schedule_closed: bool,
+    backups: Option<Runs>,
 }
 
 /// All that is known before the servers are asked.
@@ -103,6 +105,35 @@ impl Observer {
         }
     }
 
+    /// Only what the servers say of themselves. It lists nothing, so that a backup needs few rights.
+    pub async fn observe_servers(&self, record: &Record) -> Result<(Observed, Access), CallError> {
+        let logins = Logins::read_own(&self.cluster, record.spec()).await?;
+        self.pool.use_port(record.spec().peer_listener().port);
+        let ours = record.seats().map(|seat| seat.member);
+        let ours = ours.filter(|it| !it.is_original() && it.kind() != MemberKind::Proxy);
+        let asks = Vec::from_iter(ours.map(|member| {
+            let (logins, pod) = (&logins, member.pod_name(&self.cluster.name));
+            async move {
+                let state = MemberState {
+                    presence: self.ask(record, logins, member, (&pod, "")).await,
+                    ..MemberState::default()
+                };
+                (member, state)
+            }
+        }));
+        let members = futures::stream::iter(asks).buffer_unordered(PARALLEL_MEMBERS);
+        let observed = Observed {
+            members: members.collect().await,
+            ..Observed::default()
+        };
+        let access = Access {
+            links: self.pool.links(&self.cluster.name, &observed),
+            logins,
+            purpose: self.purpose,
+        };
+        Ok((observed, access))
+    }
+
     /// Before any write.
     pub fn forget_shared(&self) {
         *lock(&self.shared) = None;
@@ -118,6 +149,7 @@ impl Observer {
         original_logins: &takeover::Logins,
     ) -> Result<(Observed, Access), CallError> {
         let cluster = &self.cluster;
+        self.pool.use_port(record.spec().peer_listener().port);
         let (workloads, shared, original) = tokio::join!(
             Workloads::read(cluster),
             self.read_shared(record, original_logins),
@@ -157,14 +189,18 @@ impl Observer {
 
         let misdirected = (shared.misdirected.iter())
             .map(|name| format!("Service {name} does not select the new members"));
+        let changes = shared.objects.changes(record);
         let mut observed = Observed {
             members,
-            shared_drift: shared
-                .objects
-                .drift(record)
-                .into_iter()
+            shared_drift: (changes.lines(Group::Core).into_iter())
                 .chain(misdirected)
                 .collect(),
+            schedule_drift: changes.lines(Group::Schedule),
+            route_drift: changes.lines(Group::Routes),
+            routes: shared.objects.routes(record),
+            has_earlier_proxy: workloads.has_earlier_proxy(record),
+            backups: shared.backups.clone(),
+            is_schedule_closed: shared.is_schedule_closed,
             logins: logins.secrets.state.clone(),
             users_revision: acl::revision_of(&logins.secrets.users)
                 .unwrap_or_default()
@@ -196,20 +232,25 @@ impl Observer {
         if let Some(shared) = known.filter(|it| it.read_at.elapsed() < SHARED_FRESH_FOR) {
             return Ok(shared);
         }
-        let (objects, logins, misdirected) = tokio::join!(
-            SharedObjects::read(&self.cluster, Some(record)),
+        let (objects, logins, misdirected, backups) = tokio::join!(
+            SharedObjects::read_open(&self.cluster, record),
             Logins::read(
                 &self.cluster,
                 record.spec(),
                 original_logins.inheritance.as_ref()
             ),
-            misdirected_services(&self.cluster.api, record)
+            misdirected_services(&self.cluster.api, record),
+            Box::pin(runs::read(&self.cluster, record))
         );
+        let (objects, backups) = (objects?, unless_forbidden(backups)?);
         let shared = Arc::new(Shared {
             read_at: Instant::now(),
-            objects: objects?,
+            is_schedule_closed: record.may_have_cron_job()
+                && !(objects.has_read_schedule() && backups.is_some()),
+            objects,
             logins: logins?,
             misdirected: misdirected?.into_iter().map(|it| it.name).collect(),
+            backups: backups.flatten(),
         });
         *lock(&self.shared) = (self.purpose == Purpose::Apply).then(|| shared.clone());
         Ok(shared)
@@ -229,7 +270,10 @@ impl Observer {
             is_running(pod, SERVER_CONTAINER) && objects.locations.of(pod).down_node.is_none()
         };
         let presence = match objects.workloads.pod(seat.member).filter(is_up) {
-            Some(pod) => self.ask(known, seat.member, pod).await,
+            Some(pod) => {
+                self.ask(record, logins, seat.member, (name_of(pod), uid_of(pod)))
+                    .await
+            }
             None => Presence::Absent,
         };
         let mut state = objects.member(record, seat, presence);
@@ -240,12 +284,18 @@ impl Observer {
         state
     }
 
-    async fn ask(&self, known: &Known<'_>, member: MemberId, pod: &Pod) -> Presence {
-        let (spec, logins) = (known.record.spec(), known.logins);
+    async fn ask(
+        &self,
+        record: &Record,
+        logins: &Logins,
+        member: MemberId,
+        (pod, uid): (&str, &str),
+    ) -> Presence {
+        let spec = record.spec();
         let connect = async {
             let tls = logins.tls(spec, member)?;
-            let port = member.shard().map_or(SENTINEL_PORT, |_| REDIS_PORT);
-            let stream = self.cluster.api.port_forward(name_of(pod), port);
+            let port = spec.peer_listener().port_of(member);
+            let stream = self.cluster.api.port_forward(pod, port);
             Link::open(
                 stream,
                 tls,
@@ -266,7 +316,7 @@ impl Observer {
                 _ => redis::inspect(&link, spec.mode, wanted.as_ref()).await,
             }
         };
-        self.pool.ask((uid_of(pod), member), connect, inspect).await
+        self.pool.ask((uid, member), connect, inspect).await
     }
 
     async fn original_member(

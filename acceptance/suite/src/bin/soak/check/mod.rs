@@ -160,6 +160,24 @@ pub fn check(
     verdict
 }
 
+/// For keys that must be exactly as they were, such as after a restore.
+pub fn differences(before: &Keys, after: &Keys) -> Vec<(String, Damage)> {
+    let names: BTreeSet<_> = before.keys().chain(after.keys()).collect();
+    let damage = |name: &String| match (before.get(name), after.get(name)) {
+        (None, _) => Some(Damage::UnknownKey),
+        (_, None) => Some(Damage::LostKey),
+        (Some(old), Some(new)) if old.value != new.value => Some(Damage::ChangedValue),
+        (Some(old), Some(new)) => {
+            let (before, after) = (old.expires_at, new.expires_at);
+            (!is_near(before, after)).then_some(Damage::ChangedExpiry { before, after })
+        }
+    };
+    names
+        .into_iter()
+        .filter_map(|name| damage(name).map(|damage| (name.clone(), damage)))
+        .collect()
+}
+
 /// One key. Each judgement returns the merger of its copies.
 struct Case<'a> {
     writes: &'a [Write],

@@ -290,3 +290,25 @@ fn two_copies_are_merged() {
         found: 103,
     }]);
 }
+
+#[test]
+fn restored_keys_must_be_exactly_as_they_were() {
+    let keys = |name: &str, items, expires_at| -> Keys {
+        let value = list(items);
+        [(name.into(), Stored { value, expires_at })].into()
+    };
+    let (before, after) = (Some(1000), None);
+    let cases = [
+        (keys("a", &[1, 2], Some(1001)), vec![]),
+        (keys("a", &[2, 1], before), vec![ChangedValue]),
+        (
+            keys("a", &[1, 2], after),
+            vec![ChangedExpiry { before, after }],
+        ),
+        (keys("b", &[1, 2], before), vec![LostKey, UnknownKey]),
+    ];
+    for (found, expected) in cases {
+        let damage = differences(&keys("a", &[1, 2], before), &found).into_iter();
+        assert_eq!(Vec::from_iter(damage.map(|(_, it)| it)), expected);
+    }
+}

@@ -137,8 +137,7 @@ impl<'a> Maintenance<'a> {
         let id = self.cluster.id();
         let run = Run::new(cx.scope()?, cx.cancel()).reporting_to(progress);
         let outcome = Box::pin(service::maintain(&run, &id, &self.request, self.timeout)).await;
-        let warnings = run.into_warnings().into_iter();
-        (warnings.flat_map(|it| warnings::of(&id, it))).for_each(|it| cx.warn(it));
+        warnings::report(cx, &id, run);
         let notes = outcome.map_err(|error| Operation::of(&self.request).failure(&id, error))?;
         notes.iter().for_each(|note| progress(&note.to_string()));
         warn_of(cx, &id, &notes);
