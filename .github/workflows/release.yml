@@ -62,14 +62,9 @@ jobs:
         run: test -f "target/dist/terraform-provider-rediskube_${GITHUB_REF_NAME#v}_SHA256SUMS"
       - name: Sign the checksums, as registries require
         env:
-          KEY: ${{ secrets.GPG_PRIVATE_KEY }}
-        run: |
-          if [ -z "$KEY" ]; then
-            echo "::warning::The secret GPG_PRIVATE_KEY is not set, so the release is unsigned."
-          else
-            printf '%s' "$KEY" | gpg --batch --import
-            gpg --batch --detach-sign target/dist/*_SHA256SUMS
-          fi
+          GPG_PRIVATE_KEY: ${{ secrets.GPG_PRIVATE_KEY }}
+          GPG_PASSPHRASE: ${{ secrets.GPG_PASSPHRASE }}
+        run: .ci/sign target/dist/*_SHA256SUMS
       - name: Publish the image and the Crossplane package
         env:
           TOKEN: ${{ github.token }}

@@ -27,6 +27,9 @@ jobs:
     timeout-minutes: 180
     steps:
       - uses: actions/checkout@v4
+        with:
+          # The tests of an upgrade build the first release.
+          fetch-depth: 0
       - uses: ./.github/actions/prepare
       - run: .ci/run --ignored
       - run: cargo xtask soak --seed ${{ github.run_number }} --rounds 25

@@ -31,6 +31,6 @@ kind: Provider
 metadata:
   name: rediskube
 spec:
-  package: registry.example.com/rediskube-crossplane:0.1.0
+  package: registry.example.com/rediskube-crossplane:0.2.0
   runtimeConfigRef:
     name: rediskube

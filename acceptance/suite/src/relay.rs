@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -15,6 +15,7 @@ pub struct Relay {
     pub kubeconfig: PathBuf,
     open: Arc<Mutex<Vec<TcpStream>>>,
     is_silent: Arc<AtomicBool>,
+    received: Arc<AtomicU64>,
 }
 
 impl Relay {
@@ -28,18 +29,25 @@ impl Relay {
             kubeconfig: bed.folder().join("kubeconfig"),
             open: Arc::default(),
             is_silent: Arc::default(),
+            received: Arc::default(),
         };
         std::fs::write(&relay.kubeconfig, direct.replace(API_SERVER, &address))
             .expect("a writable folder");
         let (open, is_silent) = (relay.open.clone(), relay.is_silent.clone());
+        let (received, delay) = (relay.received.clone(), round_trip / 2);
         let serve = move |client: TcpStream| -> std::io::Result<()> {
             open.lock().expect("no panic").push(client.try_clone()?);
             if is_silent.load(Ordering::SeqCst) {
                 return Ok(());
             }
             let server = TcpStream::connect(API_SERVER.trim_start_matches("https://"))?;
-            forward(client.try_clone()?, server.try_clone()?, round_trip / 2)?;
-            forward(server, client, round_trip / 2)
+            forward(
+                client.try_clone()?,
+                server.try_clone()?,
+                delay,
+                Arc::default(),
+            )?;
+            forward(server, client, delay, received.clone())
         };
         thread::spawn(move || {
             listener
@@ -48,6 +56,11 @@ impl Relay {
                 .for_each(|client| drop(serve(client)))
         });
         relay
+    }
+
+    /// All that the API server has sent, port-forwards included.
+    pub fn bytes_received(&self) -> u64 {
+        self.received.load(Ordering::Relaxed)
     }
 
     /// Breaks every connection, and never answers a new one.
@@ -65,12 +78,18 @@ impl Relay {
 }
 
 /// Delays without limiting how much is on its way, as distance does.
-fn forward(mut from: TcpStream, mut to: TcpStream, delay: Duration) -> std::io::Result<()> {
+fn forward(
+    mut from: TcpStream,
+    mut to: TcpStream,
+    delay: Duration,
+    total: Arc<AtomicU64>,
+) -> std::io::Result<()> {
     to.set_nodelay(true)?;
     let (send, receive) = mpsc::channel::<(Instant, Vec<u8>)>();
     thread::spawn(move || {
         let mut buffer = vec![0; 1 << 16];
         while let Ok(count @ 1..) = from.read(&mut buffer) {
+            total.fetch_add(count as u64, Ordering::Relaxed);
             if send
                 .send((Instant::now() + delay, buffer[..count].to_vec()))
                 .is_err()

@@ -5,6 +5,8 @@ mod backup;
 mod controller;
 mod idle;
 mod inventory;
+mod large;
+mod machine;
 mod placement;
 mod plan;
 mod report;
@@ -49,6 +51,11 @@ const BENCHMARKS: &[(&str, &str, fn())] = &[
         "plan",
         "An empty plan of 20 clusters, beside that of one",
         plan::run,
+    ),
+    (
+        "large",
+        "Growing, reading, rolling and shrinking 102 members, beside a small cluster",
+        large::run,
     ),
     (
         "roll",

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use rediskube_acceptance::{Cli, Root, Testbed, paths, scenario};
 
+use crate::machine::Spent;
 use crate::report::{at_most, figure, median};
 
 const CLUSTERS: usize = 20;
@@ -31,6 +32,9 @@ pub fn run() {
         figure("plan of 1 cluster, with no other running", alone, "s");
         figure("plan of 1 cluster, with all 20 running", small, "s");
         figure("plan of 20 clusters", large, "s");
+        let before = Spent::so_far();
+        (0..RUNS).for_each(|_| _ = time_plan(&twenty));
+        Spent::so_far().since(&before).show(RUNS);
         at_most(
             "20 over 1, with all 20 running",
             large / small,

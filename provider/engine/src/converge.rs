@@ -271,10 +271,12 @@ impl<'a, C: Cluster> Run<'a, C> {
                 )
             })
             .collect();
-        let results: Vec<_> = futures::stream::iter(runs)
-            .buffer_unordered(PARALLEL_STEPS)
-            .collect()
-            .await;
+        let results = if steps.iter().any(is_promotion) {
+            in_turn(runs).await
+        } else {
+            let runs = futures::stream::iter(runs);
+            runs.buffer_unordered(PARALLEL_STEPS).collect().await
+        };
         let mut obstacles = Vec::new();
         for (step, result) in results {
             if let Round::Stuck(more) = self.conclude(record, observed, step, result).await? {
@@ -319,6 +321,25 @@ impl<'a, C: Cluster> Run<'a, C> {
             None => outcome(&activity, result),
         }
     }
+}
+
+/// A voter has one vote in each epoch, so elections that overlap can all fail.
+fn is_promotion(step: &Step) -> bool {
+    matches!(step, Step::On(_, Action::Promote(_)))
+}
+
+/// Stops at the first failure, after which the observation is out of date.
+async fn in_turn<S, E>(
+    runs: Vec<impl Future<Output = (S, Result<(), E>)>>,
+) -> Vec<(S, Result<(), E>)> {
+    let mut results = Vec::new();
+    for run in runs {
+        results.push(run.await);
+        if results.last().is_some_and(|(_, result)| result.is_err()) {
+            break;
+        }
+    }
+    results
 }
 
 fn outcome(activity: &str, result: Result<(), impl CallError>) -> Result<Round, Stopped> {

@@ -17,6 +17,9 @@ if has_both_ports; then PEER_RULES="$PEER_RULES +config|get"; fi
 # One line for each member: its name, its endpoint type and any host name.
 ANNOUNCED=/rediskube/scripts/announced
 HOME_AFTER_SECONDS=30
+# Each takes several processes, so all members asking all others would swamp the nodes.
+MOST_INTRODUCTIONS=8
+introductions=0
 in_sync_for=0
 stands_aside=no
 held_back_since=
@@ -36,12 +39,12 @@ owns_slots() {
   return 1
 }
 
-# look_at HOST: sets their_table, their_line and their_info. It fails for a member that is silent.
+# look_at HOST: sets their_table, their_line and their_info, which has the table too. It fails for a
+# member that is silent.
 look_at() {
   their_reply=$(printf 'ACL WHOAMI\nCLUSTER NODES\nINFO\n' | at "$1")
   has_logged_in "$their_reply" && has "$their_reply" "# Server" || return 1
-  their_table=${their_reply%%"# Server"*}
-  their_info=${their_reply#"$their_table"}
+  their_info=$their_reply their_table=${their_reply%%"# Server"*}
   their_table=${their_table#*"$NL"}
   their_line=$(printf '%s\n' "$their_table" | own_line)
   return 0
@@ -132,9 +135,8 @@ INFO replication
 EOF
   )
   table=${reply%%"# Replication"*}
-  has "$table" myself, || return 0
-  role=${table#*myself,}
-  role=${role%%"$NL"*}
+  find_line '*myself,*' "$table" || return 0
+  role=${found_line#*myself,}
   case $table in *disconnected* | *,fail* | *noaddr*)
     meet_moved_members
     awaits_handover || forget_replaced_members
@@ -178,15 +180,32 @@ member_addresses() {
   addresses_of "${REDISKUBE_HOST#*.}"
 }
 
+# Reads lines of a table.
+addresses_in() {
+  sed -n 's/^[^ ]* \([^@]*\):[0-9]*@.*/\1/p'
+}
+
+# addresses_outside TABLE: reads addresses, and writes those that are in none of its lines.
+addresses_outside() {
+  grep -vxF "$(printf '%s\n' "$1" | addresses_in)"
+}
+
+# choose_few ADDRESSES: sets few to some of them, and to the next ones in the next call. Gossip tells
+# of the rest, mostly before their turn comes.
+choose_few() {
+  few=$(printf '%s\n' "$1" | awk -v first="$introductions" -v most="$MOST_INTRODUCTIONS" \
+    '{ all[NR - 1] = $0 } END { for (at = 0; at < NR && at < most; at++) print all[(NR > most ? first + at : at) % NR] }')
+  [ "$few" = "$1" ] || introductions=$((introductions + MOST_INTRODUCTIONS))
+}
+
 # Servers never look for each other by name, so after a restart they must be introduced again.
 meet_moved_members() {
-  healthy=$(healthy_lines)
   listed=$(member_addresses)
   # A member that was replaced while its node was cut off has no name any more, and must stay out.
   has "$NL$listed$NL" "$NL$POD_IP$NL" || return 0
-  for address in $listed; do
-    # A server that meets itself can take its own old word for news, and forget that it is a replica.
-    if [ "$address" = "$POD_IP" ] || has "$healthy" " $address:"; then continue; fi
+  # A server that meets itself can take its own old word for news, and forget that it is a replica.
+  choose_few "$(echo "$listed" | grep -vxF "$POD_IP" | addresses_outside "$(healthy_lines)")"
+  for address in $few; do
     # An id that we know is proof enough that the server is one of ours.
     id=$(at "$address" CLUSTER MYID)
     if [ "${#id}" = 40 ] && has "$NL$table" "$NL$id "; then
@@ -231,12 +250,16 @@ join_shard() {
   if [ -n "$orphan" ]; then promote "$orphan" -1; else serve_lost_slots "$blank" "$tables"; fi
 }
 
+# meet ADDRESSES: a few of those that the table lacks.
 meet() {
-  if ! has "$table" " $1:" && is_ours "$1"; then cli CLUSTER MEET "$1" "$PORT" "$BUS_PORT" >/dev/null; fi
+  choose_few "$(echo "$1" | addresses_outside "$table")"
+  for address in $few; do
+    if is_ours "$address"; then cli CLUSTER MEET "$address" "$PORT" "$BUS_PORT" >/dev/null; fi
+  done
 }
 
-meet_everyone() {
-  for address in $(member_addresses); do meet "$address"; done
+meet_others() {
+  meet "$(member_addresses)"
 }
 
 # The lines of a table that have slots.
@@ -247,15 +270,13 @@ owners() {
 # follow ID OWNERS: as that primary's table has them. They are met first: two new members that meet
 # take small epochs, and a replaced primary that ties with one of those outbids its successor.
 follow() {
-  for address in $(member_addresses); do
-    if has "$2" " $address:"; then meet "$address"; fi
-  done
+  meet "$(member_addresses | grep -xF "$(printf '%s\n' "$2" | addresses_in)")"
   within 1 knows_most_of "$2" || return 0
   # The server refuses this while it holds keys or slots.
   within 1 is_ok CLUSTER REPLICATE "$1" || return 0
   log "following $1"
   table=$(cli CLUSTER NODES)
-  meet_everyone
+  meet_others
 }
 
 # A replica counts its votes among the primaries that it knows, which may be a partition's small side.
@@ -267,9 +288,8 @@ knows_most_of() {
 find_primary_line() {
   primary_id=${role#* }
   primary_id=${primary_id%% *}
-  primary_line=$NL$table
-  primary_line=${primary_line#*"$NL$primary_id "}
-  primary_line="$primary_id ${primary_line%%"$NL"*}"
+  find_line "$primary_id *" "$table"
+  primary_line=$found_line
 }
 
 # A replica that first hears of a failover from the old primary can go on following that one.

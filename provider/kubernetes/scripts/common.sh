@@ -154,9 +154,23 @@ setting_at() (
 
 # field NAME TEXT: one value from the text of INFO.
 field() {
-  case $2 in *"$NL$1:"*) ;; *) return 0 ;; esac
-  field_rest=${2#*"$NL$1:"}
-  echo "${field_rest%%"$CR"*}"
+  find_line "$1:*" "$2" || return 0
+  found_line=${found_line#*:}
+  echo "${found_line%"$CR"}"
+}
+
+# find_line PATTERN TEXT: sets found_line to the first line that matches. Cutting with ${TEXT#*PART}
+# takes quadratic time, which is seconds for the table of a large cluster.
+find_line() {
+  set -f
+  IFS=$NL
+  # shellcheck disable=SC2086,SC2254 # the text is to be split, and the pattern to match
+  for found_line in $2 ''; do
+    case $found_line in $1) break ;; esac
+  done
+  unset IFS
+  set +f
+  [ -n "$found_line" ]
 }
 
 # has TEXT PART

@@ -15,7 +15,7 @@ serve_lost_slots() {
   taken="$reserved $(printf '%s\n' "$tables" | grep -vE '^[^ ]* [^ ]* [^ ]*(,fail|noaddr)' | slot_ranges)"
   lost=$(echo "$taken" | slots_outside)
   [ -n "$lost" ] || return 0
-  meet_everyone
+  meet_others
   within 3 knows_epoch "$(printf '%s\n' "$tables" | cut -s -d ' ' -f 7 | sort -n | tail -n 1)" || return 0
   log "no member of this shard has its data, so its slots are served empty"
   bound=$(echo "$taken $(cli CLUSTER NODES | slot_ranges | slots_outside)" | slots_outside)

@@ -56,7 +56,7 @@ consider_as_heir() {
 may_lead_again() {
   has_data || return 0
   # It may be only their names that fail.
-  addresses=$(awk -v id="$own_id" '$4 == id { sub(/:[0-9]+@.*/, "", $2); print $2 }' /data/nodes.conf)
+  addresses=$(awk -v id="$own_id" '$4 == id' /data/nodes.conf | addresses_in)
   for address in $addresses; do
     if look_at "$address"; then consider_as_heir "$address"; fi
   done

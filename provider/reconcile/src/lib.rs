@@ -40,6 +40,7 @@ pub mod takeover;
 mod verdict;
 mod view;
 mod volumes;
+mod waves;
 
 pub use finding::{Difference, Finding};
 pub use findings::findings;

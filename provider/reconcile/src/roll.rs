@@ -1,4 +1,5 @@
-//! Restarts, one member at a time: replicas, then each primary after it has handed over.
+//! Restarts: replicas, then each primary after it has handed over. One member goes first, and the
+//! others follow in [`waves`].
 
 use rediskube_model::layout::{MemberId, Role, Seat};
 use rediskube_model::observed::PodErrorKind;
@@ -10,8 +11,10 @@ use crate::obstacle::{Cause, Obstacle};
 use crate::verdict::{Verdict, steps, wait};
 use crate::view::View;
 use crate::volumes::unfit_to_lead;
+use crate::waves;
 
 const RESTART: Action = Action::Restart { pinned: true };
+const HAND_OVER: Action = Action::Promote(Promotion::Coordinated);
 
 /// An outdated replica that is out of sync may never catch up as it is, as after a bad change or
 /// behind a newer primary, so it does not wait for the cluster to be healthy.
@@ -47,7 +50,7 @@ pub(crate) fn restart_laggard(view: &View) -> Verdict {
 
 pub(crate) fn roll(view: &View) -> Verdict {
     let outdated = || view.seats().filter(|(seat, _)| view.is_outdated(seat));
-    // One whose template is already new goes first, so that no second template is ever ahead of its pod.
+    // One whose template is already new goes first, so that no second unproved template is ahead of its pod.
     let follower = outdated()
         .filter(|(seat, _)| !view.leads(seat.member))
         .min_by_key(|(seat, state)| {
@@ -58,9 +61,29 @@ pub(crate) fn roll(view: &View) -> Verdict {
         });
     if let Some((seat, _)) = follower {
         // A pod that is not ready counts against its shard's disruption budget.
-        return all_others_ready(view, seat.member).or_else(|| steps([(seat.member, RESTART)]));
+        return all_others_ready(view, seat.member).or_else(|| {
+            let wave = [seat].into_iter().chain(waves::beside(view, seat));
+            steps(wave.map(|seat| (seat.member, RESTART)))
+        });
     }
-    return_home(view).or_else(|| replace_primary(view, outdated().next()?.0))
+    return_home(view).or_else(|| replace_primaries(view, outdated().next()?.0))
+}
+
+fn replace_primaries(view: &View, first: &Seat) -> Verdict {
+    let fit_heir = |seat| heir_of(view, seat).filter(|heir| can_take_over(view, *heir));
+    let Some(heir) = fit_heir(first) else {
+        return replace_primary(view, first);
+    };
+    let others = waves::beside(view, first).into_iter().filter_map(fit_heir);
+    hand_over_to_all(heir, waves::heirs_beside(view, heir, others.collect()))
+}
+
+fn can_take_over(view: &View, heir: MemberId) -> bool {
+    hand_over_to(view, heir) == steps([(heir, HAND_OVER)])
+}
+
+fn hand_over_to_all(first: MemberId, others: Vec<MemberId>) -> Verdict {
+    steps([first].into_iter().chain(others).map(|it| (it, HAND_OVER)))
 }
 
 /// The next step towards a leader that has restarted, in one shard alone.
@@ -73,15 +96,18 @@ pub(crate) fn roll_shard(view: &View, shard: u32) -> Verdict {
         .or_else(|| replace_primary(view, seats().find(|seat| view.leads(seat.member))?))
 }
 
-/// Before the next shard's turn, since every failover may weaken what the layout survives.
+/// Before the next wave, since every failover may weaken what the layout survives.
 fn return_home(view: &View) -> Verdict {
-    let (home, _) = view
-        .seats()
-        .find(|(seat, _)| seat.role == Role::Primary && !view.leads(seat.member))?;
-    (view.cap >= Disruption::Failover).then(|| hand_over_to(view, home.member))?
+    let homes = view.seats().filter(|(seat, _)| seat.role == Role::Primary);
+    let mut away = (homes.map(|(seat, _)| seat.member)).filter(|it| !view.leads(*it));
+    let first = away.next().filter(|_| view.cap >= Disruption::Failover)?;
+    if !can_take_over(view, first) {
+        return hand_over_to(view, first);
+    }
+    hand_over_to_all(first, away.filter(|it| can_take_over(view, *it)).collect())
 }
 
-fn replace_primary(view: &View, primary: &Seat) -> Verdict {
+fn heir_of(view: &View, primary: &Seat) -> Option<MemberId> {
     let shard = primary.member.shard()?;
     let replicas = view
         .record
@@ -93,11 +119,13 @@ fn replace_primary(view: &View, primary: &Seat) -> Verdict {
         && view
             .server(primary.member)
             .is_some_and(|server| server.keys == 0 && server.table.myself.slots.is_empty());
-    if let Some(heir) = replicas
-        .min_by_key(|seat| seat.zone != primary.zone)
-        .filter(|_| !is_idle)
-    {
-        return hand_over_to(view, heir.member);
+    let heir = replicas.min_by_key(|seat| seat.zone != primary.zone)?;
+    (!is_idle).then_some(heir.member)
+}
+
+fn replace_primary(view: &View, primary: &Seat) -> Verdict {
+    if let Some(heir) = heir_of(view, primary) {
+        return hand_over_to(view, heir);
     }
     let keeps_volume = view
         .state(primary.member)

@@ -9,7 +9,7 @@ use crate::view::View;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Next {
-    /// These are safe in any order, and all at once.
+    /// These are safe in any order, and all at once, except that promotions take turns.
     Steps(Vec<Step>),
     /// Store this record, and go on from it.
     Save(Box<Record>),

@@ -8,3 +8,4 @@ mod imported;
 mod kept;
 mod operators;
 mod plain;
+mod upgrade;

@@ -13,7 +13,7 @@ pub fn run(tools: &Path) -> Result<()> {
         .args(["fmt", "-check", "-diff", "-recursive"])
         .env("CHECKPOINT_DISABLE", "1");
     step("HCL formatting", terraform.env_remove("TF_CLI_CONFIG_FILE"))?;
-    let mut scripts = vec![workspace().join(".ci/run")];
+    let mut scripts = Vec::from([".ci/run", ".ci/sign"].map(|it| workspace().join(it)));
     find_scripts(workspace(), &mut scripts)?;
     step(
         "Shell scripts",

@@ -16,6 +16,7 @@ macro_rules! note {
 mod changes;
 mod client;
 mod cordons;
+mod directory;
 mod driver;
 mod failover;
 mod faults;
@@ -140,6 +141,15 @@ fn rare_runs_pass_too() {
     for seed in [7641, 7746] {
         assert_eq!(operator::run(&mut World::new(seed)), Ok(()), "seed {seed}");
     }
+}
+
+#[test]
+fn fifty_one_shards_are_created_grown_rolled_and_shrunk() {
+    let n = setting("N").unwrap_or(51) as u32;
+    assert_eq!(
+        operator::run_large(&mut World::new(0), [n * 9 / 10, n, n * 8 / 10]),
+        Ok(())
+    );
 }
 
 fn simulate(runs: u64) {

@@ -43,7 +43,8 @@ impl World {
     /// The server that answers when the one at `caller` calls this address.
     pub fn call(&self, caller: usize, address: u32) -> Option<usize> {
         let caller = &self.servers[caller];
-        (self.servers.iter()).position(|it| it.address == address && it.is_beside(caller))
+        let mut found = self.directory.at_address(address).iter().copied();
+        found.find(|at| self.servers[*at].is_beside(caller))
     }
 
     fn take_sides(&mut self) {

@@ -55,6 +55,24 @@ pub fn run(world: &mut World) -> Result<(), String> {
     finish(world)
 }
 
+/// Takes a cluster through each of `shards` with no fault, and upgrades it at its largest.
+pub fn run_large(world: &mut World, shards: [u32; 3]) -> Result<(), String> {
+    let [first, grown, shrunk] = shards;
+    let (old, new) = ("8.6.2", "8.8.0");
+    for (shards, version) in [(first, old), (grown, old), (grown, new), (shrunk, new)] {
+        let mut spec = ClusterSpec::named("c");
+        (spec.shards, spec.version) = (Some(shards), Some(version.into()));
+        spec.storage.class = Some("standard".into());
+        if !matches!(attempt(world, &spec)?, Attempt::Done) {
+            return Err(format!("{} was not applied", describe(&spec)));
+        }
+        eprintln!("{shards} {version} at {}", world.clock.now);
+        world.write_round();
+    }
+    settle(world, AFTERMATH);
+    finish(world)
+}
+
 /// Waits until the faults have been over for `margin`.
 fn settle(world: &mut World, margin: Time) {
     world.pass(

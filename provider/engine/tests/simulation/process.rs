@@ -5,6 +5,7 @@ use rediskube_model::config::Config;
 use rediskube_model::layout::MemberId;
 use rediskube_model::version::Version;
 
+use crate::directory::Directory;
 use crate::kubernetes::Phase;
 use crate::replicated::{Sentinel, Standing};
 use crate::server::{Replication, Server, Table};
@@ -93,6 +94,7 @@ impl World {
         };
         note!(self, "  {member} starts: {server}");
         self.servers.push(server);
+        self.directory = Directory::of(&self.servers);
         self.clock.stir();
     }
 
@@ -106,6 +108,7 @@ impl World {
             return;
         };
         let server = self.servers.remove(at);
+        self.directory = Directory::of(&self.servers);
         for replica in self
             .servers
             .iter_mut()

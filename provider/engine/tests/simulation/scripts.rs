@@ -1,6 +1,6 @@
 //! What a pod of a Redis Cluster does by itself: it gathers the facts, and acts on `rules::cluster`.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use rediskube_model::layout::{MemberId, Role};
 use rediskube_model::slots::Slots;
@@ -73,16 +73,18 @@ impl World {
             }
             found
         };
-        let shards: BTreeSet<_> = listed().map(MemberId::shard).collect();
-        let state = |shard| {
-            let members = || listed().filter(move |it| it.shard() == shard);
-            let found = members().filter_map(|it| self.reach(asker, it));
+        let mut other_shards: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for member in listed().filter(|it| it.shard() != asker.shard()) {
+            other_shards.entry(member.shard()).or_default().push(member);
+        }
+        let state = |members: &Vec<MemberId>| {
+            let found = members.iter().filter_map(|it| self.reach(asker, *it));
             let found: Vec<&Server> = found.map(|at| &self.servers[at]).collect();
             if found.iter().any(|it| !it.table.slots.is_empty()) {
                 Shard::Led
             } else if found.is_empty() {
                 Shard::Silent
-            } else if found.len() == members().count() && found.iter().all(|it| it.keys.is_empty())
+            } else if found.len() == members.len() && found.iter().all(|it| it.keys.is_empty())
             {
                 Shard::Empty
             } else {
@@ -93,11 +95,7 @@ impl World {
             me: describe(&asker),
             siblings: team[1..].iter().map(describe).collect(),
             home: self.home_among(&team),
-            other_shards: shards
-                .into_iter()
-                .filter(|it| *it != asker.shard())
-                .map(state)
-                .collect(),
+            other_shards: other_shards.values().map(state).collect(),
             cache: asker
                 .shard()
                 .is_some_and(|it| self.may_serve_empty.contains_key(&it)),

@@ -13,6 +13,7 @@ use rediskube_model::slots::Slots;
 
 use crate::changes::mode_of;
 use crate::client::Client;
+use crate::directory::Directory;
 use crate::faults::Faults;
 use crate::kubernetes::Objects;
 use crate::network::Partition;
@@ -81,6 +82,7 @@ pub struct World {
     pub rng: Xoshiro256PlusPlus,
     pub objects: BTreeMap<MemberId, Objects>,
     pub servers: Vec<Server>,
+    pub directory: Directory,
     pub sentinels: Vec<Sentinel>,
     /// Outside cluster mode, the process that became a primary last.
     pub last_promoted: Option<u32>,
@@ -124,6 +126,7 @@ impl World {
             rng: Xoshiro256PlusPlus::seed_from_u64(seed),
             objects: BTreeMap::new(),
             servers: Vec::new(),
+            directory: Directory::default(),
             sentinels: Vec::new(),
             last_promoted: None,
             partition: None,
@@ -179,7 +182,7 @@ impl World {
     }
 
     pub fn server_of(&self, member: MemberId) -> Option<usize> {
-        self.servers.iter().position(|it| it.member == member)
+        self.directory.of_member(member)
     }
 
     pub fn server_with_id(&self, id: Id) -> Option<usize> {

@@ -276,3 +276,28 @@ fn a_member_that_has_lost_its_name_meets_nobody() {
         },
     );
 }
+
+#[test]
+fn a_member_of_a_large_cluster_asks_few_others_at_a_time_and_all_in_turn() {
+    const OTHERS: usize = 20;
+    crate::check_all(
+        &[("one tick", 1, 8), ("three ticks", 3, OTHERS)],
+        |(name, _, met)| (*name, *met),
+        |(_, ticks, _), pod| {
+            pod.list(ME, "primary", true);
+            pod.reply(ME, "INFO", "");
+            let mut table = line(ME, "myself,master", None, EPOCH, "0-9");
+            for number in 1..=OTHERS {
+                let other = Place::sibling(number);
+                pod.list(other, "replica", true);
+                pod.reply(other, "CLUSTER MYID", &id(other));
+                table += &line(other, "slave,fail", Some(ME), EPOCH, "");
+            }
+            let calls = "; meet_moved_members".repeat(*ticks);
+            pod.run(ME, "cluster.sh", &format!("table='{table}'{calls}"));
+            let commands = pod.read("commands");
+            let meetings = commands.lines().filter(|it| it.contains("CLUSTER MEET"));
+            std::collections::BTreeSet::from_iter(meetings).len()
+        },
+    );
+}

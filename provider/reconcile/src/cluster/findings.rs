@@ -3,7 +3,7 @@
 use rediskube_model::slots::Slots;
 use rediskube_model::step::Disruption;
 
-use super::membership::{stale_ids, strangers};
+use super::membership::{Peers, stale_ids};
 use super::moves::{open_slots, split_shard};
 use crate::finding::{Difference, Finding};
 use crate::view::View;
@@ -26,9 +26,10 @@ pub(crate) fn findings(view: &View) -> Vec<Finding> {
     for id in stale_ids(view).into_iter().map(str::to_owned) {
         add(Disruption::None, Difference::TableEntryStale { id });
     }
+    let peers = Peers::of(view);
     for (seat, server) in view.data_servers() {
         let member = view.name(seat.member);
-        if let Some(stranger) = strangers(view, seat.member, server).first() {
+        if let Some(stranger) = peers.strangers_to(seat.member, server).first() {
             let peer = view.name(*stranger);
             add(Disruption::None, Difference::PeerUnknown { member, peer });
         } else if view.serves_all_slots() && !server.table.is_ok {

@@ -1,9 +1,9 @@
 //! Keeps every member's table to exactly the members, at their present addresses.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use rediskube_model::layout::MemberId;
-use rediskube_model::observed::{Server, Table};
+use rediskube_model::observed::{Entry, Server, Table};
 use rediskube_model::step::Action;
 
 use super::has_never_formed;
@@ -26,16 +26,43 @@ fn participants<'a>(view: &View<'a>) -> impl Iterator<Item = (MemberId, &'a Serv
     })
 }
 
-/// The members that this server does not know at their present addresses.
-pub(super) fn strangers(view: &View, member: MemberId, server: &Server) -> Vec<MemberId> {
-    let unknown = participants(view).filter(|(peer, other)| {
-        let known = server
-            .table
-            .entry(&other.table.myself.id)
-            .and_then(|entry| entry.address.as_deref());
-        *peer != member && known != view.state(*peer).address()
-    });
-    unknown.map(|(peer, _)| peer).collect()
+/// The participants, gathered once, since every table is compared with all of them.
+pub(super) struct Peers<'a>(Vec<Peer<'a>>);
+
+struct Peer<'a> {
+    member: MemberId,
+    own: &'a Entry,
+    address: Option<&'a str>,
+}
+
+impl<'a> Peers<'a> {
+    pub fn of(view: &View<'a>) -> Self {
+        let peers = participants(view).map(|(member, server)| Peer {
+            member,
+            own: &server.table.myself,
+            address: view.state(member).address(),
+        });
+        Self(peers.collect())
+    }
+
+    /// Each of the others, with its entry in this member's table.
+    fn seen_by(
+        &self,
+        member: MemberId,
+        table: &'a Table,
+    ) -> impl Iterator<Item = (&Peer<'a>, Option<&'a Entry>)> {
+        let entries: HashMap<_, _> = (table.others.iter().map(|it| (&it.id, it))).collect();
+        let others = self.0.iter().filter(move |peer| peer.member != member);
+        others.map(move |peer| (peer, entries.get(&peer.own.id).copied()))
+    }
+
+    /// The members that this server does not know at their present addresses.
+    pub fn strangers_to(&self, member: MemberId, server: &'a Server) -> Vec<MemberId> {
+        let unknown = self.seen_by(member, &server.table).filter(|(peer, entry)| {
+            entry.and_then(|entry| entry.address.as_deref()) != peer.address
+        });
+        unknown.map(|(peer, _)| peer.member).collect()
+    }
 }
 
 /// Every pair is introduced, which is several times faster than gossip from one seed.
@@ -52,18 +79,19 @@ pub(crate) fn meet(view: &View) -> Verdict {
     // Two servers that have yet to hear of the cluster's epoch settle their tie with small ones.
     // A replaced primary that then ties with one of them takes a new epoch, and outbids its successor.
     let is_new = |server: &Server| server.table.owners().next().is_none();
-    let has_elders = !participants(view).all(|(_, server)| is_new(server));
+    let (new, elders): (BTreeMap<_, _>, _) = participants(view).partition(|(_, it)| is_new(it));
+    let all = Peers::of(view);
     steps(participants(view).filter_map(|(member, server)| {
-        let mut peers = strangers(view, member, server);
-        if has_elders && is_new(server) {
-            peers.retain(|peer| !view.server(*peer).is_some_and(is_new));
+        let mut peers = all.strangers_to(member, server);
+        if !elders.is_empty() && new.contains_key(&member) {
+            peers.retain(|peer| !new.contains_key(peer));
         }
         let greeted = server
             .table
             .others
             .iter()
             .filter(|entry| entry.in_handshake);
-        let greeted: Vec<_> = greeted.map(|entry| entry.address.as_deref()).collect();
+        let greeted: BTreeSet<_> = greeted.map(|entry| entry.address.as_deref()).collect();
         peers.retain(|peer| !greeted.contains(&view.state(*peer).address()));
         (!peers.is_empty()).then_some((member, Action::Meet(peers)))
     }))
@@ -75,15 +103,14 @@ pub(crate) fn agree(view: &View) -> Verdict {
         let slots = view.served.complement();
         return wait([Obstacle::passing(Cause::SlotsNotServed { slots })]);
     }
+    let all = Peers::of(view);
     let (member, _) = participants(view).find(|(member, server)| {
-        let is_known = |peer: &Server| {
-            let own = &peer.table.myself;
-            server.table.entry(&own.id).is_some_and(|entry| {
+        let is_known = |(Peer { own, .. }, entry): (&Peer, Option<&Entry>)| {
+            entry.is_some_and(|entry| {
                 entry.slots == own.slots && entry.follows == own.follows && !entry.is_failing
             })
         };
-        !server.table.is_ok
-            || !participants(view).all(|(peer, other)| peer == *member || is_known(other))
+        !server.table.is_ok || !all.seen_by(*member, &server.table).all(is_known)
     })?;
     let member = view.name(member);
     wait([Obstacle::lasting(180, Cause::TablesDisagree { member })])

@@ -13,6 +13,7 @@ use super::Basis;
 use crate::change::{about, counted, failovers, listed, only_sizes_differ, risks};
 use crate::disruption::may_need_other_nodes;
 use crate::outage::changes_the_files;
+use crate::waves;
 
 pub(super) struct Edit<'a> {
     pub before: &'a ClusterSpec,
@@ -263,6 +264,11 @@ impl Edit<'_> {
             .iter()
             .filter(|it| it.role == Role::Primary)
             .count();
+        let pace = if waves::are_possible(self.after) {
+            ". One goes first, and then several shards at once where `survives` allows it"
+        } else {
+            ", one at a time"
+        };
         let image = self.image();
         let changes_image = image != self.basis.image;
         [
@@ -272,7 +278,7 @@ impl Edit<'_> {
                 line + " in place. A member that Kubernetes cannot resize gets a new pod instead"
             }),
             resizes_a_lone_member.then(|| risks::DOWNTIME_UNLESS_RESIZED.to_owned()),
-            listed("restart", &names(&restarting)).map(|line| line + ", one at a time"),
+            listed("restart", &names(&restarting)).map(|line| line + pace),
             match self.after.replica_count() {
                 0 => (primaries > 0).then(|| risks::DOWNTIME.to_owned()),
                 _ => failovers(primaries),

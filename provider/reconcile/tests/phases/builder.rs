@@ -1,7 +1,7 @@
 //! Healthy clusters, and the ways to spoil them. Members are named as they are written: `0-1`.
 
 use rediskube_model::cluster::{ClusterSpec, Engine, Mode};
-use rediskube_model::layout::{Layout, MemberId, MemberKind, Role, Seat};
+use rediskube_model::layout::{Layout, MemberId, MemberKind, Role, Seat, Survives};
 use rediskube_model::observed::{
     Claim, Entry, MemberState, Observed, Parked, Pod, PodError, PodErrorKind, Presence, Server,
     Table, Upstream, Watch, Workload,
@@ -31,16 +31,29 @@ pub struct Cluster {
 
 /// Three shards, each with the primary `N-0` and the replica `N-1`.
 pub fn sharded() -> Cluster {
-    Cluster::healthy(Mode::Cluster, 1)
+    Cluster::healthy(Mode::Cluster, None, 1)
+}
+
+/// Nine shards that survive a zone. The primary of shard N is in zone N % 3. Zone 0 has the replicas
+/// of 2, 4 and 8, zone 1 those of 0, 5 and 6, and zone 2 those of 1, 3 and 7.
+pub fn in_three_zones() -> Cluster {
+    Cluster::healthy(Mode::Cluster, Some(9), 1).record(|it| {
+        it.layout.survives = Survives::Zone;
+        for seat in &mut it.layout.seats {
+            let shard = seat.member.shard().unwrap();
+            let zone = shard + seat.member.index() * (1 + shard / 3 % 2);
+            seat.zone = Some((zone % 3).to_string());
+        }
+    })
 }
 
 /// The primary `0-0`, the replicas `0-1` and `0-2`, and three sentinels.
 pub fn with_sentinels() -> Cluster {
-    Cluster::healthy(Mode::Sentinel, 2)
+    Cluster::healthy(Mode::Sentinel, None, 2)
 }
 
 pub fn standalone() -> Cluster {
-    Cluster::healthy(Mode::Standalone, 0)
+    Cluster::healthy(Mode::Standalone, None, 0)
 }
 
 impl Cluster {
@@ -53,9 +66,10 @@ impl Cluster {
         )
     }
 
-    fn healthy(mode: Mode, replicas: u32) -> Self {
+    fn healthy(mode: Mode, shards: Option<u32>, replicas: u32) -> Self {
         let spec = ClusterSpec {
             mode,
+            shards,
             replicas_per_shard: Some(replicas),
             ..ClusterSpec::named("a")
         };

@@ -15,6 +15,7 @@ mod resize;
 mod sentinels;
 mod shards;
 mod takeover;
+mod waves;
 
 use rediskube_model::record::Record;
 use rediskube_model::step::{Action, Step};

@@ -37,7 +37,8 @@ fn ask<T>(edit: Edit, question: impl Fn(&Known, &ClusterSpec) -> T) -> T {
     question(&known, &after)
 }
 
-const RESTARTS: &str = "restart a-0-0, a-0-1, a-1-0, a-1-1, a-2-0, a-2-1, one at a time";
+const RESTARTS: &str = "restart a-0-0, a-0-1, a-1-0, a-1-1, a-2-0, a-2-1. One goes first, and then several \
+                        shards at once where `survives` allows it";
 const FAILOVERS: &str = "fail over 3 shards, which pauses writes for a moment each time";
 
 #[test]

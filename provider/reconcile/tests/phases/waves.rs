@@ -1,0 +1,82 @@
+//! Which members of a roll go together.
+
+use rediskube_model::layout::Survives;
+use rediskube_model::step::{Action, Promotion};
+
+use crate::Expected::Waits;
+use crate::builder::{Cluster, in_three_zones};
+use crate::{check, step, step_on_each};
+
+const RESTART: Action = Action::Restart { pinned: true };
+const HAND_OVER: Action = Action::Promote(Promotion::Coordinated);
+
+fn with_outdated(is_outdated: impl Fn(&str) -> bool) -> Cluster {
+    let members = (0..9).flat_map(|shard| [0, 1].map(|index| format!("{shard}-{index}")));
+    let outdated = members.filter(|it| is_outdated(it));
+    outdated.fold(in_three_zones(), |it, member| it.outdated(&member))
+}
+
+#[test]
+fn replicas() {
+    let proved = || with_outdated(|it| it != "0-1");
+    let surviving = |level| proved().record(|it| it.layout.survives = level);
+    check([
+        (
+            "the first goes alone",
+            with_outdated(|_| true),
+            step("0-1", RESTART),
+        ),
+        (
+            "a new shard proves nothing",
+            with_outdated(|it| !it.starts_with('8')),
+            step("0-1", RESTART),
+        ),
+        (
+            "nor does a first that is not ready",
+            proved().pod("0-1", |it| it.ready = false),
+            Waits(&["NotReady, 300s: a-0-1 is not ready"]),
+        ),
+        (
+            "then those of one zone",
+            proved(),
+            step_on_each(&["1-1", "3-1", "7-1"], RESTART),
+        ),
+        (
+            "or of one node",
+            surviving(Survives::Node).pod("4-1", |it| it.node = Some("node-1-1".into())),
+            step_on_each(&["1-1", "4-1"], RESTART),
+        ),
+        (
+            "or none beside another",
+            surviving(Survives::Nothing),
+            step("1-1", RESTART),
+        ),
+    ]);
+}
+
+#[test]
+fn primaries() {
+    let due = || with_outdated(|it| it.ends_with("-0"));
+    check([
+        (
+            "as many hand over as leave each zone short of a majority",
+            due(),
+            step_on_each(&["0-1", "3-1"], HAND_OVER),
+        ),
+        (
+            "an heir whose files are incomplete is left for later",
+            due().server("3-1", |it| it.files_are_whole = false),
+            step("0-1", HAND_OVER),
+        ),
+        (
+            "they restart together",
+            due().led_by("0-1").led_by("3-1"),
+            step_on_each(&["0-0", "3-0"], RESTART),
+        ),
+        (
+            "and are home before the next wave",
+            with_outdated(|it| it == "6-0").led_by("0-1").led_by("3-1"),
+            step_on_each(&["0-0", "3-0"], HAND_OVER),
+        ),
+    ]);
+}
