@@ -58,7 +58,8 @@ fn a_release_is_signed_or_fails() {
     assert!(signs(&private, PASSPHRASE));
 
     let signature = home.join("SHA256SUMS.sig");
-    gpg(home, &["--verify", signature.to_str().unwrap()]);
+    let [signed, data] = [&signature, &sums].map(|it| it.to_str().unwrap());
+    gpg(home, &["--verify", signed, data]);
     let is_armored = std::fs::read(signature).unwrap().starts_with(b"-----");
     assert!(!is_armored, "registries want it binary");
 }

@@ -12,6 +12,8 @@ const SHARDS: u32 = 51;
 const FEWEST_SHARDS: u32 = 5;
 /// For the roll.
 const FEW_SHARDS: u32 = 6;
+/// Several periods of the readiness probes.
+const IDLE_FOR: Duration = Duration::from_secs(18);
 const REFRESHES: usize = 9;
 
 pub fn run() {
@@ -31,6 +33,7 @@ pub fn run() {
         let short = roll(&mut cache, FEW_SHARDS);
 
         profiled(|| reshape(&mut cache, "grow to", shards));
+        idle();
         let large = Refresh::of(&cache);
         let long = roll(&mut cache, shards);
         reshape(&mut cache, "shrink to", FEW_SHARDS);
@@ -50,6 +53,17 @@ pub fn run() {
     });
 }
 
+fn idle() {
+    let machine = Spent::by_the_machine();
+    std::thread::sleep(IDLE_FOR);
+    let cores = (Spent::by_the_machine() - machine) / IDLE_FOR.as_secs_f64();
+    figure(
+        "with only the client at work, the machine uses",
+        cores,
+        "cores",
+    );
+}
+
 fn reshape(cache: &mut Cache, verb: &str, shards: u32) {
     cache.set("shards", shards);
     apply(cache, &format!("{verb} {} members", 2 * shards));
@@ -58,7 +72,16 @@ fn reshape(cache: &mut Cache, verb: &str, shards: u32) {
 fn roll(cache: &mut Cache, shards: u32) -> f64 {
     let before = cache.incarnations();
     cache.set("env", format!(r#"{{ ROLL = "{shards}" }}"#));
-    let seconds = apply(cache, &format!("roll {} members", 2 * shards));
+    let machine = Spent::by_the_machine();
+    let seconds = timed(&format!("roll {} members", 2 * shards), || {
+        cache.apply().succeeds();
+    });
+    figure(
+        "    cpu of the machine",
+        Spent::by_the_machine() - machine,
+        "s",
+    );
+    cache.plan().is_empty_plan();
     assert_eq!(cache.restarted_since(&before).len(), before.len());
     seconds
 }

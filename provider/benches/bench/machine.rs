@@ -6,6 +6,8 @@ use std::fs;
 use crate::report::figure;
 
 const TICKS_PER_SECOND: f64 = 100.0;
+/// Idle, and waiting for a disk.
+const IDLE_COLUMNS: [usize; 2] = [3, 4];
 const COMMANDS: &str = "Terraform and the provider";
 
 /// The cpu seconds that each kind of process has taken. A process that has ended counts for its parent.
@@ -32,6 +34,14 @@ impl Spent {
             }
         }
         Self(kinds)
+    }
+
+    /// Of all cores together, which unlike the kinds stays right when pods end.
+    pub fn by_the_machine() -> f64 {
+        let stat = fs::read_to_string("/proc/stat").unwrap();
+        let ticks = stat.split_whitespace().skip(1).take(7).enumerate();
+        let busy = ticks.filter(|(column, _)| !IDLE_COLUMNS.contains(column));
+        busy.map(|(_, it)| it.parse::<f64>().unwrap()).sum::<f64>() / TICKS_PER_SECOND
     }
 
     pub fn since(mut self, earlier: &Self) -> Self {

@@ -221,6 +221,7 @@ impl<'a, C: Cluster> Run<'a, C> {
                     settled: Some(record.target.clone()),
                     finished: true,
                     stale_pods: BTreeMap::new(),
+                    scouts: BTreeSet::new(),
                     // A role that cannot see the CronJob cannot have removed it either.
                     had_schedule: record.had_schedule && observed.is_schedule_closed,
                     ..record.clone()

@@ -19,7 +19,7 @@ ANNOUNCED=/rediskube/scripts/announced
 HOME_AFTER_SECONDS=30
 # Each takes several processes, so all members asking all others would swamp the nodes.
 MOST_INTRODUCTIONS=8
-introductions=0
+moved_turn=0 stranger_turn=0
 in_sync_for=0
 stands_aside=no
 held_back_since=
@@ -190,12 +190,11 @@ addresses_outside() {
   grep -vxF "$(printf '%s\n' "$1" | addresses_in)"
 }
 
-# choose_few ADDRESSES: sets few to some of them, and to the next ones in the next call. Gossip tells
-# of the rest, mostly before their turn comes.
+# choose_few TURN: reads addresses, and writes some of them, and the next ones in the next turn. Gossip
+# tells of the rest, mostly before their turn comes.
 choose_few() {
-  few=$(printf '%s\n' "$1" | awk -v first="$introductions" -v most="$MOST_INTRODUCTIONS" \
-    '{ all[NR - 1] = $0 } END { for (at = 0; at < NR && at < most; at++) print all[(NR > most ? first + at : at) % NR] }')
-  [ "$few" = "$1" ] || introductions=$((introductions + MOST_INTRODUCTIONS))
+  awk -v turn="$1" -v most="$MOST_INTRODUCTIONS" '{ all[NR - 1] = $0 }
+    END { for (at = 0; at < NR && at < most; at++) print all[(NR > most ? turn * most + at : at) % NR] }'
 }
 
 # Servers never look for each other by name, so after a restart they must be introduced again.
@@ -204,7 +203,8 @@ meet_moved_members() {
   # A member that was replaced while its node was cut off has no name any more, and must stay out.
   has "$NL$listed$NL" "$NL$POD_IP$NL" || return 0
   # A server that meets itself can take its own old word for news, and forget that it is a replica.
-  choose_few "$(echo "$listed" | grep -vxF "$POD_IP" | addresses_outside "$(healthy_lines)")"
+  few=$(echo "$listed" | grep -vxF "$POD_IP" | addresses_outside "$(healthy_lines)" | choose_few "$moved_turn")
+  moved_turn=$((moved_turn + 1))
   for address in $few; do
     # An id that we know is proof enough that the server is one of ours.
     id=$(at "$address" CLUSTER MYID)
@@ -252,7 +252,8 @@ join_shard() {
 
 # meet ADDRESSES: a few of those that the table lacks.
 meet() {
-  choose_few "$(echo "$1" | addresses_outside "$table")"
+  few=$(echo "$1" | addresses_outside "$table" | choose_few "$stranger_turn")
+  stranger_turn=$((stranger_turn + 1))
   for address in $few; do
     if is_ours "$address"; then cli CLUSTER MEET "$address" "$PORT" "$BUS_PORT" >/dev/null; fi
   done

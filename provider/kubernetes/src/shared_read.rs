@@ -32,6 +32,8 @@ impl<V: Clone> SharedReads<V> {
 
     fn queue<T>(&self, key: &str, with: impl FnOnce(&mut Queue<V>) -> T) -> T {
         let mut queues = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        // A controller outlives many nodes. Each caller holds a share of its queue's `turn`.
+        queues.retain(|_, queue| Arc::strong_count(&queue.turn) > 1);
         with(queues.entry(key.to_owned()).or_insert_with(|| Queue {
             turn: Arc::default(),
             next: Arc::default(),
@@ -60,6 +62,15 @@ mod tests {
         let callers = ["a", "a", "b", "a", "a"].map(|key| reads.read(key, numbered(&begun)));
         assert_eq!(join_all(callers).await, [0, 2, 1, 2, 2]);
         assert_eq!(reads.read("a", numbered(&begun)).await, 3);
+    }
+
+    #[tokio::test]
+    async fn what_nobody_waits_for_is_forgotten() {
+        let reads = SharedReads::default();
+        for key in ["a", "b", "c"] {
+            reads.read(key, async {}).await;
+        }
+        assert_eq!(Vec::from_iter(reads.0.lock().unwrap().keys()), ["c"]);
     }
 
     #[tokio::test]

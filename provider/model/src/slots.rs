@@ -72,11 +72,19 @@ impl Slots {
     }
 
     pub fn intersection(&self, other: &Self) -> Self {
-        let overlaps = self
-            .0
-            .iter()
-            .flat_map(|a| other.0.iter().map(move |b| (a.0.max(b.0), a.1.min(b.1))));
-        Self::from_ranges(overlaps.filter(|(start, end)| start <= end))
+        Self(self.common_ranges(other).collect())
+    }
+
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.common_ranges(other).next().is_some()
+    }
+
+    fn common_ranges(&self, other: &Self) -> impl Iterator<Item = (u16, u16)> {
+        self.0.iter().flat_map(|&(start, end)| {
+            let later = &other.0[other.0.partition_point(|it| it.1 < start)..];
+            let touched = later.iter().take_while(move |it| it.0 <= end);
+            touched.map(move |it| (it.0.max(start), it.1.min(end)))
+        })
     }
 
     pub fn complement(&self) -> Self {
@@ -205,6 +213,15 @@ mod tests {
         assert_eq!(some.last(13), slots("8-9,20-29,16383"));
         assert_eq!(some.last(99), some);
         assert!("5-16384".parse::<Slots>().is_err());
+    }
+
+    #[test]
+    fn intersections_agree_with_those_of_bit_masks() {
+        let set = |mask: u16| Slots::from_iter((0..7).filter(|slot| mask >> slot & 1 == 1));
+        for (one, other) in (0..128).flat_map(|one| (0..128).map(move |other| (one, other))) {
+            assert_eq!(set(one).intersection(&set(other)), set(one & other));
+            assert_eq!(set(one).overlaps(&set(other)), one & other != 0);
+        }
     }
 
     #[test]

@@ -161,6 +161,7 @@ fn a_record_of_version_2_keeps_what_a_repair_goes_by_which_restarts_nothing() {
     let mut stored = as_version_2(EVERY_FIELD);
     stored["target"]["spec"]["auto_repair"] = true.into();
     stored["is_being_destroyed"] = true.into();
+    stored["scouts"] = json!(["0-1"]);
     let record = Record::from_json(&stored.to_string()).unwrap();
     assert_eq!(json!(record), stored);
     assert_eq!(record.pod_revision(Role::Primary), "2fa8ee94677a6afe");

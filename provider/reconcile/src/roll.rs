@@ -1,4 +1,4 @@
-//! Restarts: replicas, then each primary after it has handed over. One member goes first, and the
+//! Restarts: replicas, then each primary after it has handed over. One of each goes first, and the
 //! others follow in [`waves`].
 
 use rediskube_model::layout::{MemberId, Role, Seat};
@@ -32,7 +32,7 @@ pub(crate) fn restart_laggard(view: &View) -> Verdict {
             (!is_up || is_hurt)
                 && (was_restarting || state.pod_error_kind() != Some(PodErrorKind::NodeDown))
         });
-    let mut laggards = view.data_servers().filter(|(seat, server)| {
+    let laggards = view.data_servers().filter(|(seat, server)| {
         let is_led = seat.member.shard().is_some_and(|shard| view.is_led(shard));
         let is_cut_off = server
             .upstream
@@ -40,11 +40,19 @@ pub(crate) fn restart_laggard(view: &View) -> Verdict {
             .is_some_and(|upstream| !upstream.link_is_up);
         view.is_outdated(seat) && is_led && is_cut_off
     });
+    let laggards = Vec::from_iter(laggards.map(|(seat, _)| seat));
+    let first = laggards.first().filter(|_| !is_restarting)?;
+    // A wave of failovers in an upgrade can leave many, each the only other copy of its shard.
+    let others = waves::beside(view, first).into_iter();
+    restart_all(first, others.filter(|it| laggards.contains(it)).collect())
+}
+
+fn restart_all(first: &Seat, others: Vec<&Seat>) -> Verdict {
     steps(
-        laggards
-            .next()
-            .filter(|_| !is_restarting)
-            .map(|(seat, _)| (seat.member, RESTART)),
+        [first]
+            .into_iter()
+            .chain(others)
+            .map(|it| (it.member, RESTART)),
     )
 }
 
@@ -61,10 +69,9 @@ pub(crate) fn roll(view: &View) -> Verdict {
         });
     if let Some((seat, _)) = follower {
         // A pod that is not ready counts against its shard's disruption budget.
-        return all_others_ready(view, seat.member).or_else(|| {
-            let wave = [seat].into_iter().chain(waves::beside(view, seat));
-            steps(wave.map(|seat| (seat.member, RESTART)))
-        });
+        return all_others_ready(view, seat.member)
+            .or_else(|| waves::note_scout(view, seat))
+            .or_else(|| restart_all(seat, waves::beside(view, seat)));
     }
     return_home(view).or_else(|| replace_primaries(view, outdated().next()?.0))
 }
@@ -75,7 +82,8 @@ fn replace_primaries(view: &View, first: &Seat) -> Verdict {
         return replace_primary(view, first);
     };
     let others = waves::beside(view, first).into_iter().filter_map(fit_heir);
-    hand_over_to_all(heir, waves::heirs_beside(view, heir, others.collect()))
+    waves::note_scout(view, first)
+        .or_else(|| hand_over_to_all(heir, waves::heirs_beside(view, heir, others.collect())))
 }
 
 fn can_take_over(view: &View, heir: MemberId) -> bool {

@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use rediskube_model::cluster::ClusterSpec;
 use rediskube_model::layout::{MemberId, Role, Seat, Survives};
 
+use crate::verdict::{Verdict, amend};
 use crate::view::View;
 
 /// Fewer shards could not keep a majority through any loss.
@@ -27,31 +28,46 @@ fn domain<'a>(view: &View<'a>, seat: &'a Seat) -> Option<&'a str> {
     }
 }
 
-/// Whether some member already runs the target beside one of its shard that does not. A roll goes on
-/// only while all are healthy, so that member has shown that the change works with real data.
-fn is_proved(view: &View) -> bool {
-    let shards = |are_outdated: bool| {
-        let seats = view.seats().map(|(seat, _)| seat);
-        let seats = seats.filter(|seat| view.is_outdated(seat) == are_outdated);
-        BTreeSet::from_iter(seats.filter_map(|seat| seat.member.shard()))
-    };
-    !shards(true).is_disjoint(&shards(false))
+/// Whether a scout with this home role runs the target. A roll goes on only while all are healthy, so
+/// it has shown that the change works with real data. Roles may differ in their pools and tolerations.
+fn is_proved(view: &View, role: Role) -> bool {
+    let mut seats = view.seats().map(|(seat, _)| seat);
+    seats.any(|it| {
+        it.role == role && view.record.scouts.contains(&it.member) && !view.is_outdated(it)
+    })
 }
 
-/// The other outdated members that may go with `first`. They lead if it does.
-pub(crate) fn beside<'a>(view: &View<'a>, first: &'a Seat) -> Vec<&'a Seat> {
-    let Some(shared) = domain(view, first).filter(|_| is_proved(view)) else {
+/// The other outdated members that could go with `first`. They lead if it does.
+fn fellows<'a>(view: &View<'a>, first: &'a Seat) -> Vec<&'a Seat> {
+    let Some(shared) = domain(view, first) else {
         return Vec::new();
     };
     let mut shards = BTreeSet::from([first.member.shard()]);
     let seats = view.seats().map(|(seat, _)| seat);
     let fellows = seats.filter(|seat| {
-        domain(view, seat) == Some(shared)
+        seat.role == first.role
+            && domain(view, seat) == Some(shared)
             && view.is_outdated(seat)
             && view.leads(seat.member) == view.leads(first.member)
             && shards.insert(seat.member.shard())
     });
     fellows.collect()
+}
+
+/// Comes before `first` goes, since a member that was never outdated looks the same afterwards.
+pub(crate) fn note_scout(view: &View, first: &Seat) -> Verdict {
+    if is_proved(view, first.role) || fellows(view, first).is_empty() {
+        return None;
+    }
+    amend(view, |record| _ = record.scouts.insert(first.member))
+}
+
+/// Those that go with `first`.
+pub(crate) fn beside<'a>(view: &View<'a>, first: &'a Seat) -> Vec<&'a Seat> {
+    match is_proved(view, first.role) {
+        true => fellows(view, first),
+        false => Vec::new(),
+    }
 }
 
 /// Those of `others` that can take over as well as `first`, while the votes stay so spread that the

@@ -166,9 +166,7 @@ impl World {
         let table = &primary.table;
         let saved = (self.objects.values()).filter_map(|it| it.files()?.table.as_ref());
         let mut tables = self.servers.iter().map(|it| &it.table).chain(saved);
-        tables.any(|other| {
-            other.epoch > table.epoch && !other.slots.intersection(&table.slots).is_empty()
-        })
+        tables.any(|other| other.epoch > table.epoch && other.slots.overlaps(&table.slots))
     }
 }
 

@@ -66,9 +66,7 @@ impl World {
             let owners = table.owners().map(|(_, peer)| (peer.epoch, &peer.slots));
             let is_outdated = owners
                 .chain([(table.epoch, &table.slots)])
-                .any(|(epoch, slots)| {
-                    epoch > claim.epoch && !slots.intersection(&claim.slots).is_empty()
-                });
+                .any(|(epoch, slots)| epoch > claim.epoch && slots.overlaps(&claim.slots));
             let known = table.peers.get(&heir.table.id);
             heir.reaches(voter)
                 && known.is_some_and(|known| known.follows == Some(old))

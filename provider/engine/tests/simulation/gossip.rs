@@ -1,5 +1,7 @@
 //! How servers learn of each other, and who wins a slot that two of them claim.
 
+use std::collections::BTreeSet;
+
 use rediskube_model::slots::Slots;
 
 use crate::server::{Id, NODE_TIMEOUT, Peer};
@@ -11,21 +13,17 @@ const PROMPTNESS: f64 = 0.7;
 impl World {
     pub fn gossip(&mut self) {
         let tables = self.servers.iter().map(|it| &it.table);
-        let mut ids: Vec<Id> = tables
-            .flat_map(|it| it.peers.keys().chain([&it.id]))
-            .copied()
-            .collect();
-        ids.sort_unstable();
-        ids.dedup();
+        let mut ids = BTreeSet::<Id>::new();
+        ids.extend(tables.flat_map(|it| it.peers.keys().chain([&it.id])));
+        let ids = Vec::from_iter(ids);
         for at in 0..self.servers.len() {
             self.finish_handshakes(at);
             self.notice_silence(at);
-            let peers = &self.servers[at].table.peers;
-            let is_curious = peers.len() + 1 < ids.len() || peers.values().any(|it| it.is_failing);
+            let missed = self.missed_by(at, &ids);
             for from in 0..self.servers.len() {
-                if self.has_news(from, at, is_curious) {
+                if self.has_news(from, at, &missed) {
                     if self.chance(PROMPTNESS) {
-                        self.tell(from, at);
+                        self.tell(from, at, &missed);
                     } else {
                         self.clock.has_reached(self.clock.now + 1);
                     }
@@ -36,9 +34,10 @@ impl World {
 
     /// A new primary, and a server that has taken a slot, tell everyone at once.
     pub fn broadcast(&mut self, from: usize) {
+        let known = Vec::from_iter(self.servers[from].table.peers.keys().copied());
         for to in 0..self.servers.len() {
-            if self.has_news(from, to, false) {
-                self.tell(from, to);
+            if self.has_news(from, to, &[]) {
+                self.tell(from, to, &self.missed_by(to, &known));
             }
         }
         self.clock.stir();
@@ -78,8 +77,19 @@ impl World {
         self.servers[at].table.peers = peers;
     }
 
-    /// Rumours are costly to look for, and of use only to a server that misses someone.
-    fn has_news(&self, from: usize, to: usize, with_rumours: bool) -> bool {
+    /// Those of the sorted `ids` of which a rumour would be of use to this server.
+    fn missed_by(&self, at: usize, ids: &[Id]) -> Vec<Id> {
+        let table = &self.servers[at].table;
+        let healthy = table.peers.iter().filter(|(_, it)| !it.is_failing);
+        let mut healthy = healthy.map(|(id, _)| *id).peekable();
+        let is_missed = |id: &Id| {
+            while healthy.next_if(|it| it < id).is_some() {}
+            *id != table.id && healthy.peek() != Some(id)
+        };
+        ids.iter().copied().filter(is_missed).collect()
+    }
+
+    fn has_news(&self, from: usize, to: usize, missed: &[Id]) -> bool {
         let (sender, hearer) = (&self.servers[from], &self.servers[to]);
         let (said, table) = (&sender.table, &hearer.table);
         let Some(peer) = table
@@ -98,11 +108,16 @@ impl World {
                 && (peer.epoch < said.epoch
                     || peer.slots != said.slots
                     || table.is_primary() && table.epoch == said.epoch)
-            || with_rumours && self.rumours(from, to).next().is_some()
+            || self.rumours(from, to, missed).next().is_some()
     }
 
     /// The servers that the hearer does not know, or has lost and the sender has not.
-    fn rumours(&self, from: usize, to: usize) -> impl Iterator<Item = (Id, Option<u32>)> {
+    fn rumours(
+        &self,
+        from: usize,
+        to: usize,
+        missed: &[Id],
+    ) -> impl Iterator<Item = (Id, Option<u32>)> {
         let hearer = &self.servers[to];
         let is_new = move |id: &Id, told: &Peer| match hearer.table.peers.get(id) {
             Some(known) => {
@@ -113,13 +128,14 @@ impl World {
                 *id != hearer.table.id && ban.is_none_or(|until| self.clock.has_reached(*until))
             }
         };
-        let told = self.servers[from].table.peers.iter();
+        let peers = &self.servers[from].table.peers;
+        let told = missed.iter().filter_map(|id| peers.get_key_value(id));
         told.filter(move |(id, told)| told.address.is_some() && is_new(id, told))
             .map(|(id, told)| (*id, told.address))
     }
 
-    fn tell(&mut self, from: usize, to: usize) {
-        let rumours: Vec<_> = self.rumours(from, to).collect();
+    fn tell(&mut self, from: usize, to: usize, missed: &[Id]) {
+        let rumours: Vec<_> = self.rumours(from, to, missed).collect();
         let [sender, hearer] = self.servers.get_disjoint_mut([from, to]).unwrap();
         let (said, table) = (&sender.table, &mut hearer.table);
         let mut is_changed = !rumours.is_empty();
@@ -158,9 +174,10 @@ impl World {
     fn correct(&mut self, knower: usize, stale: usize) {
         let table = &self.servers[stale].table;
         let newer: Vec<_> = (self.servers[knower].table.owners())
-            .filter(|(id, peer)| peer.epoch > table.epoch && table.peers.contains_key(id))
+            .filter(|(_, peer)| peer.epoch > table.epoch && peer.slots.overlaps(&table.slots))
+            .filter(|(id, _)| table.peers.contains_key(id))
             .map(|(id, peer)| (*id, peer.epoch, peer.slots.without(&peer.disowned)))
-            .filter(|(_, _, slots)| !slots.intersection(&table.slots).is_empty())
+            .filter(|(_, _, slots)| slots.overlaps(&table.slots))
             .collect();
         for (id, epoch, slots) in newer {
             self.weigh_claim(stale, id, epoch, &slots);
@@ -180,7 +197,9 @@ impl World {
         let mut won = claimed.without(&peer.slots);
         won = won.without(&table.importing.values().sum());
         for (_, owner) in table.owners().filter(|(_, owner)| owner.epoch >= epoch) {
-            won = won.without(&owner.slots.without(&owner.disowned));
+            if owner.slots.overlaps(&won) {
+                won = won.without(&owner.slots.without(&owner.disowned));
+            }
         }
         if table.epoch >= epoch {
             won = won.without(&table.slots);

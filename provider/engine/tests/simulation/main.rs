@@ -144,12 +144,10 @@ fn rare_runs_pass_too() {
 }
 
 #[test]
-fn fifty_one_shards_are_created_grown_rolled_and_shrunk() {
-    let n = setting("N").unwrap_or(51) as u32;
-    assert_eq!(
-        operator::run_large(&mut World::new(0), [n * 9 / 10, n, n * 8 / 10]),
-        Ok(())
-    );
+fn a_large_cluster_is_created_grown_rolled_and_shrunk() {
+    let most = setting("SIMULATION_SHARDS").unwrap_or(51) as u32;
+    let shards = [most - 5, most, most - 10];
+    assert_eq!(operator::run_large(&mut World::new(0), shards), Ok(()));
 }
 
 fn simulate(runs: u64) {

@@ -53,7 +53,7 @@ impl World {
         let (source_id, target_id) = (id(source)?, id(target)?);
         let at = self.slot_setter(target, source_id)?;
         let table = &mut self.servers[at].table;
-        if !table.slots.intersection(slots).is_empty() {
+        if table.slots.overlaps(slots) {
             return Err(refused("I'm already the owner of hash slot"));
         }
         table.close(slots);

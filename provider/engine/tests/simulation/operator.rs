@@ -66,7 +66,10 @@ pub fn run_large(world: &mut World, shards: [u32; 3]) -> Result<(), String> {
         if !matches!(attempt(world, &spec)?, Attempt::Done) {
             return Err(format!("{} was not applied", describe(&spec)));
         }
-        eprintln!("{shards} {version} at {}", world.clock.now);
+        println!(
+            "{shards} shards run {version} after {} s",
+            world.clock.now / SECOND
+        );
         world.write_round();
     }
     settle(world, AFTERMATH);

@@ -84,8 +84,7 @@ impl World {
                 Shard::Led
             } else if found.is_empty() {
                 Shard::Silent
-            } else if found.len() == members.len() && found.iter().all(|it| it.keys.is_empty())
-            {
+            } else if found.len() == members.len() && found.iter().all(|it| it.keys.is_empty()) {
                 Shard::Empty
             } else {
                 Shard::Orphaned
@@ -112,7 +111,7 @@ impl World {
                 other.member.shard() != heir.member.shard()
                     && other.is_beside(heir)
                     && other.table.epoch > claim.epoch
-                    && !other.table.slots.intersection(&claim.slots).is_empty()
+                    && other.table.slots.overlaps(&claim.slots)
             })
         })
     }

@@ -150,7 +150,7 @@ impl Table {
         let edit = |id: Id, owned: &mut Slots| {
             if id == owner {
                 *owned = owned.union(slots);
-            } else if !owned.is_empty() {
+            } else if owned.overlaps(slots) {
                 *owned = owned.without(slots);
             }
         };

@@ -247,7 +247,7 @@ impl World {
             .values()
             .map(|peer| &peer.slots)
             .chain([&table.slots]);
-        if !table.is_primary() || !owned.sum::<Slots>().intersection(slots).is_empty() {
+        if !table.is_primary() || owned.sum::<Slots>().overlaps(slots) {
             return Err(refused("Slot is already busy"));
         }
         table.assign(slots, table.id);

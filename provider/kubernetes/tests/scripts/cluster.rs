@@ -293,7 +293,7 @@ fn a_member_of_a_large_cluster_asks_few_others_at_a_time_and_all_in_turn() {
                 pod.reply(other, "CLUSTER MYID", &id(other));
                 table += &line(other, "slave,fail", Some(ME), EPOCH, "");
             }
-            let calls = "; meet_moved_members".repeat(*ticks);
+            let calls = "; meet_moved_members; meet ''".repeat(*ticks);
             pod.run(ME, "cluster.sh", &format!("table='{table}'{calls}"));
             let commands = pod.read("commands");
             let meetings = commands.lines().filter(|it| it.contains("CLUSTER MEET"));

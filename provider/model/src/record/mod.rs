@@ -52,6 +52,9 @@ pub struct Record {
     pub retiring: Vec<Seat>,
     /// Pods to replace although their revision is current, by uid.
     pub stale_pods: BTreeMap<String, Staleness>,
+    /// Members that were chosen to restart alone, and so try the target out for the others.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub scouts: BTreeSet<MemberId>,
     /// Each shard's slots when last seen whole. Empty until the cluster has formed.
     pub slots: BTreeMap<u32, Slots>,
     /// Set while the slots have yet to be evened out over a new number of shards.
@@ -176,6 +179,7 @@ impl Record {
             layout,
             retiring: Vec::new(),
             stale_pods: BTreeMap::new(),
+            scouts: BTreeSet::new(),
             slots: BTreeMap::new(),
             rebalance: None,
             moving: Vec::new(),

@@ -9,7 +9,7 @@ mod sizes;
 mod summary;
 mod versions;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rediskube_model::cluster::ClusterSpec;
 use rediskube_model::config;
@@ -172,6 +172,7 @@ impl<'a> Existing<'a> {
                 .map(|seat| where_it_is(seat, view.state(seat.member)))
                 .collect(),
             stale_pods: self.stale_pods(&wanted.arguments, &layout),
+            scouts: BTreeSet::new(),
             rebalance: self.rebalance(&wanted.arguments),
             announcing: reach::announcing_after(self.record, spec),
             port_switch: reach::switch_after(self.record, spec),

@@ -44,7 +44,7 @@ pub(crate) fn cover_slots(view: &View) -> Verdict {
             .servers()
             .flat_map(|(_, server)| &server.table.others)
     };
-    let owners = || tables().filter(|entry| !entry.slots.intersection(&unserved).is_empty());
+    let owners = || tables().filter(|entry| entry.slots.overlaps(&unserved));
     let gone: Vec<&Entry> = owners()
         .filter(|entry| view.member_with_id(&entry.id).is_none())
         .collect();
@@ -74,9 +74,7 @@ pub(crate) fn cover_slots(view: &View) -> Verdict {
             .server(*member)
             .into_iter()
             .flat_map(|server| &server.table.others);
-        others
-            .into_iter()
-            .all(|entry| entry.slots.intersection(slots).is_empty())
+        others.into_iter().all(|entry| !entry.slots.overlaps(slots))
     };
     forget(view, &ids)
         .or_else(|| {

@@ -123,7 +123,7 @@ pub(crate) fn has_replaced_owner(view: &View) -> bool {
     let mut absent = claims.filter(|it| view.member_with_id(&it.id).is_none());
     absent.any(|claim| {
         tables().any(|Table { myself, .. }| {
-            claim.epoch > myself.epoch && !claim.slots.intersection(&myself.slots).is_empty()
+            claim.epoch > myself.epoch && claim.slots.overlaps(&myself.slots)
         })
     })
 }

@@ -62,7 +62,7 @@ fn promotion(view: &View, shard: u32) -> Option<Result<(MemberId, Promotion), Ob
     // A replica that has not heard of a move would win those slots back, with its old keys.
     let has_moved = view.observed.servers().any(|(_, other)| {
         let own = &other.table.myself;
-        own.epoch > lost.epoch && !own.slots.intersection(&lost.slots).is_empty()
+        own.epoch > lost.epoch && own.slots.overlaps(&lost.slots)
     });
     if !(lost.is_failing || lost.address.is_none())
         || has_moved

@@ -3,8 +3,8 @@
 use rediskube_model::layout::Survives;
 use rediskube_model::step::{Action, Promotion};
 
-use crate::Expected::Waits;
-use crate::builder::{Cluster, in_three_zones};
+use crate::Expected::{Saves, Waits};
+use crate::builder::{Cluster, id, in_three_zones};
 use crate::{check, step, step_on_each};
 
 const RESTART: Action = Action::Restart { pinned: true };
@@ -16,20 +16,29 @@ fn with_outdated(is_outdated: impl Fn(&str) -> bool) -> Cluster {
     outdated.fold(in_three_zones(), |it, member| it.outdated(&member))
 }
 
+fn scouted_by(scout: &str, cluster: Cluster) -> Cluster {
+    cluster.record(|it| _ = it.scouts.insert(id(scout)))
+}
+
 #[test]
 fn replicas() {
-    let proved = || with_outdated(|it| it != "0-1");
+    let proved = || scouted_by("0-1", with_outdated(|it| it != "0-1"));
     let surviving = |level| proved().record(|it| it.layout.survives = level);
     check([
         (
-            "the first goes alone",
+            "the first is noted",
             with_outdated(|_| true),
+            Saves(|it| _ = it.scouts.insert(id("0-1"))),
+        ),
+        (
+            "and goes alone",
+            scouted_by("0-1", with_outdated(|_| true)),
             step("0-1", RESTART),
         ),
         (
-            "a new shard proves nothing",
-            with_outdated(|it| !it.starts_with('8')),
-            step("0-1", RESTART),
+            "members that are new, were resized in place or need no restart prove nothing",
+            with_outdated(|it| it.ends_with("-1") && it != "8-1"),
+            Saves(|it| _ = it.scouts.insert(id("0-1"))),
         ),
         (
             "nor does a first that is not ready",
@@ -56,8 +65,20 @@ fn replicas() {
 
 #[test]
 fn primaries() {
-    let due = || with_outdated(|it| it.ends_with("-0"));
+    let untried = || scouted_by("0-1", with_outdated(|it| it.ends_with("-0")));
+    let due = || scouted_by("8-0", with_outdated(|it| it.ends_with("-0") && it != "8-0"));
+    let handed_over = || due().led_by("0-1").led_by("3-1");
     check([
+        (
+            "a replica proves nothing for them",
+            untried(),
+            Saves(|it| _ = it.scouts.insert(id("0-0"))),
+        ),
+        (
+            "so the first goes alone",
+            scouted_by("0-0", untried()),
+            step("0-1", HAND_OVER),
+        ),
         (
             "as many hand over as leave each zone short of a majority",
             due(),
@@ -70,7 +91,12 @@ fn primaries() {
         ),
         (
             "they restart together",
-            due().led_by("0-1").led_by("3-1"),
+            handed_over(),
+            step_on_each(&["0-0", "3-0"], RESTART),
+        ),
+        (
+            "also if they cannot sync from their newer heirs",
+            handed_over().out_of_sync("0-0").out_of_sync("3-0"),
             step_on_each(&["0-0", "3-0"], RESTART),
         ),
         (

@@ -3,42 +3,66 @@
 //! Each folder here is from one release: a configuration, and what an apply of it on the scenario
 //! `one-node` left in the state, in Kubernetes and on the volumes. They are never rewritten.
 
-use std::collections::BTreeMap;
-use std::fs;
-use std::path::Path;
+mod folder;
 
-use rediskube_acceptance::{Cache, Cli, Root, Testbed, eventually, paths, scenario};
+use std::fs;
+
+use rediskube_acceptance::{Cache, Cli, Root, Testbed, eventually, scenario};
 use serde_json::{Value, json};
 
-/// The files of each cluster's one member.
-type Volumes = BTreeMap<String, BTreeMap<String, String>>;
+use folder::Folder;
 
 #[test]
 fn what_release_0_1_0_stored_opens_and_restarts_nothing() {
-    scenario("one-node").run(|bed| opens(bed, "0.1.0"));
+    scenario("one-node").run(opens_the_first_release);
+}
+
+#[test]
+fn what_release_0_2_0_stored_opens_and_restarts_nothing() {
+    scenario("one-node").run(|bed| opens(bed, "0.2.0"));
 }
 
 fn opens(bed: &Testbed, release: &str) {
-    let stored = paths::workspace().join("acceptance/suite/tests/cluster/released");
-    let stored = stored.join(release);
-    let volumes: Volumes =
-        serde_json::from_slice(&fs::read(stored.join("volumes.json")).unwrap()).unwrap();
-    restore(bed, &stored.join("objects.json"), &volumes);
-    let root = bed.empty_root(Cli::Terraform);
-    fs::copy(stored.join("main.tf"), root.folder().join("main.tf")).unwrap();
-    fs::copy(
-        stored.join("state.json"),
-        root.folder().join("terraform.tfstate"),
-    )
-    .unwrap();
-    root.init().succeeds();
+    let folder = Folder::of(release);
+    if !folder.is_filled() && release == env!("CARGO_PKG_VERSION") {
+        folder.fill(bed);
+        panic!("the folder of {release} has now been filled: commit it, and run this again");
+    }
+    bed.prepare_controller(&[]);
+    let root = folder.open(bed);
+    let caches = caches_of(bed, &folder);
+    let before = Vec::from_iter(caches.iter().map(Cache::incarnations));
 
-    let caches: Vec<_> = volumes
-        .keys()
-        .map(|name| bed.cache(Cli::Terraform, name))
-        .collect();
+    let _controller = bed.controller(&[]);
+    let managed = bed.redis_cluster("managed", &json!({}));
+    assert_eq!(managed.settles()["owns"], "managed");
+    root.apply().succeeds().says("0 added").says("0 destroyed");
+    root.plan().is_empty_plan();
+    for (cache, before) in caches.iter().zip(before) {
+        assert_eq!(cache.incarnations(), before);
+        assert_eq!(stored_by(cache), release);
+    }
+
+    let standalone = &caches[2];
+    standalone.run("0-0", &["FLUSHALL"]);
+    let url = format!("{}/default/cluster", folder.backup_url());
+    bed.provider(&["restore", "default/standalone", "--from", &url])
+        .succeeds();
+    assert_eq!(stored_by(standalone), release);
+}
+
+fn caches_of<'a>(bed: &'a Testbed, folder: &Folder) -> Vec<Cache<'a>> {
+    let names = folder.clusters();
+    Vec::from_iter(names.iter().map(|it| bed.cache(Cli::Terraform, it)))
+}
+
+fn opens_the_first_release(bed: &Testbed) {
+    let release = "0.1.0";
+    let folder = Folder::of(release);
+    let root = folder.open(bed);
+    let caches = caches_of(bed, &folder);
     let before: Vec<_> = caches.iter().map(|cache| cache.incarnations()).collect();
-    let records = || Vec::from_iter(volumes.keys().map(|name| record(bed, name)));
+    let records = || Vec::from_iter(caches.iter().map(|it| record(bed, &it.name)));
     let stored_records = records();
     root.plan().has_changes();
     assert_eq!(records(), stored_records, "a plan writes nothing");
@@ -122,32 +146,4 @@ fn stored_by(cache: &Cache) -> String {
             _ => Err(reply),
         }
     })
-}
-
-fn restore(bed: &Testbed, objects: &Path, volumes: &Volumes) {
-    rediskube_acceptance::needs_testbed("fill volumes");
-    let manager = [
-        "--server-side",
-        "--force-conflicts",
-        "--field-manager=rediskube",
-    ];
-    bed.kubectl(&[&["apply", "-f", objects.to_str().unwrap()], &manager[..]].concat())
-        .succeeds();
-    for name in volumes.keys() {
-        bed.pod_address(&format!("{name}-0-0-0"));
-    }
-    bed.stop_nodes(&["laptop"]);
-    for (name, files) in volumes {
-        let folder = bed.claim_folder(&format!("data-{name}-0-0"));
-        fs::remove_dir_all(&folder).unwrap();
-        for (path, contents) in files {
-            let file = folder.join(path);
-            fs::create_dir_all(file.parent().unwrap()).unwrap();
-            fs::write(file, contents).unwrap();
-        }
-    }
-    bed.start_nodes(&["laptop"]);
-    for name in volumes.keys() {
-        bed.wait_ready(&format!("{name}-0-0-0"));
-    }
 }
