@@ -20,6 +20,8 @@ HOME_AFTER_SECONDS=30
 # Each takes several processes, so all members asking all others would swamp the nodes.
 MOST_INTRODUCTIONS=8
 moved_turn=0 stranger_turn=0
+TICKS_BETWEEN_JOINS=7
+ticks_to_rest=0
 in_sync_for=0
 stands_aside=no
 held_back_since=
@@ -152,7 +154,17 @@ EOF
     follow_successor || mind_primary
   else
     in_sync_for=0
-    if owns_slots "$role"; then start_feeding_replicas; else join_shard; fi
+    if owns_slots "$role"; then start_feeding_replicas; else join_when_due; fi
+  fi
+}
+
+# An apply joins its members itself, and may have a hundred waiting here.
+join_when_due() {
+  if [ "$ticks_to_rest" -gt 0 ]; then
+    ticks_to_rest=$((ticks_to_rest - 1))
+  else
+    join_shard
+    if is_held_by_an_apply; then ticks_to_rest=$TICKS_BETWEEN_JOINS; fi
   fi
 }
 

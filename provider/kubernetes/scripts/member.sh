@@ -133,7 +133,7 @@ is_alive() {
 
 # The clients of a member that has no others would wait for the next probe, so this one waits for it.
 becomes_ready() {
-  if [ "$(wc -l <"$MEMBERS")" -eq 1 ]; then within 2 is_ready; else is_ready; fi
+  if { read -r _ && read -r _; } <"$MEMBERS"; then is_ready; else within 2 is_ready; fi
 }
 
 has_its_data() {

@@ -301,3 +301,25 @@ fn a_member_of_a_large_cluster_asks_few_others_at_a_time_and_all_in_turn() {
         },
     );
 }
+
+#[test]
+fn a_new_member_seldom_asks_its_shard_while_an_apply_runs() {
+    crate::check_all(
+        &[("by itself", "", 9), ("in an apply", "rediskube-apply", 2)],
+        |(name, _, looks)| (*name, *looks),
+        |(_, client, _), pod| {
+            for (place, role) in [(ME, "primary"), (Place::sibling(1), "replica")] {
+                pod.list(place, role, true);
+                pod.reply(
+                    place,
+                    "CLUSTER NODES",
+                    &line(place, "myself,master", None, 0, ""),
+                );
+                pod.reply(place, "INFO", "# Server\r\nloading:0\r\nrole:master\r\n");
+            }
+            pod.reply(ME, "CLIENT LIST", &format!("id=3 name={client} age=1"));
+            pod.run(ME, "cluster.sh", &"tick;".repeat(9));
+            pod.read("commands").matches("ACL WHOAMI").count()
+        },
+    );
+}

@@ -12,6 +12,9 @@ use crate::outage::is_on_a_dead_node;
 use crate::verdict::{Verdict, steps, wait};
 use crate::view::View;
 
+/// Each makes two servers connect and write their tables to disk. All pairs of 16 members fit.
+const INTRODUCTIONS_PER_ROUND: usize = 256;
+
 /// The servers that belong in the tables. A retiring one does only while it has or guards slots.
 fn participants<'a>(view: &View<'a>) -> impl Iterator<Item = (MemberId, &'a Server)> {
     view.observed.servers().filter(|(member, server)| {
@@ -65,7 +68,8 @@ impl<'a> Peers<'a> {
     }
 }
 
-/// Every pair is introduced, which is several times faster than gossip from one seed.
+/// Every pair is introduced, which is several times faster than gossip from one seed. In a large
+/// cluster that takes many rounds, during which gossip does most of the work.
 pub(crate) fn meet(view: &View) -> Verdict {
     // A primary can be given an epoch of its own only while it is alone.
     if has_never_formed(view)
@@ -93,6 +97,7 @@ pub(crate) fn meet(view: &View) -> Verdict {
             .filter(|entry| entry.in_handshake);
         let greeted: BTreeSet<_> = greeted.map(|entry| entry.address.as_deref()).collect();
         peers.retain(|peer| !greeted.contains(&view.state(*peer).address()));
+        peers.truncate(INTRODUCTIONS_PER_ROUND.div_ceil(all.0.len()));
         (!peers.is_empty()).then_some((member, Action::Meet(peers)))
     }))
 }

@@ -1,7 +1,8 @@
-//! Which members of a roll go together.
+//! Which members of a large cluster go together.
 
 use rediskube_model::layout::Survives;
-use rediskube_model::step::{Action, Promotion};
+use rediskube_model::step::{Action, Promotion, Step};
+use rediskube_reconcile::Next;
 
 use crate::Expected::{Saves, Waits};
 use crate::builder::{Cluster, id, in_three_zones};
@@ -105,4 +106,18 @@ fn primaries() {
             step_on_each(&["0-0", "3-0"], HAND_OVER),
         ),
     ]);
+}
+
+#[test]
+fn the_members_of_a_large_cluster_are_introduced_a_few_at_a_time() {
+    let strangers = in_three_zones().every_server(|it| it.table.others.clear());
+    let Next::Steps(steps) = strangers.next() else {
+        panic!("{:?}", strangers.next());
+    };
+    let met = steps.iter().map(|step| match step {
+        Step::On(_, Action::Meet(peers)) => peers.len(),
+        other => panic!("{other:?}"),
+    });
+    // A replica that knows no owner meets only the nine primaries.
+    assert_eq!(Vec::from_iter(met), [15, 9].repeat(9), "of 17 others each");
 }
