@@ -14,7 +14,7 @@ resource "rediskube_taint" "all" {
   node_pool = rediskube_node_pool.all.name
   key       = "dedicated"
   value     = "cache"
-  effect    = "NoSchedule"
+  effect    = "PreferNoSchedule"
 }
 
 resource "rediskube_zone_spread" "any" {
