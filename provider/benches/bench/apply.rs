@@ -125,6 +125,7 @@ pub fn manifest(name: &str, model: &Model) -> Value {
             "--requirepass", "$(REDISCLI_AUTH)", "--masterauth", "$(REDISCLI_AUTH)",
         ],
         "env": [{"name": "REDISCLI_AUTH", "value": PASSWORD}],
+        "startupProbe": probe("startupProbe", READY),
         "readinessProbe": probe("readinessProbe", READY),
         "livenessProbe": probe("livenessProbe", "timeout 3 redis-cli PING"),
         "volumeMounts": [{"name": "data", "mountPath": "/data"}, {"name": "config", "mountPath": "/config"}],
