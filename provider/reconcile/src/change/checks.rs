@@ -141,7 +141,7 @@ pub fn warnings(existing: Option<Existing>, target: &Record) -> Vec<String> {
     if has_unloaded_modules(existing.record) {
         warnings.push(
             "the members may run with only the first module of loadmodule, and each loads all of them \
-             when it next restarts: change a label to restart them one by one"
+             when it next restarts: change a label to restart them"
                 .into(),
         );
     }
