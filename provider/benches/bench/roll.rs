@@ -85,6 +85,7 @@ fn standalone(bed: &Testbed) {
     set["replicas"] = json!(1);
     let container = &mut set["template"]["spec"]["containers"][0];
     container["args"] = json!(["--cluster-enabled", "no"]);
+    container["startupProbe"] = json!(null);
     container["readinessProbe"] = container["livenessProbe"].clone();
     container["readinessProbe"]["periodSeconds"] = json!(1);
     // Like ours, it is reached only while it is ready.
