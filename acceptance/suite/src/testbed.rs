@@ -142,6 +142,15 @@ impl Testbed {
         }
     }
 
+    /// The record of a cluster in the default namespace, as it is stored.
+    #[track_caller]
+    pub fn record(&self, cluster: &str) -> Value {
+        let path = format!("/api/v1/namespaces/default/configmaps/{cluster}-record");
+        let stored = self.read(&path).expect("a record");
+        let text = stored["data"]["record.json"].as_str().expect("a record");
+        serde_json::from_str(text).expect("a record in JSON")
+    }
+
     /// A client with the administrator's rights, to use in [`Self::block_on`].
     pub fn client(&self) -> kube::Client {
         self.client.clone()

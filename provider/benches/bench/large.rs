@@ -66,7 +66,11 @@ fn idle() {
 
 fn reshape(cache: &mut Cache, verb: &str, shards: u32) {
     cache.set("shards", shards);
-    apply(cache, &format!("{verb} {} members", 2 * shards));
+    let what = format!("{verb} {} members", 2 * shards);
+    timed(&what, || _ = cache.apply().succeeds());
+    timed("    then an empty plan", || {
+        cache.plan().is_empty_plan();
+    });
 }
 
 fn roll(cache: &mut Cache, shards: u32) -> f64 {
@@ -83,14 +87,6 @@ fn roll(cache: &mut Cache, shards: u32) -> f64 {
     );
     cache.plan().is_empty_plan();
     assert_eq!(cache.restarted_since(&before).len(), before.len());
-    seconds
-}
-
-fn apply(cache: &Cache, what: &str) -> f64 {
-    let seconds = timed(what, || _ = cache.apply().succeeds());
-    timed("    then an empty plan", || {
-        _ = cache.plan().is_empty_plan()
-    });
     seconds
 }
 

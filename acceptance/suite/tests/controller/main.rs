@@ -38,13 +38,7 @@ fn event(bed: &Testbed, about: &str, reason: &str) -> String {
 
 #[track_caller]
 fn recorded_target(bed: &Testbed, cluster: &str) -> Value {
-    let record = bed.read(&format!(
-        "/api/v1/namespaces/default/configmaps/{cluster}-record"
-    ));
-    let text = record
-        .as_ref()
-        .and_then(|it| it["data"]["record.json"].as_str());
-    let target = serde_json::from_str::<Value>(text.unwrap()).unwrap()["target"].take();
+    let target = bed.record(cluster)["target"].take();
     assert!(target.is_object());
     target
 }

@@ -87,12 +87,6 @@ fn start_original_cluster(bed: &Testbed) {
     });
 }
 
-fn record_version(bed: &Testbed) -> Value {
-    let stored = bed.get(&format!("configmap {NAME}-record"));
-    let record = stored["data"]["record.json"].as_str().unwrap();
-    serde_json::from_str::<Value>(record).unwrap()["version"].take()
-}
-
 /// Runs `work`, and checks that every pod and container of the namespace is the same afterwards.
 #[track_caller]
 fn with_no_restart(bed: &Testbed, work: impl FnOnce()) {
@@ -116,9 +110,9 @@ fn upgrade(cache: &Cache) {
     bed.use_provider(&paths::built(paths::PROVIDER).unwrap());
     with_no_restart(bed, || {
         cache.plan().has_changes().never_says("must be replaced");
-        assert_eq!(record_version(bed), 1);
+        assert_eq!(bed.record(NAME)["version"], 1);
         cache.converge();
-        assert_eq!(record_version(bed), 2);
+        assert_eq!(bed.record(NAME)["version"], 2);
     });
 }
 

@@ -8,7 +8,7 @@ mod folder;
 use std::fs;
 
 use rediskube_acceptance::{Cache, Cli, Root, Testbed, eventually, scenario};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use folder::Folder;
 
@@ -62,7 +62,7 @@ fn opens_the_first_release(bed: &Testbed) {
     let root = folder.open(bed);
     let caches = caches_of(bed, &folder);
     let before: Vec<_> = caches.iter().map(|cache| cache.incarnations()).collect();
-    let records = || Vec::from_iter(caches.iter().map(|it| record(bed, &it.name)));
+    let records = || Vec::from_iter(caches.iter().map(|it| bed.record(&it.name)));
     let stored_records = records();
     root.plan().has_changes();
     assert_eq!(records(), stored_records, "a plan writes nothing");
@@ -107,7 +107,7 @@ fn opens_the_first_release(bed: &Testbed) {
 }
 
 fn only_its_owner_changes_it(bed: &Testbed, root: &Root, name: &str) {
-    let mut handed_over = record(bed, name);
+    let mut handed_over = bed.record(name);
     handed_over["owner"] = json!({"kind": "controller", "name": "other"});
     let patch = json!({"data": {"record.json": handed_over.to_string()}}).to_string();
     bed.kubectl(&[
@@ -124,13 +124,8 @@ fn only_its_owner_changes_it(bed: &Testbed, root: &Root, name: &str) {
         root.run(&[command, "-auto-approve", &target])
             .fails()
             .says("belongs to the controller's object other");
-        assert_eq!(record(bed, name), handed_over, "after {command}");
+        assert_eq!(bed.record(name), handed_over, "after {command}");
     }
-}
-
-fn record(bed: &Testbed, name: &str) -> Value {
-    let stored = bed.get(&format!("configmap {name}-record"));
-    serde_json::from_str(stored["data"]["record.json"].as_str().unwrap()).unwrap()
 }
 
 fn max_memory(cache: &Cache) -> u64 {
