@@ -10,7 +10,7 @@ use rawzip::{CompressionMethod, ZipArchiveWriter};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::{LICENSE, NAME, VERSION, sha256};
+use crate::{LICENSE, NAME, NOTICES, VERSION, sha256};
 
 const MIRROR: &str = "mirror/terraform.local/rediskube/rediskube";
 
@@ -20,10 +20,11 @@ const ARCHITECTURES: [&str; 4] = ["amd64", "arm64", "arm", "386"];
 pub struct Build {
     platform: String,
     binary: Vec<u8>,
+    notices: Vec<u8>,
 }
 
 impl Build {
-    pub fn new(platform: &str, binary: Vec<u8>) -> Result<Self> {
+    pub fn new(platform: &str, binary: Vec<u8>, notices: &[u8]) -> Result<Self> {
         ensure!(
             platform
                 .split_once('_')
@@ -33,11 +34,12 @@ impl Build {
         Ok(Self {
             platform: platform.into(),
             binary,
+            notices: notices.into(),
         })
     }
 
     /// Each file's name, mode and contents, in the order of the names.
-    fn entries(&self) -> [(String, u32, &[u8]); 2] {
+    fn entries(&self) -> [(String, u32, &[u8]); 3] {
         let suffix = if self.platform.starts_with("windows") {
             ".exe"
         } else {
@@ -45,6 +47,7 @@ impl Build {
         };
         [
             ("LICENSE".into(), 0o644, LICENSE),
+            (NOTICES.into(), 0o644, &self.notices),
             (format!("{NAME}_v{VERSION}{suffix}"), 0o755, &self.binary),
         ]
     }
@@ -130,7 +133,7 @@ mod tests {
     use super::*;
 
     fn build(platform: &str) -> Build {
-        Build::new(platform, platform.into()).unwrap()
+        Build::new(platform, platform.into(), b"theirs").unwrap()
     }
 
     #[test]
@@ -155,7 +158,7 @@ mod tests {
     #[test]
     fn a_platform_must_be_terraforms_and_be_named_once() {
         for platform in ["macos_arm64", "linux_x86_64", "linux", "../linux_amd64"] {
-            assert!(Build::new(platform, Vec::new()).is_err(), "{platform}");
+            assert!(Build::new(platform, Vec::new(), b"").is_err(), "{platform}");
         }
         assert!(files(&[build("linux_amd64"), build("linux_amd64")]).is_err());
     }

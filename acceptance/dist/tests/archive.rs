@@ -44,7 +44,7 @@ fn image(builds: &[(&str, Vec<u8>)]) -> Result<Image> {
         files.push((architecture, file));
     }
     let builds: Vec<_> = files.iter().map(|(it, file)| (*it, &**file)).collect();
-    Image::build(&builds, Compression::Gzip)
+    Image::build(&builds, b"theirs", Compression::Gzip)
 }
 
 fn unpack(tar: &[u8]) -> Files {
@@ -116,6 +116,7 @@ fn one_index_leads_to_each_architectures_binary() {
         let entrypoint = config["config"]["Entrypoint"][0].as_str().unwrap();
         assert_eq!(root[&entrypoint[1..]], (0o755, binary.clone()));
         assert_eq!(root["licenses/LICENSE"], (0o644, LICENSE.into()));
+        assert_eq!(root["licenses/THIRD-PARTY-NOTICES"].1, b"theirs");
         let roots = str::from_utf8(&root["etc/ssl/certs/ca-certificates.crt"].1).unwrap();
         assert!(roots.matches("BEGIN CERTIFICATE").count() > 50);
         assert!(!root.keys().any(|path| path.contains(".so")));

@@ -107,12 +107,17 @@ fn testbed(build: Build, args: &[&str]) -> Result<()> {
 /// Returns the folder that holds the programs.
 fn install_tools(build: Build) -> Result<PathBuf> {
     let mut testbed = Command::new(build.binary("rediskube-testbed")?);
-    let output = testbed.arg("tools").stderr(Stdio::inherit()).output()?;
-    ensure!(
-        output.status.success(),
-        "the pinned programs could not be installed"
-    );
-    Ok(String::from_utf8(output.stdout)?.trim_end().into())
+    let folder = stdout_of(testbed.arg("tools"));
+    let folder = folder.context("the pinned programs could not be installed")?;
+    Ok(folder.trim_end().into())
+}
+
+fn stdout_of(command: &mut Command) -> Result<String> {
+    let output = command.stderr(Stdio::inherit()).output();
+    let program = command.get_program().display();
+    let output = output.with_context(|| format!("cannot run {program}"))?;
+    ensure!(output.status.success(), "{program} failed");
+    Ok(String::from_utf8(output.stdout)?)
 }
 
 fn step(name: &str, command: &mut Command) -> Result<()> {

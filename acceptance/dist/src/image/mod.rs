@@ -11,8 +11,8 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use crate::VERSION;
 use crate::oci::{self, Blobs, Compression, Descriptor, Manifest};
+use crate::{NOTICES, VERSION};
 pub use root::{ENTRYPOINT, Source, root};
 use tar_file::TarFile;
 
@@ -33,7 +33,11 @@ pub struct Image {
 
 impl Image {
     /// Each build is an architecture, as Go calls it, and a binary for Linux on that.
-    pub fn build(builds: &[(&str, &Path)], compression: Compression) -> Result<Self> {
+    pub fn build(
+        builds: &[(&str, &Path)],
+        notices: &[u8],
+        compression: Compression,
+    ) -> Result<Self> {
         let sorted: BTreeMap<_, _> = builds.iter().copied().collect();
         ensure!(
             sorted.len() == builds.len(),
@@ -42,7 +46,7 @@ impl Image {
         let settings = settings();
         let (mut blobs, mut manifests) = (Blobs::default(), Vec::new());
         for (architecture, binary) in sorted {
-            let layer = blobs.add_layer(layer(architecture, binary)?, compression)?;
+            let layer = blobs.add_layer(layer(architecture, binary, notices)?, compression)?;
             manifests.push(blobs.add_manifest(architecture, &settings, vec![layer]));
         }
         Ok(Self {
@@ -99,8 +103,9 @@ impl Image {
     }
 }
 
-fn layer(architecture: &str, binary: &Path) -> Result<Vec<u8>> {
+fn layer(architecture: &str, binary: &Path, notices: &[u8]) -> Result<Vec<u8>> {
     let mut tar = TarFile::new();
+    tar.add(&format!("/licenses/{NOTICES}"), 0o644, notices)?;
     for (path, source) in root(architecture, binary)? {
         match source {
             Source::Data(bytes) => tar.add(&path, 0o644, &bytes)?,

@@ -57,10 +57,11 @@ fn a_release_installs_from_its_zip_and_serves_as_a_mirror() {
         // Compressing the symbols would take most of the test.
         let provider = paths::built(paths::PROVIDER).unwrap();
         tool("strip", &["-o", "stripped", provider.to_str().unwrap()]);
+        fs::write(dist.join("notices"), "theirs").unwrap();
         let packager = paths::built("rediskube-dist").unwrap();
         tool(
             packager.to_str().unwrap(),
-            &[".", &format!("{PLATFORM}=stripped")],
+            &[".", "notices", &format!("{PLATFORM}=stripped")],
         );
 
         let prefix = format!("{}_{VERSION}", paths::PROVIDER);
@@ -76,6 +77,8 @@ fn a_release_installs_from_its_zip_and_serves_as_a_mirror() {
                 unpacked.to_str().unwrap(),
             ],
         );
+        let notices = fs::read(unpacked.join("THIRD-PARTY-NOTICES"));
+        assert_eq!(notices.unwrap(), b"theirs");
         let home = home_with(
             bed,
             &unpacked.join(format!("{}_v{VERSION}", paths::PROVIDER)),

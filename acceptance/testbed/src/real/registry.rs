@@ -44,10 +44,10 @@ struct Ours {
 }
 
 impl Ours {
-    /// As a release has it, but for the compression, which would take long for a debug build.
+    /// As a release has it, but without the crates' licences, and without the compression, which is slow for a debug build.
     fn pack() -> Result<Self> {
         let provider = paths::built(paths::PROVIDER)?;
-        let image = OurImage::build(&[(architecture(), &provider)], Compression::None)?;
+        let image = OurImage::build(&[(architecture(), &provider)], b"", Compression::None)?;
         Ok(Self {
             index: image.index.digest,
             blobs: to_serve(image.blobs),

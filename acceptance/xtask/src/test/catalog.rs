@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::arguments::Arguments;
-use crate::{Build, command};
+use crate::{Build, command, stdout_of};
 
 const SUITE: &str = "acceptance/suite";
 const REAL_NODES: &str = "real_nodes";
@@ -137,12 +137,4 @@ fn binary_of(artifact: &Value) -> Option<Binary> {
         file: artifact["executable"].as_str()?.into(),
         package: manifest.parent()?.into(),
     })
-}
-
-fn stdout_of(command: &mut Command) -> Result<String> {
-    let output = command.stderr(Stdio::inherit()).output();
-    let program = command.get_program().display();
-    let output = output.with_context(|| format!("cannot run {program}"))?;
-    ensure!(output.status.success(), "{program} cannot list the tests");
-    Ok(String::from_utf8(output.stdout)?)
 }

@@ -1,5 +1,7 @@
 //! `cargo xtask dist`.
 
+mod notices;
+
 use std::env::consts::{ARCH, OS};
 
 use anyhow::Result;
@@ -13,10 +15,12 @@ pub fn dist(builds: &[&str]) -> Result<()> {
     let release = Build::RELEASE;
     let binary = release.binary(PROVIDER)?;
     let folder = binary.ancestors().nth(2).unwrap_or(&binary).join("dist");
+    let notices = folder.with_file_name("third-party-notices");
+    std::fs::write(&notices, notices::gather()?)?;
     let mut package = cargo();
     package
         .args(["run", "--quiet", "--package", "rediskube-dist", "--"])
-        .arg(&folder);
+        .args([&folder, &notices]);
     if builds.is_empty() {
         // Without the rest of the workspace, whose tests switch on features of the dependencies.
         step(
