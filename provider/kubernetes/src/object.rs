@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::core::v1::{ContainerStatus, Node, Pod, PodCondition, Secret};
+use k8s_openapi::api::core::v1::{ContainerStatus, Node, Pod, PodCondition, Secret, Toleration};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use k8s_openapi::jiff::Timestamp;
 use kube::{Resource, ResourceExt};
 use rediskube_model::names::{CLUSTER_LABEL, MANAGER};
+use rediskube_model::{quantity, scheduling};
+use serde::de::DeserializeOwned;
+use serde::de::value::{self, StrDeserializer};
 
 pub fn name_of(object: &impl Resource) -> &str {
     object.meta().name.as_deref().unwrap_or_default()
@@ -54,8 +57,15 @@ pub fn decode(secret: &Secret) -> BTreeMap<String, String> {
 
 /// The bytes under the key `storage` of a claim's requests or capacity.
 pub(crate) fn storage_bytes(resources: Option<&BTreeMap<String, Quantity>>) -> Option<i64> {
-    let size: rediskube_model::quantity::Quantity = resources?.get("storage")?.0.parse().ok()?;
-    Some(size.units())
+    Some(amount(resources, "storage")?.units())
+}
+
+/// One of a container's or a claim's requests or limits.
+pub fn amount(
+    amounts: Option<&BTreeMap<String, Quantity>>,
+    name: &str,
+) -> Option<quantity::Quantity> {
+    amounts?.get(name)?.0.parse().ok()
 }
 
 pub fn node_name(pod: &Pod) -> Option<&str> {
@@ -94,4 +104,19 @@ pub fn is_running(pod: &Pod, container: &str) -> bool {
     container_statuses(pod).any(|status| {
         status.name == container && status.state.as_ref().is_some_and(|it| it.running.is_some())
     })
+}
+
+/// `None` for an operator or an effect that we do not know.
+pub fn toleration(toleration: &Toleration) -> Option<scheduling::Toleration> {
+    Some(scheduling::Toleration {
+        key: toleration.key.clone(),
+        operator: variant(toleration.operator.as_deref().unwrap_or("Equal")).ok()?,
+        value: toleration.value.clone(),
+        effect: toleration.effect.as_deref().map(variant).transpose().ok()?,
+        toleration_seconds: toleration.toleration_seconds,
+    })
+}
+
+fn variant<T: DeserializeOwned>(name: &str) -> Result<T, value::Error> {
+    T::deserialize(StrDeserializer::new(name))
 }

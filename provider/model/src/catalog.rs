@@ -110,13 +110,7 @@ impl NodePoolSpec {
         if !self.node_names.is_empty() {
             return self.node_names.iter().any(|name| name == node_name);
         }
-        self.selector
-            .iter()
-            .all(|(key, value)| labels.get(key) == Some(value))
-            && self
-                .match_expressions
-                .iter()
-                .all(|requirement| requirement.matches(labels))
+        self.requirements().iter().all(|it| it.matches(labels))
     }
 
     /// The labels that the pool puts on each of its nodes.

@@ -375,6 +375,12 @@ pub enum JobState {
     Failed(String),
 }
 
+impl Server {
+    pub fn has_synced(&self) -> bool {
+        self.upstream.as_ref().is_some_and(|it| it.has_synced)
+    }
+}
+
 impl MemberState {
     pub fn server(&self) -> Option<&Server> {
         match &self.presence {

@@ -90,20 +90,3 @@ impl ClusterSpec {
         matches!(role, Role::Primary | Role::Replica) && self.is_persistent()
     }
 }
-
-/// Whether Kubernetes lets a running pod's containers go from the one list of sizes to the other.
-pub fn can_resize(role: Role, from: &[Resources], to: &[Resources]) -> bool {
-    let pairs = || from.iter().zip(to);
-    let removes_a_limit =
-        pairs().any(|(from, to)| from.cpu_limit.is_some() && to.cpu_limit.is_none());
-    // The memory request always equals its limit, so cpu alone decides the QoS class.
-    let is_guaranteed =
-        |sizes: &[Resources]| (sizes.iter()).all(|it| it.cpu_limit.as_ref() == Some(&it.cpu));
-    // A sentinel's init container cannot be resized, and would keep the room from the node.
-    let keeps_room = role == Role::Sentinel
-        && pairs().any(|(from, to)| to.cpu < from.cpu || to.memory < from.memory);
-    from.len() == to.len()
-        && !removes_a_limit
-        && is_guaranteed(from) == is_guaranteed(to)
-        && !keeps_room
-}

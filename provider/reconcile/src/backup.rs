@@ -4,7 +4,6 @@ use rediskube_model::layout::MemberId;
 use rediskube_model::observed::Observed;
 use rediskube_model::record::{Record, Stage};
 use rediskube_model::slots::Slots;
-use rediskube_model::step::Disruption;
 
 use crate::maintenance::Refusal;
 use crate::restore::{Holder, holders_in};
@@ -28,7 +27,7 @@ pub fn sources(record: &Record, observed: &Observed) -> Result<Vec<Source>, Refu
     if let Some(restoring) = &record.restoring {
         return Err(Refusal::RestoreUnfinished(restoring.asked.clone()));
     }
-    let view = View::new(record, observed, Disruption::None);
+    let view = View::new(record, observed);
     let source = |holder: Holder| {
         let is_idle = |it: &MemberId| view.server(*it).map(|it| it.files_are_whole);
         let replicas = holder.replicas.into_iter().filter(|it| !it.is_original());

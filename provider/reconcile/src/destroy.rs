@@ -1,6 +1,9 @@
 //! The order in which a cluster's objects are deleted.
 
 use rediskube_model::leftovers::{Leftover, Part, Progress};
+use rediskube_model::record::Stage;
+
+use crate::plan::Snapshot;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Next<'a, K> {
@@ -38,6 +41,22 @@ pub fn next<K>(leftovers: &[Leftover<K>], keep_volumes: bool) -> Next<'_, K> {
         }
     }
     Next::Done
+}
+
+/// A create that never finished has no say over the volumes that an earlier cluster has left.
+pub fn has_inherited(
+    Snapshot {
+        record, observed, ..
+    }: &Snapshot,
+    claims: &[String],
+) -> bool {
+    let is_its_own = |name: &String| {
+        observed.members.iter().any(|(member, state)| {
+            member.claim_name(&record.spec().name) == *name
+                && state.claim.as_ref().is_some_and(|claim| !claim.was_kept)
+        })
+    };
+    record.stage() == Stage::Creating && !claims.iter().all(is_its_own)
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! The ways in which a cluster differs from its record.
 
-use rediskube_model::layout::{Role, Seat};
+use rediskube_model::layout::{MemberId, Role, Seat};
 use rediskube_model::observed::{Logins, MemberState, Observed, PodErrorKind};
 use rediskube_model::quantity::Quantity;
 use rediskube_model::record::{Record, Stage};
@@ -17,7 +17,7 @@ use crate::view::View;
 use crate::{cluster, health, reach, replicated, resize, settings, takeover, volumes};
 
 pub fn findings(record: &Record, observed: &Observed) -> Vec<Finding> {
-    let view = View::new(record, observed, Disruption::None);
+    let view = View::new(record, observed);
     let mut findings = match record.stage() {
         Stage::OnlyObserved => return takeover::findings_of_original(&view),
         Stage::Recovered => vec![missing_record(record)],
@@ -131,15 +131,24 @@ fn of_workload(view: &View, seat: &Seat, state: &MemberState) -> Option<Finding>
     Some(Finding::new(repair, difference))
 }
 
+/// What keeps a member from finding its data again.
+pub(crate) fn claim_fault(view: &View, member: MemberId) -> Option<Difference> {
+    let claim = member.claim_name(&view.spec.name);
+    match &view.state(member).claim {
+        None if view.spec.has_claim(member) => Some(Difference::ClaimMissing { claim }),
+        Some(it) if it.lost => Some(Difference::ClaimLost { claim }),
+        Some(it) if it.deleting => Some(Difference::ClaimDeleting { claim }),
+        _ => None,
+    }
+}
+
 fn of_claim_or_pod(view: &View, seat: &Seat, state: &MemberState) -> Option<Finding> {
+    if let Some(fault) = claim_fault(view, seat.member) {
+        return Some(Finding::new(Disruption::Move, fault));
+    }
     let claim = seat.member.claim_name(&view.spec.name);
     let size = &view.spec.storage.size;
     let (repair, difference) = match &state.claim {
-        None if view.spec.has_claim(seat.member) => {
-            (Disruption::Move, Difference::ClaimMissing { claim })
-        }
-        Some(it) if it.lost => (Disruption::Move, Difference::ClaimLost { claim }),
-        Some(it) if it.deleting => (Disruption::Move, Difference::ClaimDeleting { claim }),
         Some(it) if it.requested_bytes < size.units() => {
             let difference = Difference::ClaimTooSmall {
                 claim,

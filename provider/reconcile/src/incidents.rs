@@ -5,7 +5,6 @@ use rediskube_model::layout::MemberId;
 use rediskube_model::observed::{Exit, FailedWrite, Observed, Server};
 use rediskube_model::record::Record;
 use rediskube_model::sizes::mebibytes;
-use rediskube_model::step::Disruption;
 
 use crate::obstacle::Cause;
 use crate::reach;
@@ -136,7 +135,7 @@ impl Incident {
 }
 
 pub fn incidents(record: &Record, observed: &Observed) -> Vec<Incident> {
-    let view = View::new(record, observed, Disruption::None);
+    let view = View::new(record, observed);
     let by_command = record
         .restoring
         .iter()

@@ -3,7 +3,6 @@
 use rediskube_model::layout::{Member, Role, Seat, Survives};
 use rediskube_model::observed::Observed;
 use rediskube_model::record::Record;
-use rediskube_model::step::Disruption;
 use rediskube_model::takeover::Progress;
 
 use crate::member::where_it_is;
@@ -40,7 +39,7 @@ pub(crate) fn healthy_seats(view: &View) -> Vec<Seat> {
 
 /// Every member with its present role, node and zone, in the order of the record's seats.
 pub fn live_members(record: &Record, observed: &Observed) -> Vec<Member> {
-    live_seats(&View::new(record, observed, Disruption::None))
+    live_seats(&View::new(record, observed))
         .map(|seat| Member {
             name: record.name_of(seat.member),
             ..seat.to_member("")
@@ -50,8 +49,5 @@ pub fn live_members(record: &Record, observed: &Observed) -> Vec<Member> {
 
 /// What the healthy members survive in their present roles.
 pub fn live_survives(record: &Record, observed: &Observed) -> Survives {
-    rediskube_placement::survives(
-        record.spec(),
-        &healthy_seats(&View::new(record, observed, Disruption::None)),
-    )
+    rediskube_placement::survives(record.spec(), &healthy_seats(&View::new(record, observed)))
 }

@@ -6,12 +6,11 @@ use rediskube_model::observed::{MemberState, PodErrorKind, Presence};
 /// The error may be a sidecar's, and a server that we cannot reach may still serve its clients.
 pub(crate) fn has_failed(state: &MemberState) -> bool {
     let exits = |kind| matches!(kind, PodErrorKind::Crashing | PodErrorKind::UnreadableData);
-    let is_ready = state.pod.as_ref().is_some_and(|pod| pod.ready);
     state
         .pod_error_kind()
         .is_some_and(|kind| match state.presence {
             Presence::Absent => kind != PodErrorKind::NodeDown,
-            Presence::Unreachable(_) => exits(kind) && !is_ready,
+            Presence::Unreachable(_) => exits(kind) && !state.is_ready(),
             Presence::Loading | Presence::Serving(_) => false,
         })
 }

@@ -8,7 +8,7 @@ use rediskube_model::step::{Action, Disruption, Step};
 
 use crate::revisions::Revisions;
 use crate::takeover::phases as takeover;
-use crate::verdict::{Next, Verdict};
+use crate::verdict::{Next, Verdict, gather};
 use crate::view::View;
 use crate::{
     cluster, health, outage, provision, reach, replicated, resize, restore, retire, roll, settings,
@@ -171,20 +171,10 @@ pub fn next(record: &Record, revisions: &Revisions, observed: &Observed, cap: Di
         (true, true) => (CLUSTER_TAKEOVER_REPAIRS, TAKEOVER_CHANGES),
         (false, true) => (REPLICATED_TAKEOVER_REPAIRS, TAKEOVER_CHANGES),
     };
-    let mut obstacles = Vec::new();
-    for phase in repairs {
-        match phase(&view) {
-            Some(Next::Wait(more)) => obstacles.extend(more),
-            Some(action) => return action,
-            None => {}
-        }
-    }
-    let changes = if obstacles.is_empty() {
-        changes
-    } else if outage::can_go_on(&view, &obstacles) {
-        CHANGES_IN_AN_OUTAGE
-    } else {
-        return Next::Wait(obstacles);
+    let changes = match gather(repairs.iter().map(|phase| phase(&view))) {
+        None => changes,
+        Some(Next::Wait(obstacles)) if outage::can_go_on(&view, &obstacles) => CHANGES_IN_AN_OUTAGE,
+        Some(next) => return next,
     };
     let verdict = changes.iter().find_map(|phase| phase(&view));
     (verdict.or_else(|| provision::write_schedule(&view))).unwrap_or(Next::Done)
@@ -193,7 +183,7 @@ pub fn next(record: &Record, revisions: &Revisions, observed: &Observed, cap: Di
 /// What a loop that gives up should still do, so that it leaves no cluster slow to fail over, and
 /// no resize for a kubelet to make later.
 pub fn parting_steps(record: &Record, observed: &Observed) -> Vec<Step> {
-    let view = View::new(record, observed, Disruption::None);
+    let view = View::new(record, observed);
     let mut steps = match cluster::restore_node_timeout(&view) {
         Some(Next::Steps(steps)) => steps,
         _ => Vec::new(),

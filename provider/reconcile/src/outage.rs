@@ -50,10 +50,7 @@ pub(crate) fn has_stand_in(view: &View, member: MemberId) -> bool {
         return !watches(view).any(|(_, watch)| watch.primary == host && !watch.is_failing_over);
     }
     let mut servers = view.shard(shard).filter_map(|(_, state)| state.server());
-    servers.any(|server| {
-        server.upstream.as_ref().is_some_and(|it| it.has_synced)
-            && !fell_behind_earlier(view, shard, server)
-    })
+    servers.any(|server| server.has_synced() && !fell_behind_earlier(view, shard, server))
 }
 
 /// Whether this replica had lost its primary well before a node of the shard went down.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use rediskube_model::layout::Seat;
+use rediskube_model::layout::{MemberId, Seat};
 use rediskube_model::observed::{Logins, MemberState, PodErrorKind, Presence};
 use rediskube_model::step::{Action, Step};
 
@@ -99,10 +99,7 @@ pub(crate) fn revive(view: &View) -> Verdict {
     {
         let state = view.state(seat.member);
         let is_stopping = state.pod.as_ref().is_some_and(|pod| pod.deleting);
-        let Some(pod_error) = state
-            .pod_error_kind()
-            .filter(|kind| *kind != PodErrorKind::NodeDown)
-        else {
+        let Some(pod_error) = state.pod_error_kind() else {
             continue;
         };
         if is_stopping || !has_failed(state) || would_add_to_outage(view, seat) {
@@ -128,15 +125,20 @@ pub(crate) fn revive(view: &View) -> Verdict {
                 Some(obstacle) => obstacles.push(obstacle),
             }
         } else if !is_retiring && pod_error == PodErrorKind::Unschedulable && is_pinned {
-            // Its seat was taken since the plan; any node of its zone will do.
-            let member = view.name(seat.member);
-            obstacles.push(Obstacle {
-                last_resort: Some(Step::On(seat.member, Action::Restart { pinned: false })),
-                ..Obstacle::lasting(5, Cause::PlannedNodeTaken { member })
-            });
+            obstacles.push(node_is_taken(view, seat.member));
         }
     }
     steps(actions).or_else(|| wait(obstacles))
+}
+
+/// The member's seat was taken since the plan, and any node of its zone will do.
+pub(crate) fn node_is_taken(view: &View, member: MemberId) -> Obstacle {
+    let last_resort = Some(Step::On(member, Action::Restart { pinned: false }));
+    let member = view.name(member);
+    Obstacle {
+        last_resort,
+        ..Obstacle::lasting(5, Cause::PlannedNodeTaken { member })
+    }
 }
 
 /// A retiring member that a bad change has stopped may hold the only copy of its shard.

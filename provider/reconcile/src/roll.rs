@@ -115,20 +115,22 @@ fn return_home(view: &View) -> Verdict {
     hand_over_to_all(first, away.filter(|it| can_take_over(view, *it)).collect())
 }
 
+pub(crate) fn nearest_replica(view: &View, shard: u32, primary: &Seat) -> Option<MemberId> {
+    let replicas = (view.record.layout.shard(shard)).filter(|seat| seat.member != primary.member);
+    Some(
+        replicas
+            .min_by_key(|seat| seat.zone != primary.zone)?
+            .member,
+    )
+}
+
 fn heir_of(view: &View, primary: &Seat) -> Option<MemberId> {
-    let shard = primary.member.shard()?;
-    let replicas = view
-        .record
-        .layout
-        .shard(shard)
-        .filter(|seat| seat.member != primary.member);
     // One with no slots or keys has nothing to hand over, and would stay a primary beside its heir.
     let is_idle = view.is_sharded()
         && view
             .server(primary.member)
             .is_some_and(|server| server.keys == 0 && server.table.myself.slots.is_empty());
-    let heir = replicas.min_by_key(|seat| seat.zone != primary.zone)?;
-    (!is_idle).then_some(heir.member)
+    nearest_replica(view, primary.member.shard()?, primary).filter(|_| !is_idle)
 }
 
 fn replace_primary(view: &View, primary: &Seat) -> Verdict {

@@ -33,6 +33,18 @@ pub(crate) fn wait(obstacles: impl IntoIterator<Item = Obstacle>) -> Verdict {
     (!obstacles.is_empty()).then_some(Next::Wait(obstacles))
 }
 
+/// The first action, or else every obstacle: one phase that waits holds up no other.
+pub(crate) fn gather(verdicts: impl IntoIterator<Item = Verdict>) -> Verdict {
+    let mut obstacles = Vec::new();
+    for verdict in verdicts.into_iter().flatten() {
+        match verdict {
+            Next::Wait(more) => obstacles.extend(more),
+            action => return Some(action),
+        }
+    }
+    wait(obstacles)
+}
+
 pub(crate) fn amend(view: &View, edit: impl FnOnce(&mut Record)) -> Verdict {
     let mut record = view.record.clone();
     edit(&mut record);

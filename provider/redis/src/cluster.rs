@@ -101,7 +101,7 @@ pub async fn promote(link: &Link, how: Promotion) -> Result<(), Error> {
         .await?;
     // The reply only says that it has begun.
     let begun = Instant::now();
-    while Info::parse(&link.run(command(["INFO", "replication"])).await?).get("role") != "master" {
+    while Info::section(link, "replication").await?.get("role") != "master" {
         if begun.elapsed() > FAILOVER_TIME {
             return Err(Error::NoVotes);
         }

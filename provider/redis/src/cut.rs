@@ -9,11 +9,12 @@ use futures::future::{join_all, try_join_all};
 use redis::Value;
 use rediskube_model::observed::Server;
 
+use crate::cluster::read_table;
 use crate::inspect::Info;
-use crate::link::{Link, LinkError, QUICK, command, text};
+use crate::link::{Link, LinkError, QUICK, command};
 use crate::migrate::is_stopping_else_held;
 use crate::snapshot::{Position, Snapshot};
-use crate::{Error, configure, table};
+use crate::{Error, configure};
 
 /// The servers end the pause by themselves after this long.
 pub const LONGEST_PAUSE: Duration = Duration::from_secs(1);
@@ -39,10 +40,9 @@ pub async fn are_ready(shards: &[Shard<'_>]) -> Result<bool, LinkError> {
     let ready = shards.iter().map(|shard| async move {
         let (wanted, begun) = (position(&shard.primary).await?.offset, Instant::now());
         loop {
-            let info = Info::parse(&shard.source.run(command(["INFO"])).await?);
-            let has_child = !info.files_are_whole() || info.number("rdb_bgsave_in_progress") == 1;
+            let info = Info::read(&shard.source).await?;
             if info.offset() >= wanted || begun.elapsed() > LONGEST_PAUSE / 2 {
-                return Ok::<_, LinkError>(info.offset() >= wanted && !has_child);
+                return Ok::<_, LinkError>(info.offset() >= wanted && !info.is_saving());
             }
             tokio::time::sleep(POLL / 10).await;
         }
@@ -144,8 +144,7 @@ impl Shard<'_> {
         if expected.is_empty() {
             return Ok(());
         }
-        let nodes = self.primary.run(command(["CLUSTER", "NODES"])).await?;
-        let table = table::parse(&text(&nodes)).map_err(Error::UnreadableTable)?;
+        let table = read_table(&self.primary).await?;
         let are_at_rest = table.open.is_empty() && table.myself.slots == *expected;
         are_at_rest.then_some(()).ok_or(Error::SlotsMovedDuringCut)
     }

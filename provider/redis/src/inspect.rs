@@ -33,6 +33,24 @@ impl Info {
         )
     }
 
+    pub(crate) async fn read(link: &Link) -> Result<Self, LinkError> {
+        Ok(Self::parse(&link.run(command(["INFO"])).await?))
+    }
+
+    pub(crate) async fn section(link: &Link, name: &str) -> Result<Self, LinkError> {
+        Ok(Self::parse(&link.run(command(["INFO", name])).await?))
+    }
+
+    /// The memory that counts against `maxmemory`.
+    pub(crate) fn used_bytes(&self) -> u64 {
+        (self.number("used_memory")).saturating_sub(self.number("mem_not_counted_for_evict"))
+    }
+
+    /// Whether a snapshot or a rewrite runs or is due.
+    pub(crate) fn is_saving(&self) -> bool {
+        !self.files_are_whole() || self.number("rdb_bgsave_in_progress") == 1
+    }
+
     pub fn get(&self, name: &str) -> &str {
         self.0.get(name).map_or("", String::as_str)
     }
@@ -117,8 +135,7 @@ impl Info {
         let databases = self.databases().into_iter();
         let expiring = databases.map(|(it, _)| part(self.get(&format!("db{it}")), "expires"));
         Usage {
-            used_bytes: (self.number("used_memory"))
-                .saturating_sub(self.number("mem_not_counted_for_evict")),
+            used_bytes: self.used_bytes(),
             max_bytes: Some(self.number("maxmemory")).filter(|it| *it > 0),
             expiring_keys: expiring.fold(0, u64::saturating_add),
             evicted_keys: self.number("evicted_keys"),
@@ -180,7 +197,7 @@ fn part(field: &str, name: &str) -> u64 {
 
 /// How many full syncs a primary has begun since it started.
 pub async fn full_syncs(link: &Link) -> Result<u64, LinkError> {
-    Ok(Info::parse(&link.run(command(["INFO", "stats"])).await?).number("sync_full"))
+    Ok(Info::section(link, "stats").await?.number("sync_full"))
 }
 
 /// A foreign server may lack a command, or have it renamed.

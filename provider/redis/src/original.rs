@@ -81,7 +81,7 @@ pub async fn log_in(
 }
 
 pub async fn portrait(link: &Link) -> Result<Portrait, LinkError> {
-    let info = Info::parse(&link.run(command(["INFO"])).await?);
+    let info = Info::read(link).await?;
     let is_sentinel = [info.get("redis_mode"), info.get("server_mode")].contains(&"sentinel");
     let is_sharded = info.number("cluster_enabled") == 1;
     let questions = match is_sentinel {

@@ -83,9 +83,7 @@ fn priority(value: &str) -> Cmd {
 }
 
 pub(super) async fn replication(link: &Link) -> Result<Info, Error> {
-    Ok(Info::parse(
-        &link.run(command(["INFO", "replication"])).await?,
-    ))
+    Ok(Info::section(link, "replication").await?)
 }
 
 /// Polls until `check` holds.

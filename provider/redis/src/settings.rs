@@ -208,7 +208,7 @@ pub async fn rewrite_files(link: &Link, appends: bool) -> Result<(), Error> {
     await_files(link).await?;
     link.run(command([rewrite])).await?;
     await_files(link).await?;
-    let info = Info::parse(&link.run(command(["INFO", "persistence"])).await?);
+    let info = Info::section(link, "persistence").await?;
     match info.get(status) {
         "err" => Err(Error::FilesNotRewritten),
         _ => Ok(()),
@@ -217,8 +217,8 @@ pub async fn rewrite_files(link: &Link, appends: bool) -> Result<(), Error> {
 
 async fn await_files(link: &Link) -> Result<(), Error> {
     loop {
-        let info = Info::parse(&link.run(command(["INFO", "persistence"])).await?);
-        if info.files_are_whole() && info.number("rdb_bgsave_in_progress") == 0 {
+        let info = Info::section(link, "persistence").await?;
+        if !info.is_saving() {
             return Ok(());
         }
         tokio::time::sleep(Duration::from_millis(100)).await;

@@ -2,13 +2,12 @@
 
 use std::process::ExitCode;
 
-use tokio_util::sync::CancellationToken;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 
 use super::Kubernetes;
-use super::operation::stop_signal;
+use super::operation::cancelled_by_signal;
 use crate::controller::{self, settings::Settings};
 
 #[derive(clap::Args)]
@@ -30,13 +29,7 @@ pub async fn run(
 ) -> ExitCode {
     log_to_stderr();
     let connection = kubernetes.connect(Some(settings.catalog_namespace.clone()));
-    let stop = CancellationToken::new();
-    let cancel = stop.clone();
-    tokio::spawn(async move {
-        if stop_signal().await.is_ok() {
-            cancel.cancel();
-        }
-    });
+    let stop = cancelled_by_signal();
     match controller::run(connection, settings, options, stop).await {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

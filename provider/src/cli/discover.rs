@@ -3,8 +3,8 @@
 use std::fmt::Write;
 use std::process::ExitCode;
 
-use rediskube_model::survey::{Survey, Unreachable};
-use rediskube_service::cluster::{Discovered, Gap, Sought, Unread, discover};
+use rediskube_model::survey::Unreachable;
+use rediskube_service::cluster::{ClusterId, Discovered, Gap, Sought, Unread, discover};
 
 use super::table::table;
 use super::{Kubernetes, print};
@@ -63,11 +63,10 @@ fn report(found: &[Discovered]) -> String {
             .version
             .as_ref()
             .map_or("-".into(), |version| format!("{:?} {version}", spec.engine));
-        let mode = format!("{:?}", spec.mode).to_lowercase();
         rows.push([
-            id(survey),
+            ClusterId::of(spec).to_string(),
             survey.original.maker.clone(),
-            mode,
+            spec.mode.to_string(),
             version,
             survey.seats.len().to_string(),
             survives,
@@ -89,12 +88,8 @@ fn report(found: &[Discovered]) -> String {
             "\nimport {{\n  to = rediskube_cluster.{}_{}\n  id = \"{}\"\n}}\n",
             spec.name,
             spec.namespace,
-            id(survey)
+            ClusterId::of(spec)
         );
     }
     text
-}
-
-fn id(survey: &Survey) -> String {
-    format!("{}/{}", survey.spec.namespace, survey.spec.name)
 }

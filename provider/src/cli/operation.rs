@@ -29,13 +29,7 @@ pub async fn run<T>(
     id: &ClusterId,
     work: impl AsyncFnOnce(&Run<'_>) -> Result<T, Error>,
 ) -> Result<T, Error> {
-    let interrupt = CancellationToken::new();
-    let cancel = interrupt.clone();
-    tokio::spawn(async move {
-        if stop_signal().await.is_ok() {
-            cancel.cancel();
-        }
-    });
+    let interrupt = cancelled_by_signal();
     let run = Run::new(scope, &interrupt).reporting_to(&tell);
     let outcome = work(&run).await;
     let warnings = run.into_warnings().into_iter();
@@ -43,8 +37,19 @@ pub async fn run<T>(
     outcome
 }
 
+pub fn cancelled_by_signal() -> CancellationToken {
+    let token = CancellationToken::new();
+    let cancel = token.clone();
+    tokio::spawn(async move {
+        if stop_signal().await.is_ok() {
+            cancel.cancel();
+        }
+    });
+    token
+}
+
 #[cfg(unix)]
-pub async fn stop_signal() -> std::io::Result<()> {
+async fn stop_signal() -> std::io::Result<()> {
     use tokio::signal::unix::{SignalKind, signal};
     let mut terminate = signal(SignalKind::terminate())?;
     tokio::select! {
@@ -54,7 +59,7 @@ pub async fn stop_signal() -> std::io::Result<()> {
 }
 
 #[cfg(not(unix))]
-pub async fn stop_signal() -> std::io::Result<()> {
+async fn stop_signal() -> std::io::Result<()> {
     tokio::signal::ctrl_c().await
 }
 

@@ -24,10 +24,7 @@ pub fn failure(id: &ClusterId, error: Error) -> Option<State> {
     use rediskube_engine::CallError as _;
     let reason = reason(&error);
     let may_pass = match &error {
-        Error::Stopped {
-            cause: Stop::Call(CallError::Kubernetes(cause)),
-            ..
-        } if is_for_another(cause) => return None,
+        error if is_interruption(error) => return None,
         Error::Unreadable(cause)
         | Error::CannotPlan(cause)
         | Error::Stopped {
@@ -68,9 +65,17 @@ fn reason(error: &Error) -> &'static str {
     }
 }
 
-fn is_for_another(cause: &ObjectError) -> bool {
+pub fn is_interruption(error: &Error) -> bool {
     use ObjectError::{GaveWay, Interrupted, LeaseIsHeld};
-    matches!(cause, GaveWay | Interrupted | LeaseIsHeld { .. })
+    matches!(
+        error,
+        Error::Stopped {
+            cause: Stop::Call(CallError::Kubernetes(
+                GaveWay | Interrupted | LeaseIsHeld { .. }
+            )),
+            ..
+        }
+    )
 }
 
 fn message(id: &ClusterId, error: Error) -> String {
@@ -95,9 +100,7 @@ fn message(id: &ClusterId, error: Error) -> String {
              To delete it with no backup, set spec.forProvider.backup.onDestroy to false.",
             message(id, *cause)
         ),
-        Error::ChangedSincePlan | Error::DeletedSincePlan => {
-            "It changed while it was being read.".into()
-        }
+        Error::ChangedSincePlan | Error::DeletedSincePlan => CHANGED_MEANWHILE.into(),
         Error::Refused(_) => texts(Operation::Update.failure(id, error).0),
         other => {
             let errors = Operation::Update.failure(id, other).0.into_iter();
@@ -106,6 +109,7 @@ fn message(id: &ClusterId, error: Error) -> String {
     }
 }
 
+pub const CHANGED_MEANWHILE: &str = "It changed while it was being read.";
 pub const PROTECTED: &str =
     "Nothing was deleted. To delete it, set spec.forProvider.deletionProtection to false.";
 pub const NAME_IS_TAKEN: &str = "A Redis that something else made goes by this name. To take it over, set \
@@ -149,6 +153,13 @@ pub fn for_manifest(state: State) -> State {
         State::Stalled(note) => State::Stalled(reworded(note)),
         other => other,
     }
+}
+
+pub fn changing_owner(present: &Owner, heir: &Owner) -> Note {
+    Note::new(
+        "ChangingOwner",
+        format!("It goes from {present} to {heir}."),
+    )
 }
 
 pub fn owned_by(owner: &Owner) -> String {

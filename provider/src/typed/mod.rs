@@ -33,7 +33,7 @@ pub use context::{Context, OrFail};
 pub use list::{Found, List};
 pub use registry::Registry;
 pub use resource::not_importable;
-pub use schema::{choices, description, json_schema};
+pub use schema::{choices, description, json_schema, unless_null};
 
 pub type Result<T> = std::result::Result<T, Errors>;
 

@@ -36,7 +36,7 @@ pub fn outputs(object: &Json) -> Schema {
 fn attributes(object: &Json, settable: bool) -> Attributes {
     let is_required = |name: &str| members(&object["required"]).any(|listed| listed == name);
     let attribute = |(name, field): (&String, &Json)| {
-        let flag = |key: &str| field[key] == true || non_null(field)[key] == true;
+        let flag = |key: &str| field[key] == true || unless_null(field)[key] == true;
         let attribute = Attribute {
             ty: type_of(name, field, settable),
             description: description(field, settable),
@@ -58,7 +58,7 @@ fn attributes(object: &Json, settable: bool) -> Attributes {
 }
 
 fn type_of(name: &str, field: &Json, settable: bool) -> Type {
-    let field = non_null(field);
+    let field = unless_null(field);
     let mut names = members(&field["type"])
         .chain([&field["type"]])
         .filter_map(Json::as_str);
@@ -82,7 +82,7 @@ fn members(list: &Json) -> impl Iterator<Item = &Json> {
 }
 
 /// The schema of `T` within that of an `Option<T>`.
-fn non_null(field: &Json) -> &Json {
+pub fn unless_null(field: &Json) -> &Json {
     members(&field["anyOf"])
         .find(|branch| branch["type"] != "null")
         .unwrap_or(field)
@@ -105,7 +105,7 @@ fn prose(field: &Json) -> String {
 
 pub fn description(field: &Json, settable: bool) -> String {
     let mut text = prose(field);
-    if let choices @ [_, ..] = choices(non_null(field)).as_slice() {
+    if let choices @ [_, ..] = choices(unless_null(field)).as_slice() {
         text += &format!(" One of `{}`.", choices.join("`, `"));
     }
     match &field["default"] {

@@ -1,14 +1,13 @@
 //! The arguments under which the new members would be like the original ones.
 
-use std::collections::BTreeMap;
-
 use k8s_openapi::api::core::v1::{Container, PersistentVolumeClaim};
-use k8s_openapi::apimachinery::pkg::api::resource;
 use rediskube_kubernetes::api::Kind;
-use rediskube_kubernetes::object::name_of;
+use rediskube_kubernetes::object::{amount, name_of};
 use rediskube_model::acl::DEFAULT_USER;
 use rediskube_model::budget::limit_for;
-use rediskube_model::cluster::{ClusterSpec, Mode, Proxy, Resources, Tls};
+use rediskube_model::cluster::{
+    ClusterSpec, MAX_DOWN_AFTER_MS, MAX_SENTINELS, MIN_DOWN_AFTER_MS, Mode, Proxy, Resources, Tls,
+};
 use rediskube_model::layout::Role;
 use rediskube_model::memory;
 use rediskube_model::quantity::Quantity;
@@ -106,7 +105,7 @@ impl Described<'_> {
         let sized = claims.filter_map(|claim| {
             let claim = claim.spec.as_ref()?;
             let requests = claim.resources.as_ref()?.requests.as_ref();
-            Some((quantity(requests, "storage")?, claim))
+            Some((amount(requests, "storage")?, claim))
         });
         match sized.max_by_key(|(size, _)| size.clone()) {
             Some((size, claim)) => {
@@ -144,7 +143,7 @@ impl Described<'_> {
         let backlog = memory::limit(&spec.config, "repl-backlog-size").unwrap_or(0);
         let data_bytes = allowed.unwrap_or(grown.saturating_add(backlog));
         let with_room = i64::try_from(limit_for(data_bytes)).unwrap_or(i64::MAX);
-        let memory = match (quantity(limits, "memory"), allowed) {
+        let memory = match (amount(limits, "memory"), allowed) {
             (Some(limit), Some(allowed))
                 if limit.units().unsigned_abs() >= allowed.max(32 << 20) =>
             {
@@ -152,16 +151,16 @@ impl Described<'_> {
             }
             (limit, _) => {
                 let stated = limit
-                    .or_else(|| quantity(requests, "memory"))
+                    .or_else(|| amount(requests, "memory"))
                     .unwrap_or(default.memory);
                 stated.max(Quantity::from_bytes(with_room))
             }
         };
-        let cpu = quantity(requests, "cpu")
+        let cpu = amount(requests, "cpu")
             .filter(|cpu| cpu.millis() > 0)
             .unwrap_or(default.cpu);
         Resources {
-            cpu_limit: quantity(limits, "cpu").filter(|limit| *limit >= cpu),
+            cpu_limit: amount(limits, "cpu").filter(|limit| *limit >= cpu),
             cpu,
             memory,
         }
@@ -230,9 +229,10 @@ impl Described<'_> {
         if let Some((facts, watched)) =
             answered.and_then(|facts| Some((facts, facts.watched.values().next()?)))
         {
-            spec.sentinel.count = (sentinels.len() as u32).min(15);
+            spec.sentinel.count = (sentinels.len() as u32).min(MAX_SENTINELS);
             spec.sentinel.quorum = Some(watched.quorum.clamp(1, spec.sentinel.count));
-            spec.sentinel.down_after_ms = watched.down_after_ms.clamp(2000, 600_000);
+            spec.sentinel.down_after_ms =
+                (watched.down_after_ms).clamp(MIN_DOWN_AFTER_MS, MAX_DOWN_AFTER_MS);
             losses.extend((!watched.changed.is_empty()).then(|| {
                 let names = watched.changed.join(", ");
                 format!("these settings of the original sentinels are not kept: {names}")
@@ -254,11 +254,4 @@ impl Described<'_> {
             .any(|service| service.name == self.name && !service.leads_to_sentinels());
         spec.service_name = is_taken.then(|| format!("{}-sentinels", self.name));
     }
-}
-
-fn quantity(
-    amounts: Option<&BTreeMap<String, resource::Quantity>>,
-    name: &str,
-) -> Option<Quantity> {
-    amounts?.get(name)?.0.parse().ok()
 }

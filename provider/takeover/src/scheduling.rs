@@ -1,9 +1,9 @@
 //! The arguments that let the new members onto the nodes where an original pod may run.
 
 use k8s_openapi::api::core::v1::{self as core, NodeSelector, PodSpec};
+use rediskube_kubernetes::object::toleration;
 use rediskube_model::cluster::ClusterSpec;
 use rediskube_model::names::{ARCH_LABEL, OS_LABEL};
-use rediskube_model::scheduling::{Effect, Toleration, TolerationOperator};
 
 pub fn schedule(spec: &mut ClusterSpec, pod: &PodSpec, losses: &mut Vec<String>) {
     let mut selector = pod.node_selector.clone().unwrap_or_default();
@@ -27,7 +27,7 @@ pub fn schedule(spec: &mut ClusterSpec, pod: &PodSpec, losses: &mut Vec<String>)
     spec.node_selector = selector;
     spec.tolerations = (pod.tolerations.iter().flatten())
         .filter(|toleration| !is_from_admission(toleration))
-        .filter_map(as_argument)
+        .filter_map(toleration)
         .collect();
     spec.priority_class_name = pod.priority_class_name.clone();
 }
@@ -43,27 +43,4 @@ fn required_affinity(pod: &PodSpec) -> Option<&NodeSelector> {
 fn is_from_admission(toleration: &core::Toleration) -> bool {
     let key = toleration.key.as_deref().unwrap_or_default();
     key.starts_with("node.kubernetes.io/") && toleration.toleration_seconds.is_some()
-}
-
-/// `None` for an operator or effect that the arguments do not have.
-fn as_argument(toleration: &core::Toleration) -> Option<Toleration> {
-    let operator = match toleration.operator.as_deref() {
-        None | Some("Equal") => TolerationOperator::Equal,
-        Some("Exists") => TolerationOperator::Exists,
-        Some(_) => return None,
-    };
-    let effect = match toleration.effect.as_deref() {
-        None => None,
-        Some("NoSchedule") => Some(Effect::NoSchedule),
-        Some("PreferNoSchedule") => Some(Effect::PreferNoSchedule),
-        Some("NoExecute") => Some(Effect::NoExecute),
-        Some(_) => return None,
-    };
-    Some(Toleration {
-        key: toleration.key.clone(),
-        operator,
-        value: toleration.value.clone(),
-        effect,
-        toleration_seconds: toleration.toleration_seconds,
-    })
 }

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use k8s_openapi::api::core::v1::{ConfigMap, Container, Pod, PodSpec, Secret};
+use k8s_openapi::api::core::v1::{ConfigMap, Container, Pod, PodSpec};
 use rediskube_kubernetes::api::{Api, Kind, unless_forbidden};
+use rediskube_kubernetes::cluster::secrets::read_entries;
 use rediskube_kubernetes::connection::Error;
-use rediskube_kubernetes::object::decode;
 use rediskube_model::acl;
 
 use crate::command_line::{flag, words};
@@ -53,20 +53,6 @@ pub struct Certificates {
     pub authority: File,
 }
 
-/// `None` for an object that does not exist.
-async fn read_entries(
-    api: &Api,
-    object: Reference<'_>,
-) -> Result<Option<BTreeMap<String, String>>, Error> {
-    Ok(if object.kind == Kind::SECRET {
-        let secret = api.of::<Secret>().get(object.name).await?;
-        secret.as_ref().map(decode)
-    } else {
-        let config_map = api.of::<ConfigMap>().get(object.name).await?;
-        config_map.map(|it| it.data.unwrap_or_default())
-    })
-}
-
 impl Sources {
     /// What we may not read counts as missing.
     pub async fn read(api: &Api, pods: &[&Pod]) -> Result<Self, Error> {
@@ -81,7 +67,8 @@ impl Sources {
     pub async fn of(api: &Api, pods: &[&PodSpec]) -> Result<Self, Error> {
         let named: BTreeSet<Reference> = pods.iter().copied().flat_map(references).collect();
         let reads = named.into_iter().map(|object| async move {
-            let entries = unless_forbidden(read_entries(api, object).await)?.flatten();
+            let entries =
+                unless_forbidden(read_entries(api, object.kind, object.name).await)?.flatten();
             Ok::<_, Error>((
                 (object.kind, object.name.to_owned()),
                 entries.unwrap_or_default(),

@@ -156,24 +156,32 @@ fn note(admission: &mut Admission, role: Role, answer: Result<Pod, ApiError>) ->
         }
         // Placement counts quotas itself, and knows which pods are being replaced.
         Err(ApiError::Refused { message, .. }) if message.contains("exceeded quota") => {}
-        Err(ApiError::Refused { code, message })
-            if code == 404
-                || message.contains("not found")
-                || message.contains("no PriorityClass") =>
-        {
+        Err(ref error @ ApiError::Refused { ref message, .. }) if is_too_early(error) => {
             admission.warnings.push(format!(
                 "admission could not be asked about the pods yet: {message}"
             ));
         }
-        Err(ApiError::Refused {
-            code: 400 | 403 | 422,
-            message,
-        }) => admission
-            .refusals
-            .push(format!("Kubernetes would refuse the pods: {message}")),
-        Err(error) => return Err(error.into()),
+        Err(error) => admission.refusals.extend(refusal("the pods", error)?),
     }
     Ok(())
+}
+
+/// Whether it lacks something that the apply, or another resource, has yet to create.
+pub(super) fn is_too_early(error: &ApiError) -> bool {
+    matches!(error, ApiError::Refused { code, message }
+        if *code == 404 || message.contains("not found") || message.contains("no PriorityClass"))
+}
+
+pub(super) fn refusal(subject: &str, error: ApiError) -> Result<Option<String>, ApiError> {
+    match error {
+        ApiError::Refused {
+            code: 400 | 403 | 422,
+            message,
+        } => Ok(Some(format!(
+            "Kubernetes would refuse {subject}: {message}"
+        ))),
+        error => Err(error),
+    }
 }
 
 /// `version` is such as `v1.28.9-eks-036c24b`.

@@ -11,6 +11,7 @@ use rediskube_model::cluster::Schedule;
 use rediskube_model::layout::{MemberId, Role, Seat};
 use rediskube_model::record::Record;
 
+use super::admission::{is_too_early, refusal};
 use super::{ClusterApi, Error};
 use crate::api::Kind;
 use crate::connection::Error as ApiError;
@@ -164,22 +165,4 @@ async fn try_pod(cluster: &ClusterApi, mut pod: Pod) -> Result<Pod, ApiError> {
         (answer, _) => return answer,
     }
     pods.try_create(&pod).await
-}
-
-/// Whether it lacks something that the apply, or another resource, has yet to create.
-fn is_too_early(error: &ApiError) -> bool {
-    matches!(error, ApiError::Refused { code, message }
-        if *code == 404 || message.contains("not found") || message.contains("no PriorityClass"))
-}
-
-fn refusal(subject: &str, error: ApiError) -> Result<Option<String>, ApiError> {
-    match error {
-        ApiError::Refused {
-            code: 400 | 403 | 422,
-            message,
-        } => Ok(Some(format!(
-            "Kubernetes would refuse {subject}: {message}"
-        ))),
-        error => Err(error),
-    }
 }

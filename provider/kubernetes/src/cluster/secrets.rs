@@ -52,7 +52,7 @@ pub async fn read_dated(
 }
 
 /// The text entries of a Secret or a ConfigMap.
-async fn read_entries(api: &Api, kind: Kind, name: &str) -> Result<Option<Data>, ApiError> {
+pub async fn read_entries(api: &Api, kind: Kind, name: &str) -> Result<Option<Data>, ApiError> {
     Ok(if kind == Kind::SECRET {
         api.of::<Secret>().get(name).await?.as_ref().map(decode)
     } else {

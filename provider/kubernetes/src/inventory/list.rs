@@ -12,6 +12,7 @@ use serde_json::Value;
 use super::fold::Unreadable;
 use super::wire::{Kind, Pod};
 use super::{ReadError, document};
+use crate::api::escape;
 
 const PAGE_SIZE: usize = 1000;
 /// A proxy in front of the API server may speak only JSON.
@@ -79,10 +80,6 @@ fn path<K: Kind>(namespace: Option<&str>, token: &str) -> String {
         }
     }
     path
-}
-
-fn escape(text: &str) -> String {
-    form_urlencoded::byte_serialize(text.as_bytes()).collect()
 }
 
 async fn get(client: &kube::Client, path: &str) -> Result<Bytes, ReadError> {

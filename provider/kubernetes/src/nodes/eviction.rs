@@ -3,11 +3,10 @@
 use k8s_openapi::api::core::v1::{Pod, Toleration};
 use kube::api::{Api, ListParams, ResourceExt};
 use rediskube_model::names::{MANAGED_BY_LABEL, MANAGER};
-use rediskube_model::scheduling::{self, Effect, Taint};
-use serde::de::DeserializeOwned;
-use serde::de::value::{self, StrDeserializer};
+use rediskube_model::scheduling::{Effect, Taint};
 
 use crate::connection::{Connection, Error};
+use crate::object::toleration;
 
 /// Each as `NAMESPACE/POD on NODE`.
 pub async fn evicted_members(
@@ -45,24 +44,9 @@ pub async fn evicted_members(
 
 /// The first toleration that matches counts, and one with a time limit only delays the eviction.
 fn stays(tolerations: &[Toleration], taint: &Taint) -> bool {
-    let matches = |it: &&Toleration| understood(it).is_some_and(|it| it.tolerates(taint));
+    let matches = |it: &&Toleration| toleration(it).is_some_and(|it| it.tolerates(taint));
     tolerations
         .iter()
         .find(matches)
         .is_some_and(|first| first.toleration_seconds.is_none())
-}
-
-/// `None` for an operator or an effect that we do not know.
-fn understood(toleration: &Toleration) -> Option<scheduling::Toleration> {
-    Some(scheduling::Toleration {
-        key: toleration.key.clone(),
-        operator: variant(toleration.operator.as_deref().unwrap_or("Equal")).ok()?,
-        value: toleration.value.clone(),
-        effect: toleration.effect.as_deref().map(variant).transpose().ok()?,
-        toleration_seconds: toleration.toleration_seconds,
-    })
-}
-
-fn variant<T: DeserializeOwned>(name: &str) -> Result<T, value::Error> {
-    T::deserialize(StrDeserializer::new(name))
 }

@@ -1,13 +1,10 @@
 //! What a pod says of its containers' sizes, and of a resize.
 
-use std::collections::BTreeMap;
-
 use k8s_openapi::api::core::v1::{Pod, PodCondition, ResourceRequirements};
-use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use rediskube_model::cluster::Resources;
 use rediskube_model::resize::{Delay, DelayKind, Sizing};
 
-use crate::object::{container_statuses, pod_condition};
+use crate::object::{amount, container_statuses, pod_condition};
 
 pub(crate) fn of_pod(pod: &Pod) -> Sizing {
     let named = |name: &String, resources: &Option<ResourceRequirements>| {
@@ -27,13 +24,11 @@ pub(crate) fn of_pod(pod: &Pod) -> Sizing {
 }
 
 fn size(resources: &ResourceRequirements) -> Option<Resources> {
-    let amount = |amounts: &Option<BTreeMap<String, Quantity>>, name: &str| {
-        amounts.as_ref()?.get(name)?.0.parse().ok()
-    };
+    let (requests, limits) = (resources.requests.as_ref(), resources.limits.as_ref());
     Some(Resources {
-        cpu: amount(&resources.requests, "cpu")?,
-        memory: amount(&resources.limits, "memory")?,
-        cpu_limit: amount(&resources.limits, "cpu"),
+        cpu: amount(requests, "cpu")?,
+        memory: amount(limits, "memory")?,
+        cpu_limit: amount(limits, "cpu"),
     })
 }
 

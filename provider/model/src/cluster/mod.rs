@@ -32,7 +32,9 @@ pub use operations::*;
 pub use parts::*;
 pub use schedule::{BackupResources, Schedule};
 pub use server::*;
-pub use validate::{MAX_REPLICAS_PER_SHARD, MAX_SHARDS};
+pub use validate::{
+    MAX_DOWN_AFTER_MS, MAX_REPLICAS_PER_SHARD, MAX_SENTINELS, MAX_SHARDS, MIN_DOWN_AFTER_MS,
+};
 
 /// A Redis or Valkey cluster, placed at plan time so that it fits and survives what it is asked to.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -10,7 +10,9 @@ use crate::scheduling::{check_labels, check_tolerations};
 
 pub const MAX_SHARDS: u32 = 1000;
 pub const MAX_REPLICAS_PER_SHARD: u32 = 9;
-const MAX_SENTINELS: u32 = 15;
+pub const MAX_SENTINELS: u32 = 15;
+pub const MIN_DOWN_AFTER_MS: u32 = 2000;
+pub const MAX_DOWN_AFTER_MS: u32 = 600_000;
 /// Below this a server has no room for data beside its own buffers.
 const MIN_DATA_MEMORY: i64 = 32 << 20;
 const MIN_OTHER_MEMORY: i64 = 16 << 20;
@@ -107,8 +109,8 @@ impl ClusterSpec {
             within(
                 &["sentinel", "down_after_ms"],
                 self.sentinel.down_after_ms,
-                2000,
-                600_000,
+                MIN_DOWN_AFTER_MS,
+                MAX_DOWN_AFTER_MS,
             );
             if let Some(proxy) = &self.sentinel.proxy {
                 within(

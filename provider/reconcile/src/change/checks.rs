@@ -5,7 +5,6 @@ use rediskube_model::problem::{Problem, Problems};
 use rediskube_model::quantity::Quantity;
 use rediskube_model::record::{Arguments, Record};
 use rediskube_model::sizes::mebibytes;
-use rediskube_model::step::Disruption;
 
 use super::fit::{check_room_for_data, evictions, stalling_keys};
 use super::{Existing, risks, versions};
@@ -17,7 +16,7 @@ use crate::view::View;
 
 pub fn refusals(existing: Existing, target: &Record) -> Vec<Problem> {
     let mut problems = Problems::default();
-    let view = View::new(target, existing.observed, Disruption::None);
+    let view = View::new(target, existing.observed);
     check_room_for_data(existing, target, &mut problems);
     check_volumes(existing, &view, &mut problems);
     versions::check_version(existing, target, &mut problems);
@@ -136,7 +135,7 @@ pub fn warnings(existing: Option<Existing>, target: &Record) -> Vec<String> {
     let Some(existing) = existing else {
         return warnings;
     };
-    let view = View::new(target, existing.observed, Disruption::None);
+    let view = View::new(target, existing.observed);
     warnings.extend(stalling_keys(&view));
     if has_unloaded_modules(existing.record) {
         warnings.push(

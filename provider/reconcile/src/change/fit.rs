@@ -8,7 +8,6 @@ use rediskube_model::problem::Problems;
 use rediskube_model::record::{Rebalance, Record};
 use rediskube_model::sizes::{STALLING_KEY_BYTES, mebibytes};
 use rediskube_model::slots::Slots;
-use rediskube_model::step::Disruption;
 
 use super::Existing;
 use crate::cluster::Reshard;
@@ -22,10 +21,7 @@ pub(super) fn check_room_for_data(existing: Existing, target: &Record, problems:
     };
     let (before, room_before) = (&settled.spec, settled.max_memory());
     let room = target.target.max_memory();
-    let (view, after) = (
-        View::new(target, existing.observed, Disruption::None),
-        target.spec(),
-    );
+    let (view, after) = (View::new(target, existing.observed), target.spec());
     let has_fewer_shards = after.shard_count() < before.shard_count();
     let has_less_memory = room < existing.largest_max_memory();
     let path: &[&str] = match (

@@ -17,7 +17,6 @@ use rediskube_model::layout::{Layout, MemberId, Role, Seat};
 use rediskube_model::memory::limit;
 use rediskube_model::observed::{MemberState, Observed, PodErrorKind};
 use rediskube_model::record::{Arguments, Rebalance, Record, Staleness, Terms};
-use rediskube_model::step::Disruption;
 use rediskube_model::takeover::{Progress, Takeover};
 use rediskube_model::version::Version;
 use rediskube_placement::Current;
@@ -59,7 +58,7 @@ pub fn image_for(spec: &ClusterSpec, record: Option<&Record>) -> String {
 
 impl<'a> Existing<'a> {
     fn view(&self) -> View<'a> {
-        View::new(self.record, self.observed, Disruption::None)
+        View::new(self.record, self.observed)
     }
 
     pub fn wanted(&self) -> Wanted {

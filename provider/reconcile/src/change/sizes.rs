@@ -3,7 +3,8 @@
 use rediskube_model::cluster::ClusterSpec;
 use rediskube_model::layout::Role;
 use rediskube_model::record::Arguments;
-use rediskube_model::resize::can_resize;
+
+use crate::resize::can_resize;
 
 /// Whether the pods of this role differ, and only in ways that a resize in place can cover.
 ///

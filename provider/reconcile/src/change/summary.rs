@@ -43,7 +43,7 @@ pub struct Summary {
 
 impl Summary {
     pub fn of(target: &Record, observed: &Observed) -> Self {
-        let view = View::new(target, observed, Disruption::None);
+        let view = View::new(target, observed);
         let name = |seat: &Seat| view.name(seat.member);
         let placed = |seat: &Seat| {
             let zone = seat

@@ -1,7 +1,7 @@
 //! Gives each shard a primary, and has the others follow it.
 
 use rediskube_model::layout::MemberId;
-use rediskube_model::observed::{Entry, MemberState, Presence, Server};
+use rediskube_model::observed::{Entry, MemberState, Presence};
 use rediskube_model::step::{Action, Disruption, Promotion};
 
 use crate::member::{has_lost_its_data, holds_nothing};
@@ -36,12 +36,6 @@ pub(crate) fn promote_before_reviving(view: &View) -> Verdict {
 }
 
 fn promotion(view: &View, shard: u32) -> Option<Result<(MemberId, Promotion), Obstacle>> {
-    let has_synced = |server: &Server| {
-        server
-            .upstream
-            .as_ref()
-            .is_some_and(|upstream| upstream.has_synced)
-    };
     let (heir, server, lost) = view
         .shard(shard)
         .filter_map(|(member, state)| {
@@ -51,7 +45,7 @@ fn promotion(view: &View, shard: u32) -> Option<Result<(MemberId, Promotion), Ob
                 lost_primary(view, state.server()?)?,
             ))
         })
-        .max_by_key(|(_, server, _)| (has_synced(server), server.keys > 0, server.offset))?;
+        .max_by_key(|(_, server, _)| (server.has_synced(), server.keys > 0, server.offset))?;
     let is_gone_for_good = |state: &MemberState| {
         state.server().is_some() || has_lost_its_data(state) || holds_nothing(state)
     };
@@ -72,7 +66,7 @@ fn promotion(view: &View, shard: u32) -> Option<Result<(MemberId, Promotion), Ob
     }
     let may_return = !view.shard(shard).all(|(_, state)| is_gone_for_good(state));
     let name = || view.name(heir);
-    let doubt = match (has_synced(server), may_return) {
+    let doubt = match (server.has_synced(), may_return) {
         (true, _) => fell_behind_earlier(view, shard, server).then(|| Cause::HeirFellBehind {
             shard,
             heir: name(),

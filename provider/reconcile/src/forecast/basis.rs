@@ -56,7 +56,7 @@ pub(super) struct Repair {
 impl Basis {
     pub fn of(snapshot: &Snapshot) -> Self {
         let (record, existing) = (&snapshot.record, snapshot.existing());
-        let view = View::new(record, &snapshot.observed, Default::default());
+        let view = View::new(record, &snapshot.observed);
         let spec = existing.true_spec();
         let has_default = |key: &&String| {
             (record.baseline.as_ref()).is_some_and(|it| it.default_of(key).is_some())

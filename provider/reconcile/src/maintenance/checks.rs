@@ -8,11 +8,11 @@ use rediskube_model::memory::{limit, needed_for};
 use rediskube_model::names::{self, quoted};
 use rediskube_model::observed::{Logins, Observed, PodErrorKind, Presence};
 use rediskube_model::record::{Record, Stage};
-use rediskube_model::step::Disruption;
 use rediskube_model::words::some_of;
 
 use super::{Refusal, Request, Task};
 use crate::finding::{Difference, Finding};
+use crate::findings::claim_fault;
 use crate::health::ailment;
 use crate::restore::holders_in;
 use crate::roll::unreadable;
@@ -52,7 +52,7 @@ pub fn find_member(record: &Record, name: &str) -> Result<MemberId, Refusal> {
 
 pub fn task(request: &Request, record: &Record, observed: &Observed) -> Result<Task, Refusal> {
     check_settled(record)?;
-    let view = View::new(record, observed, Disruption::None);
+    let view = View::new(record, observed);
     let find = |name: &Option<String>| name.as_ref().map(|it| find_member(record, it)).transpose();
     match request {
         Request::Failover { shard, to } => failover(&view, *shard, find(to)?),
@@ -67,7 +67,7 @@ pub fn restore_task(
     needs_empty: bool,
 ) -> Result<Task, Refusal> {
     check_settled(record)?;
-    let view = View::new(record, observed, Disruption::None);
+    let view = View::new(record, observed);
     let primaries = holders_in(&view)?
         .into_iter()
         .filter_map(|it| view.server(it.primary));
@@ -247,15 +247,7 @@ fn check_start_files(view: &View) -> Result<(), Refusal> {
 }
 
 fn check_data_returns(view: &View, member: MemberId) -> Result<(), Refusal> {
-    let state = view.state(member);
-    let claim = member.claim_name(&view.spec.name);
-    let difference = match &state.claim {
-        None if view.spec.has_claim(member) => Some(Difference::ClaimMissing { claim }),
-        Some(it) if it.lost => Some(Difference::ClaimLost { claim }),
-        Some(it) if it.deleting => Some(Difference::ClaimDeleting { claim }),
-        _ => None,
-    };
-    if let Some(difference) = difference {
+    if let Some(difference) = claim_fault(view, member) {
         return Err(Refusal::MayNotReturn(Box::new(difference)));
     }
     let image = &view.record.target.image;

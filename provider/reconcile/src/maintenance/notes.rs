@@ -3,7 +3,6 @@
 use rediskube_model::layout::{MemberId, Survives};
 use rediskube_model::observed::Observed;
 use rediskube_model::record::Record;
-use rediskube_model::step::Disruption;
 use rediskube_model::words::some_of;
 
 use super::Task;
@@ -59,7 +58,7 @@ pub fn notes_before(task: &Task, record: &Record) -> Vec<Note> {
 }
 
 pub fn notes_after(task: &Task, record: &Record, observed: &Observed) -> Vec<Note> {
-    let view = View::new(record, observed, Disruption::None);
+    let view = View::new(record, observed);
     let mut notes = Vec::new();
     if task.restarts.is_empty() {
         notes.extend((task.primaries.iter()).flat_map(|it| of_new_primary(&view, *it)));

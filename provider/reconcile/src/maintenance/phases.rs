@@ -11,9 +11,10 @@ use super::Task;
 use super::checks::why_only_copy_is_lost;
 use crate::health::{ailment, not_ready};
 use crate::obstacle::{Cause, Obstacle};
+use crate::provision::node_is_taken;
 use crate::revisions::Revisions;
-use crate::roll::hand_over_to;
-use crate::verdict::{Next, Verdict, steps, wait};
+use crate::roll::{hand_over_to, nearest_replica};
+use crate::verdict::{Next, Verdict, gather, steps, wait};
 use crate::view::View;
 use crate::{cluster, replicated};
 
@@ -49,15 +50,7 @@ const WORK: &[Phase] = &[
 pub fn next(task: &Task, record: &Record, revisions: &Revisions, observed: &Observed) -> Next {
     let revisions = Cow::Borrowed(revisions);
     let view = View::with_revisions(record, revisions, observed, Disruption::Restart);
-    let mut obstacles = Vec::new();
-    for phase in RECOVERY {
-        match phase(&view, task) {
-            Some(Next::Wait(more)) => obstacles.extend(more),
-            Some(action) => return action,
-            None => {}
-        }
-    }
-    wait(obstacles)
+    gather(RECOVERY.iter().map(|phase| phase(&view, task)))
         .or_else(|| WORK.iter().find_map(|phase| phase(&view, task)))
         .unwrap_or(Next::Done)
 }
@@ -83,13 +76,7 @@ fn give_up_taken_node(view: &View, task: &Task) -> Verdict {
             && state.pod_error_kind() == Some(PodErrorKind::Unschedulable)
             && state.pod.as_ref().is_some_and(|pod| pod.pinned)
     });
-    wait(stuck.map(|(seat, _)| {
-        let member = view.name(seat.member);
-        Obstacle {
-            last_resort: Some(Step::On(seat.member, Action::Restart { pinned: false })),
-            ..Obstacle::lasting(5, Cause::PlannedNodeTaken { member })
-        }
-    }))
+    wait(stuck.map(|(seat, _)| node_is_taken(view, seat.member)))
 }
 
 /// The others may be waiting for this very member, so it does not wait for them.
@@ -145,10 +132,8 @@ fn promote(view: &View, task: &Task) -> Verdict {
 
 fn restart_primary(view: &View, task: &Task) -> Verdict {
     let primary = due(view, task).next()?;
-    let replicas = (view.record.layout.shard(primary.member.shard()?))
-        .filter(|seat| seat.member != primary.member);
-    if let Some(heir) = replicas.min_by_key(|seat| seat.zone != primary.zone) {
-        return hand_over(view, heir.member);
+    if let Some(heir) = nearest_replica(view, primary.member.shard()?, primary) {
+        return hand_over(view, heir);
     }
     // It may have had no keys when the task was checked.
     if why_only_copy_is_lost(view, primary.member).is_some() {

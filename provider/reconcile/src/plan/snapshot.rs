@@ -4,7 +4,6 @@ use rediskube_model::cluster::{Auth, ClusterSpec};
 use rediskube_model::layout::{Member, Survives};
 use rediskube_model::observed::Observed;
 use rediskube_model::record::{Record, Stage};
-use rediskube_model::step::Disruption;
 use rediskube_model::survey::{Survey, Unreachable};
 use rediskube_model::takeover::Takeover;
 
@@ -64,7 +63,7 @@ impl Snapshot {
 
     /// Whether every key has a primary that serves it.
     pub fn is_serving(&self) -> bool {
-        let view = View::new(&self.record, &self.observed, Disruption::None);
+        let view = View::new(&self.record, &self.observed);
         match view.is_sharded() {
             true => view.serves_all_slots(),
             false => view.is_led(0),

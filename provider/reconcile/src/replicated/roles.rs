@@ -54,12 +54,6 @@ pub(crate) fn promote_orphan(view: &View) -> Verdict {
     if primaries > 0 || !is_settled || is_heard {
         return None;
     }
-    let has_synced = |server: &Server| {
-        server
-            .upstream
-            .as_ref()
-            .is_some_and(|upstream| upstream.has_synced)
-    };
     // The pods' own rule: the latest role wins, among those whose primary is not here with its data.
     let is_here = |host: &String| {
         data_servers(view).any(|(member, server)| {
@@ -82,7 +76,7 @@ pub(crate) fn promote_orphan(view: &View) -> Verdict {
     };
     let (heir, server) = data_servers(view).max_by_key(|(member, server)| {
         (
-            has_synced(server),
+            server.has_synced(),
             server.keys > 0,
             led_last(*member, server),
             server.offset,
@@ -95,7 +89,7 @@ pub(crate) fn promote_orphan(view: &View) -> Verdict {
         .iter()
         .any(|(member, state)| may_have_data(*member, state));
     let has_nothing = server.keys == 0 && !missing.is_empty();
-    if !has_synced(server)
+    if !server.has_synced()
         && (may_have_newer || has_nothing)
         && !view.record.slots.is_empty()
         && !view.spec.accept_data_loss
@@ -120,7 +114,7 @@ pub(crate) fn promote_orphan(view: &View) -> Verdict {
     };
     let needs_judging =
         (may_have_newer || data_servers(view).any(has_led)) && !view.spec.accept_data_loss;
-    let can_be_chosen = has_synced(server)
+    let can_be_chosen = server.has_synced()
         && needs_judging
         && !view.record.awaits_handover()
         && watches(view).any(|(_, watch)| watch.replicas.get(&host) == Some(&true));

@@ -16,7 +16,7 @@ use crate::obstacle::{Cause, Obstacle};
 use crate::verdict::{Verdict, steps, wait};
 use crate::view::View;
 pub(crate) use memory::{await_evictions, lower_max_memory};
-pub(crate) use sizes::is_resizable;
+pub(crate) use sizes::{can_resize, is_resizable};
 
 /// The allocator returns freed memory within ten seconds, and a kubelet tries again about as often.
 const SECONDS_TO_FREE_MEMORY: u64 = 30;

@@ -1,9 +1,9 @@
 //! Whether an outdated pod differs only in sizes that can change while it runs.
 
 use rediskube_model::cluster::Resources;
-use rediskube_model::layout::Seat;
+use rediskube_model::layout::{Role, Seat};
 use rediskube_model::record::RESIZING_PREFIX;
-use rediskube_model::resize::{ContainerSizes, can_resize};
+use rediskube_model::resize::ContainerSizes;
 
 use crate::member::has_failed;
 use crate::view::View;
@@ -70,4 +70,21 @@ fn without_limits(sizes: &[Resources], pattern: &[Resources]) -> Vec<Resources> 
             ..size.clone()
         })
         .collect()
+}
+
+/// Whether Kubernetes lets a running pod's containers go from the one list of sizes to the other.
+pub(crate) fn can_resize(role: Role, from: &[Resources], to: &[Resources]) -> bool {
+    let pairs = || from.iter().zip(to);
+    let removes_a_limit =
+        pairs().any(|(from, to)| from.cpu_limit.is_some() && to.cpu_limit.is_none());
+    // The memory request always equals its limit, so cpu alone decides the QoS class.
+    let is_guaranteed =
+        |sizes: &[Resources]| (sizes.iter()).all(|it| it.cpu_limit.as_ref() == Some(&it.cpu));
+    // A sentinel's init container cannot be resized, and would keep the room from the node.
+    let keeps_room = role == Role::Sentinel
+        && pairs().any(|(from, to)| to.cpu < from.cpu || to.memory < from.memory);
+    from.len() == to.len()
+        && !removes_a_limit
+        && is_guaranteed(from) == is_guaranteed(to)
+        && !keeps_room
 }

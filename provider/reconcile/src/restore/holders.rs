@@ -4,7 +4,6 @@ use rediskube_model::layout::MemberId;
 use rediskube_model::observed::Observed;
 use rediskube_model::record::Record;
 use rediskube_model::slots::{SLOT_COUNT, Slots};
-use rediskube_model::step::Disruption;
 
 use crate::view::View;
 
@@ -27,7 +26,7 @@ pub enum Doubt {
 
 /// One for each shard that has slots.
 pub fn holders(record: &Record, observed: &Observed) -> Result<Vec<Holder>, Doubt> {
-    holders_in(&View::new(record, observed, Disruption::None))
+    holders_in(&View::new(record, observed))
 }
 
 pub(crate) fn holders_in(view: &View) -> Result<Vec<Holder>, Doubt> {

@@ -5,13 +5,12 @@ use rediskube_model::cluster::{ClusterSpec, Mode};
 use rediskube_model::observed::Observed;
 use rediskube_model::problem::{Problem, Problems};
 use rediskube_model::record::{Arguments, Record};
-use rediskube_model::step::Disruption;
 use rediskube_model::survey::Survey;
 
 use crate::view::View;
 
 pub fn has_every_primary(record: &Record, observed: &Observed) -> bool {
-    let view = View::new(record, observed, Disruption::None);
+    let view = View::new(record, observed);
     record.slots.keys().all(|shard| view.is_led(*shard))
 }
 
@@ -29,7 +28,7 @@ pub fn refusals(
         problems.add(&["takeover"], refusal);
     }
     if spec.mode != original.mode {
-        let mode = format!("{:?}", original.mode).to_lowercase();
+        let mode = original.mode;
         problems.add(
             &["mode"],
             format!("the original workload can only become a cluster in {mode} mode"),

@@ -44,8 +44,8 @@ pub(crate) struct View<'a> {
 }
 
 impl<'a> View<'a> {
-    pub fn new(record: &'a Record, observed: &'a Observed, cap: Disruption) -> Self {
-        Self::with_revisions(record, Cow::default(), observed, cap)
+    pub fn new(record: &'a Record, observed: &'a Observed) -> Self {
+        Self::with_revisions(record, Cow::default(), observed, Disruption::None)
     }
 
     pub fn with_revisions(

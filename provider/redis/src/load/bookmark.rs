@@ -117,7 +117,7 @@ struct Evictions {
 
 impl Evictions {
     async fn of(primary: &Link) -> Result<Self, LinkError> {
-        let info = Info::parse(&primary.run(command(["INFO"])).await?);
+        let info = Info::read(primary).await?;
         Ok(Self {
             run: info.get("run_id").to_owned(),
             count: info.number("evicted_keys"),

@@ -112,7 +112,7 @@ pub(super) async fn run(
 impl Batch<'_> {
     /// Returns whether the source has no keys left. Its marks send every new key to the target.
     async fn drain(&mut self) -> Result<bool, Error> {
-        let info = Info::parse(&self.of.source.link.run(command(["INFO"])).await?);
+        let info = Info::read(&self.of.source.link).await?;
         if info.get("role") != "master" {
             return Err(Error::SourceWasDemoted);
         }
@@ -243,11 +243,7 @@ impl Batch<'_> {
     /// The source drops each key that the target has taken, so the target's replicas may be one
     /// check behind at most. Returns the target's `INFO`.
     async fn check_target(&mut self) -> Result<Info, Error> {
-        let info = async {
-            Ok(Info::parse(
-                &self.of.target.link.run(command(["INFO"])).await?,
-            ))
-        };
+        let info = async { Ok(Info::read(&self.of.target.link).await?) };
         let (info, ()) = tokio::try_join!(
             info,
             await_replicas(&self.of.replicas, self.offset, self.patience)

@@ -8,7 +8,7 @@ use rediskube_model::slots::Slots;
 
 use super::script::{self, number};
 use crate::inspect::Info;
-use crate::link::{Link, LinkError, command, list, text};
+use crate::link::{Link, LinkError, list, text};
 
 /// A shard with more keys than this is sampled.
 const KEYS_PER_SHARD: u64 = 2_000_000;
@@ -39,7 +39,7 @@ return rows";
 
 /// Changes nothing, not even when a key was last used.
 pub async fn measure(link: &Link, slots: &Slots) -> Result<BTreeMap<u16, SlotSize>, LinkError> {
-    let keyspace = Info::parse(&link.run(command(["INFO", "keyspace"])).await?);
+    let keyspace = Info::section(link, "keyspace").await?;
     let per_slot = match keyspace.keys() {
         ..=KEYS_PER_SHARD => KEYS_PER_SLOT,
         _ => KEYS_PER_SHARD / slots.len().max(1) as u64,

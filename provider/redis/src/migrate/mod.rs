@@ -125,13 +125,13 @@ impl Move<'_> {
     fn room(&self, info: &Info) -> u64 {
         match info.number("maxmemory") {
             most if most == 0 || self.may_evict => u64::MAX,
-            most => most.saturating_sub(counted(info)),
+            most => most.saturating_sub(info.used_bytes()),
         }
     }
 
     fn lack_of_room(&self, info: &Info, bytes: u64) -> Option<String> {
         let (needed, most) = (
-            counted(info).saturating_add(bytes),
+            info.used_bytes().saturating_add(bytes),
             info.number("maxmemory"),
         );
         (bytes >= self.room(info)).then(|| {
@@ -168,12 +168,6 @@ pub(crate) async fn is_stopping_else_held(primary: &Link) -> Result<bool, LinkEr
     ];
     let reply = primary.run_all(commands).await?.pop().unwrap_or_default();
     Ok(pairs(&reply).values().any(|value| value == "yes"))
-}
-
-/// The memory that counts against `maxmemory`.
-fn counted(info: &Info) -> u64 {
-    info.number("used_memory")
-        .saturating_sub(info.number("mem_not_counted_for_evict"))
 }
 
 fn set(key: &str, value: &str) -> Cmd {

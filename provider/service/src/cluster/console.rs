@@ -15,7 +15,7 @@ use rediskube_redis::{Link, LinkError};
 
 use super::driver::{Logins, Purpose};
 use super::read::Reader;
-use super::{CallError, ClusterId, Error, Lookup};
+use super::{CallError, ClusterId, Error};
 use crate::Scope;
 
 /// How its connections show in `CLIENT LIST`.
@@ -178,10 +178,7 @@ impl Console {
     async fn dial(&self, member: MemberId) -> Result<Link, LinkError> {
         let (spec, logins) = (self.record.spec(), &self.logins);
         let pod = member.pod_name(&spec.name);
-        let port = spec.peer_listener().port_of(member);
-        let stream = self.cluster.api.port_forward(&pod, port);
-        let (tls, candidates) = (logins.tls(spec, member)?, logins.candidates());
-        let link = Box::pin(Link::open(stream, tls, &candidates, CLIENT_NAME)).await?;
+        let link = Box::pin(logins.open(&self.cluster, spec, (member, &pod), CLIENT_NAME)).await?;
         for words in &self.setup {
             if let Reply::Error(refusal) = console::send(&link, words).await? {
                 return Err(LinkError::Refused(refusal));
@@ -214,10 +211,7 @@ impl Console {
 
 /// A server that is busy with a script, or still loading, is tried when none serves.
 async fn first_primary(reader: &Reader<'_>) -> Result<MemberId, Error> {
-    let found = Box::pin(reader.find(Lookup::default())).await;
-    let snapshot = (found.map_err(Error::Unreadable)?)
-        .ok_or(Error::NoSuchCluster)?
-        .snapshot;
+    let snapshot = reader.found().await?.snapshot;
     let members = snapshot.record.seats().zip(snapshot.members());
     let primaries =
         members.filter(|(seat, it)| it.role == Role::Primary && !seat.member.is_original());

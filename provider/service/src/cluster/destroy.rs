@@ -3,12 +3,12 @@
 use rediskube_engine::CallError as _;
 use rediskube_kubernetes::cluster::destroy::claim_names;
 use rediskube_kubernetes::cluster::objects::SharedObjects;
-use rediskube_kubernetes::cluster::records::RecordStore;
 use rediskube_model::cluster::ClusterSpec;
 use rediskube_model::record::{Owner, Record, Stage};
 use rediskube_model::step::Disruption;
 use rediskube_model::takeover::Takeover;
 use rediskube_reconcile::backup::{is_past_last_backup, last_backup_url};
+use rediskube_reconcile::destroy::has_inherited;
 use rediskube_reconcile::maintenance::check_settled;
 use rediskube_reconcile::managed::with_terms_of_destroy;
 use rediskube_reconcile::plan::{Prior, Snapshot, check_owner, check_stage};
@@ -33,15 +33,13 @@ pub async fn destroy(run: &Run<'_>, prior: Prior<'_>) -> Result<(), Error> {
     let spec = prior.spec;
     check_unprotected(spec)?;
     let job = Job::new(run, spec);
-    let records: &RecordStore = &job.reader.records;
-    let stored = || async { records.read().await.map_err(Error::unreadable) };
-    if prior.only_observes(spec) && stored().await?.is_none() {
+    if prior.only_observes(spec) && job.reader.record().await?.is_none() {
         return Ok(());
     }
     let draft = Unfinished::default();
     let outcome = job.exclusively(Box::pin(async {
         // Another caller may have protected the cluster, or its volumes, since this one last read it.
-        let record = stored().await?;
+        let record = job.reader.record().await?;
         if let Some(record) = &record {
             check_owner(record, run.scope.owner)?;
         }
@@ -106,8 +104,7 @@ pub struct Destruction {
 pub async fn preview_destroy(scope: Scope<'_>, id: &ClusterId) -> Result<Destruction, Error> {
     let reader = Reader::new(scope, id, Purpose::Read);
     check_destroyable(&reader.stored().await?, scope.owner)?;
-    let found = Box::pin(reader.find(Lookup::default())).await;
-    let found = (found.map_err(Error::Unreadable)?).ok_or(Error::NoSuchCluster)?;
+    let found = reader.found().await?;
     let claims = claim_names(&reader.cluster).await;
     Ok(Destruction::of(
         &found.snapshot,
@@ -138,7 +135,7 @@ pub async fn destroy_previewed(run: &Run<'_>, previewed: &Destruction) -> Result
 /// Takes the backup that `on_destroy` asks for. The last apply decides, also one that did not
 /// finish, so that a cluster which cannot be repaired can be let go.
 async fn back_up_first(job: &Job<'_>, draft: &Unfinished) -> Result<(), Error> {
-    let stored = job.reader.records.read().await.map_err(Error::unreadable)?;
+    let stored = job.reader.record().await?;
     let wants_one = stored.map_or(
         job.spec.backup.as_ref().is_some_and(|it| it.on_destroy),
         |it| last_backup_url(&it).is_some(),
@@ -177,22 +174,6 @@ fn check_destroyable(record: &Record, asker: &Owner) -> Result<(), Error> {
         check_settled(record)?;
     }
     check_unprotected(record.spec())
-}
-
-/// A create that never finished has no say over the volumes that an earlier cluster has left.
-fn has_inherited(
-    Snapshot {
-        record, observed, ..
-    }: &Snapshot,
-    claims: &[String],
-) -> bool {
-    let is_its_own = |name: &String| {
-        observed.members.iter().any(|(member, state)| {
-            member.claim_name(&record.spec().name) == *name
-                && state.claim.as_ref().is_some_and(|claim| !claim.was_kept)
-        })
-    };
-    record.stage() == Stage::Creating && !claims.iter().all(is_its_own)
 }
 
 impl Destruction {
@@ -235,7 +216,7 @@ pub(super) async fn turn_back(job: &Job<'_>, found: &Found) -> Result<(), Error>
 }
 
 async fn delete_objects(job: &Job<'_>, keep_volumes: bool) -> Result<(), Error> {
-    let record = job.reader.records.read().await.map_err(Error::unreadable)?;
+    let record = job.reader.record().await?;
     // A role that lacks the schedule's rights must fail before the members go, and not after.
     if record.as_ref().is_some_and(Record::may_have_cron_job) {
         let read = SharedObjects::read(&job.reader.cluster, record.as_ref());

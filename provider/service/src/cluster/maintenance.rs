@@ -10,7 +10,7 @@ use rediskube_reconcile::plan::Refusal;
 use super::driver::Purpose;
 use super::job::{Goal, Job, parse_timeout};
 use super::read::{Found, Reader, all_findings};
-use super::{ClusterId, Error, Lookup, Run};
+use super::{ClusterId, Error, Run};
 use crate::Scope;
 
 /// `timeout` defaults to the cluster's `timeouts.update`.
@@ -62,8 +62,7 @@ pub async fn preview_maintenance(
 
 async fn check(reader: &Reader<'_>, request: &Request) -> Result<(Found, Task), Error> {
     maintenance::check_settled(&reader.stored().await?)?;
-    let found = Box::pin(reader.find(Lookup::default())).await;
-    let found = (found.map_err(Error::Unreadable)?).ok_or(Error::NoSuchCluster)?;
+    let found = reader.found().await?;
     let (snapshot, record) = (&found.snapshot, &found.snapshot.record);
     let task = maintenance::task(request, record, &snapshot.observed)?;
     if matches!(request, Request::Restart { .. }) {

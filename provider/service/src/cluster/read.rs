@@ -190,9 +190,18 @@ impl<'a> Reader<'a> {
         }
     }
 
+    pub async fn record(&self) -> Result<Option<Record>, Error> {
+        self.records.read().await.map_err(Error::unreadable)
+    }
+
     pub async fn stored(&self) -> Result<Record, Error> {
-        let record = self.records.read().await.map_err(Error::unreadable)?;
-        record.ok_or(Error::NoSuchCluster)
+        self.record().await?.ok_or(Error::NoSuchCluster)
+    }
+
+    /// For a caller that has only the record to go by.
+    pub async fn found(&self) -> Result<Found, Error> {
+        let found = Box::pin(self.find(Lookup::default())).await;
+        (found.map_err(Error::Unreadable)?).ok_or(Error::NoSuchCluster)
     }
 
     pub async fn find(&self, lookup: Lookup<'_>) -> Result<Option<Found>, CallError> {

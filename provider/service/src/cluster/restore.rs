@@ -15,7 +15,7 @@ use rediskube_reconcile::restore::{Due, Room, due, holders};
 use super::driver::{Purpose, Verified};
 use super::job::{Goal, Job, parse_timeout};
 use super::read::{Found, Reader};
-use super::{CallError, ClusterId, Error, Lookup, Run};
+use super::{CallError, ClusterId, Error, Run};
 use crate::Scope;
 use crate::storage::Place;
 
@@ -89,8 +89,7 @@ pub async fn abandon_restore(run: &Run<'_>, id: &ClusterId) -> Result<(), Error>
     let stored = Reader::new(run.scope, id, Purpose::Read).stored().await?;
     let job = Job::new(run, stored.spec());
     job.exclusively(Box::pin(async {
-        let found = job.find(Lookup::default()).await?;
-        let snapshot = found.ok_or(Error::NoSuchCluster)?.snapshot;
+        let snapshot = job.reader.found().await?.snapshot;
         let task = maintenance::restore_task(&snapshot.record, &snapshot.observed, false)?;
         let restoring = Restoring {
             is_loaded: true,

@@ -12,6 +12,8 @@ use rediskube_kubernetes::inventory::snapshot;
 use rediskube_placement::{Outcome, Placement, Refusal, RefusalKind};
 use rediskube_service::preview::placement_on;
 
+use super::Output;
+
 const REFUSED: u8 = 1;
 const BAD_INPUT: u8 = 2;
 const MAX_SNAPSHOT_MIB: u64 = 4096;
@@ -28,12 +30,6 @@ pub struct Args {
     request: PathBuf,
     #[arg(long, short, value_enum, default_value = "text")]
     output: Output,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Output {
-    Text,
-    Json,
 }
 
 pub fn run(args: Args) -> ExitCode {

@@ -131,7 +131,7 @@ fn cluster_row(report: &ClusterReport) -> [String; 8] {
         .max();
     [
         id(report),
-        format!("{:?}", report.mode).to_lowercase(),
+        report.mode.to_string(),
         report.image.clone(),
         format!("{up}/{}", members.len()),
         report.survives.to_string(),

@@ -12,6 +12,7 @@ use serde_json::{Map, Value, json};
 
 use super::names::EXTERNAL_NAME_ANNOTATION;
 use crate::typed::json_schema;
+pub use crate::typed::unless_null;
 
 pub fn camel_case(name: &str) -> String {
     let mut words = name.split('_');
@@ -131,12 +132,6 @@ fn element(schema: &Value) -> &Value {
 fn is_text(schema: &Value) -> bool {
     let types = schema["type"].as_array();
     schema["type"] == "string" || types.is_some_and(|it| it.contains(&json!("string")))
-}
-
-/// The schema of an optional value that is present.
-pub fn unless_null(schema: &Value) -> &Value {
-    let mut choices = schema["anyOf"].as_array().into_iter().flatten();
-    choices.find(|it| it["type"] != "null").unwrap_or(schema)
 }
 
 /// Making a schema costs more than all else in a pass over an idle cluster.

@@ -15,6 +15,7 @@ use super::words;
 use crate::controller::api::Policy;
 use crate::controller::api::conditions::{Note, Readiness, State};
 use crate::controller::pass::{Pass, Verdict};
+use crate::controller::words::changing_owner;
 
 /// An operation checks the nodes and the other records before it writes. One runs at a time, so
 /// that two objects that want the same label or taint cannot both pass that check.
@@ -102,7 +103,7 @@ pub async fn hand_over<K: Item>(
         owner,
         ..subject.scope
     };
-    let begun = Note::new("ChangingOwner", format!("It goes from {owner} to {heir}."));
+    let begun = changing_owner(owner, heir);
     let work = catalog::hand_over::<K::Args>(scope, &subject.name, heir);
     attempt(pass, &begun, "ChangedOwner", work).await
 }

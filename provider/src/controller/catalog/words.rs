@@ -31,7 +31,7 @@ pub fn failure<K: Item>(error: Error) -> State {
             format!("The pool {name} does not exist. The taint goes on its nodes once it does.")
         }
         Error::AlreadyExists { .. } | Error::ChangedSincePlan { .. } => {
-            "It changed while it was being read.".into()
+            words::CHANGED_MEANWHILE.into()
         }
         Error::CannotMarkNodes(cause) => {
             format!("Cannot change a node: {cause}\n\nSome nodes may have been changed.")

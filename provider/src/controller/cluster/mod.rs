@@ -16,7 +16,7 @@ use rediskube_reconcile::managed::{Claim, Standing, differing_arguments, standin
 use rediskube_reconcile::repair::has_catalog_changed;
 use rediskube_service::cluster::{self as service, ClusterId, Error, Lookup, Reading};
 
-use super::api::conditions::{Note, Readiness, State};
+use super::api::conditions::{Readiness, State};
 use super::api::{EXTERNAL_NAME_ANNOTATION, OWNER_ANNOTATION, Policy, naming};
 use super::pass::{Pass, Reconcile, Verdict};
 use super::tending::{self, LEASE_POLL};
@@ -190,10 +190,7 @@ async fn hand_over(
     let work = Work {
         occasion: pass.occasion("hand over"),
         asker: &present,
-        begun: Note::new(
-            "ChangingOwner",
-            format!("It goes from {present} to {heir}."),
-        ),
+        begun: words::changing_owner(&present, &heir),
         ended: "ChangedOwner",
         kind: work::Task::HandOver(record, &heir),
     };

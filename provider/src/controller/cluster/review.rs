@@ -42,8 +42,8 @@ pub async fn review(
         return Err(Refusal::UnsafeChange(config.refusals).into());
     }
     if let Some(present) = prior.map(|it| it.spec.mode).filter(|it| *it != wanted.mode) {
-        let message = format!("the cluster runs in {present:?} mode, which cannot change");
-        let problem = Problem::new(&["mode"], message.to_lowercase());
+        let message = format!("the cluster runs in {present} mode, which cannot change");
+        let problem = Problem::new(&["mode"], message);
         return Err(Refusal::InvalidArgument(problem).into());
     }
     let scope = pass.cx.scope(&subject.owner);

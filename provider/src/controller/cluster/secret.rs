@@ -7,6 +7,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use rediskube_kubernetes::api::Api;
 use rediskube_kubernetes::connection::Error;
+use rediskube_model::acl::DEFAULT_USER;
 use rediskube_model::cluster::Password;
 use rediskube_model::record::{Record, Stage};
 use rediskube_service::cluster as service;
@@ -95,7 +96,7 @@ fn details(endpoints: &Endpoints, password: Option<&Password>) -> BTreeMap<Strin
     let entries = [
         ("endpoint", Some(endpoints.host.clone())),
         ("port", Some(endpoints.port.to_string())),
-        ("username", password.map(|_| "default".to_owned())),
+        ("username", password.map(|_| DEFAULT_USER.to_owned())),
         ("password", password.map(|it| it.expose().to_owned())),
         ("masterName", endpoints.master_name.clone()),
         ("primaryEndpoint", endpoints.primary_host.clone()),

@@ -52,8 +52,7 @@ pub enum CallError {
     #[error(transparent)]
     UnknownSecretFormat(#[from] UnknownFormat),
     #[error(
-        "its record is gone, and its members run in {} mode {} TLS. Apply such arguments first, which writes the record again",
-        format!("{mode:?}").to_lowercase(),
+        "its record is gone, and its members run in {mode} mode {} TLS. Apply such arguments first, which writes the record again",
         if *has_tls { "with" } else { "without" }
     )]
     MembersRunOtherwise { mode: Mode, has_tls: bool },

@@ -9,7 +9,7 @@ use rediskube_model::digest::hex;
 use rediskube_model::layout::MemberId;
 use rediskube_model::secrets::{Secrets, replication_user};
 use rediskube_model::{names, observed};
-use rediskube_redis::{LinkError, Login, Raw, Replication, Tls, Trust, Wanted};
+use rediskube_redis::{Link, LinkError, Login, Raw, Replication, Tls, Trust, Wanted};
 
 use super::CallError;
 
@@ -60,6 +60,18 @@ impl Logins {
             secrets: Secrets::of(spec, Some(&internal), None, Err(String::new()))?,
             trust: trust.map_err(LinkError::Broken)?,
         })
+    }
+
+    pub async fn open(
+        &self,
+        cluster: &ClusterApi,
+        spec: &ClusterSpec,
+        (member, pod): (MemberId, &str),
+        name: &str,
+    ) -> Result<Link, LinkError> {
+        let port = spec.peer_listener().port_of(member);
+        let stream = cluster.api.port_forward(pod, port);
+        Link::open(stream, self.tls(spec, member)?, &self.candidates(), name).await
     }
 
     pub async fn open_raw(

@@ -292,18 +292,8 @@ impl Observer {
         (pod, uid): (&str, &str),
     ) -> Presence {
         let spec = record.spec();
-        let connect = async {
-            let tls = logins.tls(spec, member)?;
-            let port = spec.peer_listener().port_of(member);
-            let stream = self.cluster.api.port_forward(pod, port);
-            Link::open(
-                stream,
-                tls,
-                &logins.candidates(),
-                self.purpose.client_name(),
-            )
-            .await
-        };
+        let name = self.purpose.client_name();
+        let connect = logins.open(&self.cluster, spec, (member, pod), name);
         let wanted = &logins.wanted(spec, member, true);
         let inspect = |link: Link| async move {
             match member {
