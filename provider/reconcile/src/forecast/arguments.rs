@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use rediskube_model::cluster::{ClusterSpec, Mode};
+use rediskube_model::config;
 use rediskube_model::layout::{Member, Role};
 use rediskube_model::memory::evicts;
 use rediskube_model::record::Arguments;
@@ -229,7 +230,7 @@ impl Edit<'_> {
     fn needs_a_start(&self, role: Role) -> bool {
         let [_, after] = self.arguments();
         let remaining = after.server_config();
-        let mut removed = (self.before.config.keys()).filter(|key| !remaining.contains_key(*key));
+        let mut removed = (self.before.config.keys()).filter(|key| !config::sets(&remaining, key));
         matches!(role, Role::Primary | Role::Replica)
             && (self.after.differs_at_start_from(self.before)
                 || removed.any(|key| !self.basis.resettable.contains(key)))

@@ -4,7 +4,7 @@ use rediskube_model::cluster::ClusterSpec;
 use rediskube_model::layout::{Survive, Survives};
 use rediskube_model::step::Disruption;
 use rediskube_reconcile::forecast::{Basis, Known};
-use rediskube_reconcile::plan::Prior;
+use rediskube_reconcile::plan::{Prior, Snapshot};
 
 use crate::check;
 use crate::scene::{quantity, settled};
@@ -12,7 +12,14 @@ use crate::scene::{quantity, settled};
 type Edit = fn(&mut ClusterSpec);
 
 fn ask<T>(edit: Edit, question: impl Fn(&Known, &ClusterSpec) -> T) -> T {
-    let mut snapshot = settled().snapshot().clone();
+    ask_of(settled().snapshot().clone(), edit, question)
+}
+
+fn ask_of<T>(
+    mut snapshot: Snapshot,
+    edit: Edit,
+    question: impl Fn(&Known, &ClusterSpec) -> T,
+) -> T {
     for state in snapshot.observed.members.values_mut() {
         if let rediskube_model::observed::Presence::Serving(server) = &mut state.presence {
             (server.keys, server.data_bytes) = (1, 40 << 20);
@@ -204,4 +211,18 @@ fn a_basis_of_another_version_is_left_unread() {
     let later = stored.replace(r#""version":1"#, r#""version":2"#);
     let is_read = |text: &str| Basis::from_bytes(text.as_bytes()).is_some();
     assert_eq!([&stored, &later, ""].map(is_read), [true, false, false]);
+}
+
+#[test]
+fn a_setting_that_takes_its_other_name_restarts_nothing() {
+    const OLD: &str = "hash-max-ziplist-entries";
+    let mut snapshot = settled().snapshot().clone();
+    (snapshot.record.target.spec.config).insert(OLD.into(), "64".into());
+    let rename: Edit = |it| it.config = [("hash-max-listpack-entries".into(), "64".into())].into();
+    assert_eq!(
+        ask_of(snapshot, rename, |known, spec| known.changes(spec)),
+        [format!(
+            "change the settings hash-max-listpack-entries, {OLD}"
+        )]
+    );
 }
