@@ -253,6 +253,13 @@ fn a_load_balancer_leads_to_a_lone_member_from_its_source_ranges_alone() {
             balancers.address("store-external").to_string()
         );
         assert_eq!(state["replica_host"], state["host"]);
+        let reader = bed.root(
+            Cli::Terraform,
+            r#"data "rediskube_cluster" "it" { name = "store" }
+            output "host" { value = data.rediskube_cluster.it.external_host }"#,
+        );
+        reader.apply().succeeds();
+        assert_eq!(reader.output("host"), state["external_host"]);
         outside.writer(&seed).stop().is_all_there();
 
         cache

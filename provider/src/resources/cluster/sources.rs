@@ -45,7 +45,7 @@ impl Source for ClusterSource {
             mode: target.spec.mode,
             image: target.image.clone(),
             status: Status::of(&reading),
-            endpoints: Endpoints::of(&target.spec),
+            endpoints: Endpoints::seen(&target.spec, &reading.snapshot.observed),
         })
     }
 }
