@@ -11,18 +11,24 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Metric, Registry};
-use rediskube_kubernetes::cluster::Error as ObjectError;
 use rediskube_kubernetes::connection;
 use rediskube_reconcile::repair::Nodes;
-use rediskube_service::cluster::{CallError, Error, Stop};
+use rediskube_service::cluster::Error;
 use tokio::task::{JoinError, JoinHandle};
 
 use super::api::{Kind, Managed};
+use super::words::is_interruption;
 
 const PREFIX: &str = "rediskube_controller";
 /// In seconds. A pass that changes a cluster lasts as long as the change.
 const PASS_BUCKETS: [f64; 9] = [0.05, 0.25, 1.0, 2.5, 10.0, 30.0, 120.0, 600.0, 3600.0];
-const OPERATIONS: [&str; 4] = ["Creating", "Updating", "Repairing", "Deleting"];
+const OPERATIONS: [&str; 5] = [
+    "Creating",
+    "Updating",
+    "Repairing",
+    "Deleting",
+    "ChangingOwner",
+];
 
 type Labels<const N: usize> = [(&'static str, String); N];
 type Conditions = Family<Labels<5>, Gauge>;
@@ -116,13 +122,9 @@ pub async fn pass<T>(
 
 /// `name` is the reason of the event with which it began.
 pub fn operation(name: &str, outcome: &Result<(), Error>) {
-    use ObjectError::{GaveWay, Interrupted, LeaseIsHeld};
     let outcome = match outcome {
         Ok(()) => "success",
-        Err(Error::Stopped {
-            cause: Stop::Call(CallError::Kubernetes(GaveWay | Interrupted | LeaseIsHeld { .. })),
-            ..
-        }) => "interrupted",
+        Err(error) if is_interruption(error) => "interrupted",
         Err(_) => "failure",
     };
     METRICS.operation(name, outcome).inc();

@@ -168,6 +168,7 @@ fn the_metrics_tell_of_the_cluster(controller: &mut Controller) {
         r#"_condition{kind="RedisCluster",object_namespace="default",name="kept",condition="Stalled",reason="NotStalled"} 0"#,
         r#"_operations_total{operation="Creating",outcome="success"} 1"#,
         r#"_operations_total{operation="Repairing",outcome="failure"} 0"#,
+        r#"_operations_total{operation="ChangingOwner",outcome="failure"} 0"#,
         r#"_pass_duration_seconds_count{kind="RedisCluster",result="success"} "#,
         "_nodes_down 0",
     ];
