@@ -93,12 +93,12 @@ pub async fn converge(
 /// Carries out a task on the cluster of `record`. Only a restore stores that, to note how far it is.
 pub async fn maintain(
     cluster: &impl Cluster,
-    record: &Record,
+    record: &mut Record,
     task: &Task,
     limits: Limits,
 ) -> Result<Observed, Stopped> {
     let mut run = Run::new(cluster, Some(task), limits);
-    run_rounds(&mut run, &mut record.clone()).await
+    run_rounds(&mut run, record).await
 }
 
 async fn run_rounds(

@@ -209,7 +209,7 @@ impl<'a> Job<'a> {
         let (driver, mut record) = (self.driver(found), goal.target);
         let looping = Box::pin(async {
             match task {
-                Some(task) => maintain(&driver, &record, task, Limits { cap, timeout }).await,
+                Some(task) => maintain(&driver, &mut record, task, Limits { cap, timeout }).await,
                 None => converge(&driver, &mut record, Limits { cap, timeout }).await,
             }
         });

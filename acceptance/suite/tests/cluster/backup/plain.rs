@@ -141,7 +141,8 @@ fn the_command_undoes_a_flush_and_resumes(cache: &Cache, storage: &Storage) {
     let refused = storage.run(&format!("backup default/sessions --to {}", storage.s3()));
     refused.fails().says("holds only a part of that data");
     cache.plan().is_empty_plan().says("has not finished");
-    storage.run("restore default/sessions --abandon").succeeds();
+    let abandoned = storage.run("restore default/sessions --abandon");
+    abandoned.succeeds().never_says("has not finished");
     assert_eq!(cache.run("0-0", &["KEYS", "rediskube:*"]), "");
 
     let line = format!("{line} --replace");

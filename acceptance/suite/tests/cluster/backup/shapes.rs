@@ -47,7 +47,7 @@ fn comes_back(storage: &Storage, from: Engine, others: &[Engine]) {
         cache.apply().succeeds();
         data_of(&cache).assert_equals(&data);
         let line = format!("restore default/{} --from {second} --replace", cache.name);
-        storage.run(&line).succeeds();
+        storage.run(&line).succeeds().never_says("has not finished");
         data_of(&cache).assert_equals(&data);
         cache.root.destroy().succeeds();
     }
