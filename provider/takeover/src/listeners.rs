@@ -4,14 +4,15 @@ use std::sync::LazyLock;
 
 use k8s_openapi::api::core::v1::{Container, Pod};
 use rediskube_kubernetes::object::is_running;
-use rediskube_model::names::{REDIS_PORT, SENTINEL_PORT};
+use rediskube_model::names::{MANAGER, REDIS_PORT, SENTINEL_PORT};
 use rediskube_model::takeover::OriginalMember;
 
 use crate::command_line::{flag, words};
 use crate::pods::{containers, declared_ports, image_name, port_number};
 
 /// Their names or images hold an engine's name, and they are no server.
-const BYSTANDERS: [&str; 7] = [
+const BYSTANDERS: [&str; 8] = [
+    MANAGER,
     "exporter",
     "metrics",
     "operator",
@@ -195,5 +196,13 @@ mod tests {
             ),
             [0; 0]
         );
+    }
+
+    #[test]
+    fn our_own_image_is_no_server() {
+        for name in ["rediskube", "terraform-provider-rediskube-crossplane"] {
+            let image = format!("registry.example.com/{name}:0.2.0");
+            assert_eq!(ports(json!([{"image": image}])), [0; 0]);
+        }
     }
 }
