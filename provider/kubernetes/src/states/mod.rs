@@ -30,7 +30,8 @@ pub(crate) fn of_workload(
     let template = workload.spec.as_ref().map(|spec| &spec.template);
     let pod_spec = template.and_then(|it| it.spec.as_ref());
     let annotations = template.and_then(|it| it.metadata.as_ref()?.annotations.as_ref());
-    let drift = drift(&render::stateful_set(record, seat, Pin::None), workload);
+    let pin = pod_spec.map_or(Pin::None, Pin::of);
+    let drift = drift(&render::stateful_set(record, seat, pin), workload);
     let is_from_template = pod
         .zip(workload.status.as_ref())
         .is_some_and(|(pod, status)| {
@@ -42,7 +43,7 @@ pub(crate) fn of_workload(
             .and_then(|it| it.get(REVISION_ANNOTATION))
             .cloned())
         .unwrap_or_default(),
-        pinned: pod_spec.is_some_and(|spec| Pin::of(spec) != Pin::None),
+        pinned: pin != Pin::None,
         uses_claim: pod_spec.is_some_and(render::uses_claim),
         pod_is_edited: is_from_template
             && matches!(&drift, Some(Drift::Edited(field)) if field.path.starts_with("spec.template")),
@@ -95,4 +96,34 @@ pub(crate) fn requested_bytes(claim: &PersistentVolumeClaim) -> Option<i64> {
 #[cfg(test)]
 pub(crate) fn parsed<K: serde::de::DeserializeOwned>(object: serde_json::Value) -> K {
     serde_json::from_value(object).unwrap()
+}
+
+#[cfg(test)]
+mod tests {
+    use rediskube_model::cluster::ClusterSpec;
+    use rediskube_model::layout::{Layout, MemberId, Role};
+    use rediskube_model::record::{Arguments, Terms};
+
+    use super::*;
+
+    #[test]
+    fn our_own_pin_is_no_edit() {
+        let seat = Seat {
+            member: MemberId::Data { shard: 0, index: 0 },
+            role: Role::Primary,
+            node: Some("planned".into()),
+            zone: Some("a".into()),
+        };
+        let arguments = Arguments::new(ClusterSpec::named("a"));
+        let record = Record::new(arguments, Terms::default(), Layout::default());
+        for pin in [Pin::None, Pin::Preferred, Pin::Required] {
+            let mut live = render::stateful_set(&record, &seat, pin).body;
+            let seen = of_workload(&record, &seat, &parsed(live.clone()), None);
+            assert_eq!((seen.drift, seen.pinned), (None, pin != Pin::None));
+
+            live["spec"]["template"]["spec"]["affinity"]["nodeAffinity"].take();
+            let seen = of_workload(&record, &seat, &parsed(live), None);
+            assert!(seen.drift.is_some(), "{pin:?}");
+        }
+    }
 }
