@@ -106,6 +106,12 @@ impl Known<'_> {
         let replacement = listed("replace", &dead).map(|line| {
             line + " if another node has room, and delete any volume on the node that is down"
         });
+        // The refresh has planned the repair for the earlier arguments.
+        let is_reseated = may_make_room && self.prior.repair == Disruption::Move;
+        let reseating = repair.filter(|_| is_reseated).map(|_| {
+            "the new arguments may give those members other nodes and roles, which a warning then shows"
+                .to_owned()
+        });
         let returns_home = self.prior.cap(spec) >= Disruption::Failover && away.is_none();
         let home = listed("fail over to", &self.basis.displaced).filter(|_| returns_home);
         let catalog = self.basis.awaits_catalog;
@@ -116,6 +122,7 @@ impl Known<'_> {
         .chain(replacement)
         .chain(away)
         .chain(repair.into_iter().flat_map(|it| it.lines.clone()))
+        .chain(reseating)
         .chain(edit.lines())
         .chain(reach::words::changes(Some(self.prior.spec), spec))
         .chain(schedule::changes(Some(self.prior.spec), spec))

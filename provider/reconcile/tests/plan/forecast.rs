@@ -226,3 +226,32 @@ fn a_setting_that_takes_its_other_name_restarts_nothing() {
         )]
     );
 }
+
+#[test]
+fn the_nodes_of_a_repair_are_not_promised_to_arguments_that_move_members() {
+    let node = settled().node_of("0-1");
+    let scene = settled().nodes_down(|it| it == node).replacing();
+    let snapshot = scene.snapshot();
+    let mut basis = Basis::of(snapshot);
+    basis.note_repair(&scene.planned());
+    let known = Known {
+        prior: Prior {
+            spec: snapshot.record.spec(),
+            has_original: false,
+            has_members: true,
+            replaceable: &basis.replaceable,
+            repair: Disruption::Move,
+        },
+        basis: &basis,
+        members: &snapshot.members(),
+        survives: snapshot.survives(),
+        findings: &[],
+    };
+    for (shards, is_open) in [(3, false), (4, true)] {
+        let mut spec = snapshot.record.spec().clone();
+        spec.shards = Some(shards);
+        let lines = known.changes(&spec).join("\n");
+        assert!(lines.contains("add a-0-2 on "), "{lines}");
+        assert_eq!(lines.contains("other nodes and roles"), is_open, "{lines}");
+    }
+}
