@@ -25,7 +25,7 @@ Usage: cargo xtask [--release] COMMAND
   testbed ...     Run a testbed by hand: up, exec, down and more (see testbed --help)
   tools           Install the pinned programs
 
-With --real-nodes, demo, soak and test run on real kubelets, in containers of a Docker engine.";
+With --real-nodes, bench, demo, soak and test run on real kubelets, in containers of a Docker engine.";
 
 const REAL_NODES: &str = "--real-nodes";
 
@@ -35,7 +35,7 @@ fn main() -> ExitCode {
     let release = args.first() == Some(&"--release");
     let mut args = args[usize::from(release)..].to_vec();
     let real_nodes = match args.first() {
-        Some(&("demo" | "soak" | "test")) => {
+        Some(&("bench" | "demo" | "soak" | "test")) => {
             args.extract_if(.., |it| *it == REAL_NODES).count() > 0
         }
         other => other == Some(&"k3s"),
@@ -45,7 +45,7 @@ fn main() -> ExitCode {
         real_nodes,
     };
     let result = match &args[..] {
-        ["bench", name @ ..] => bench(name),
+        ["bench", name @ ..] => bench(build, name),
         ["demo"] => build.hand_over("rediskube-demo", &[]),
         ["soak", options @ ..] => build.hand_over("rediskube-soak", options),
         ["dist", builds @ ..] => dist::dist(builds),
@@ -72,12 +72,12 @@ fn main() -> ExitCode {
     )
 }
 
-fn bench(name: &[&str]) -> Result<()> {
-    let mut build = Build::RELEASE.cargo("build");
-    step("Build", build.args(["--bins", "--bench", "bench"]))?;
+fn bench(build: Build, name: &[&str]) -> Result<()> {
+    let mut release = Build::RELEASE.cargo("build");
+    step("Build", release.args(["--bins", "--bench", "bench"]))?;
     let mut bench = cargo();
     bench.args(["bench", "--workspace", "--quiet", "--bench", "bench", "--"]);
-    Err(bench.args(name).exec().into())
+    Err(bench.args(name).envs(build.backend()).exec().into())
 }
 
 fn settings(build: Build) -> Result<()> {

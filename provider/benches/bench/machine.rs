@@ -11,6 +11,7 @@ const IDLE_COLUMNS: [usize; 2] = [3, 4];
 const COMMANDS: &str = "Terraform and the provider";
 
 /// The cpu seconds that each kind of process has taken. A process that has ended counts for its parent.
+/// The processes of real nodes are out of sight.
 pub struct Spent(BTreeMap<&'static str, f64>);
 
 impl Spent {
