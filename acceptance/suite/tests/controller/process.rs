@@ -9,7 +9,7 @@ use std::time::Duration;
 use rediskube_acceptance::prometheus::{check_metrics, check_rules};
 use rediskube_acceptance::{
     CONTROLLER_NAME, CONTROLLER_NAMESPACE, Controller, Manifest, Relay, Testbed, eventually, paths,
-    run, scenario, wait_until,
+    run, scenario, tools, wait_until,
 };
 use serde_json::json;
 
@@ -176,6 +176,9 @@ fn the_metrics_tell_of_the_cluster(controller: &mut Controller) {
         metrics if expected.iter().all(|it| metrics.contains(it)) => Ok(metrics),
         metrics => Err(metrics),
     });
+    if !tools::is_installed(tools::PROMTOOL) {
+        return;
+    }
     check_metrics(&metrics).succeeds();
 
     let alerts = in_guide("promql").concat();

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::Write;
+use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use futures::StreamExt;
@@ -108,6 +109,11 @@ async fn run(launch: &Launch, site: &Site, engine: &Docker) -> Result<i32> {
     folders.dedup_by(|inner, outer| inner.starts_with(outer));
     for folder in &folders {
         request = request.with_mount(read_only(folder));
+    }
+    // Tests run it, and the node image has only what the pods run.
+    let promtool = Path::new(tools::PROMTOOL);
+    if promtool.exists() {
+        request = request.with_mount(read_only(promtool));
     }
     for (name, value) in std::env::vars() {
         if INHERITED.iter().any(|start| name.starts_with(start)) {
