@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use rediskube_acceptance::{Cache, Cli, Endpoint, Testbed, is_ready, scenario, wait_until};
 use serde_json::{Value, json};
 
-use crate::machine::Spent;
+use crate::machine::with_machine_cpu;
 use crate::report::{at_most, figure, median};
 
 const RUNS: usize = 5;
@@ -61,11 +61,12 @@ impl Model {
 fn with_terraform(bed: &Testbed, name: &str) -> (Duration, Model) {
     let mut cache = bed.cache(Cli::Terraform, name);
     cache.set("storage", "{ retain = false }");
-    let (start, machine) = (Instant::now(), Spent::by_the_machine());
-    cache.apply().succeeds();
-    await_health(bed, &cache.password());
-    let time = start.elapsed();
-    let cpu = Spent::by_the_machine() - machine;
+    let (time, cpu) = with_machine_cpu(|| {
+        let start = Instant::now();
+        cache.apply().succeeds();
+        await_health(bed, &cache.password());
+        start.elapsed()
+    });
     figure("cpu of the machine during the apply", cpu, "s");
 
     let model = Model::of(&cache);

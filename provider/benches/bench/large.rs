@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use rediskube_acceptance::{Cache, Cli, Relay, run as run_command, scenario};
 
-use crate::machine::{Spent, profiled};
+use crate::machine::{Spent, profiled, with_machine_cpu};
 use crate::report::{at_most, figure};
 
 const SHARDS: u32 = 51;
@@ -54,9 +54,8 @@ pub fn run() {
 }
 
 fn idle() {
-    let machine = Spent::by_the_machine();
-    std::thread::sleep(IDLE_FOR);
-    let cores = (Spent::by_the_machine() - machine) / IDLE_FOR.as_secs_f64();
+    let ((), cpu) = with_machine_cpu(|| std::thread::sleep(IDLE_FOR));
+    let cores = cpu / IDLE_FOR.as_secs_f64();
     figure(
         "with only the client at work, the machine uses",
         cores,
@@ -76,15 +75,9 @@ fn reshape(cache: &mut Cache, verb: &str, shards: u32) {
 fn roll(cache: &mut Cache, shards: u32) -> f64 {
     let before = cache.incarnations();
     cache.set("env", format!(r#"{{ ROLL = "{shards}" }}"#));
-    let machine = Spent::by_the_machine();
-    let seconds = timed(&format!("roll {} members", 2 * shards), || {
-        cache.apply().succeeds();
-    });
-    figure(
-        "    cpu of the machine",
-        Spent::by_the_machine() - machine,
-        "s",
-    );
+    let what = format!("roll {} members", 2 * shards);
+    let (seconds, cpu) = with_machine_cpu(|| timed(&what, || _ = cache.apply().succeeds()));
+    figure("    cpu of the machine", cpu, "s");
     cache.plan().is_empty_plan();
     assert_eq!(cache.restarted_since(&before).len(), before.len());
     seconds

@@ -37,14 +37,6 @@ impl Spent {
         Self(kinds)
     }
 
-    /// Of all cores together, which unlike the kinds stays right when pods end.
-    pub fn by_the_machine() -> f64 {
-        let stat = fs::read_to_string("/proc/stat").unwrap();
-        let ticks = stat.split_whitespace().skip(1).take(7).enumerate();
-        let busy = ticks.filter(|(column, _)| !IDLE_COLUMNS.contains(column));
-        busy.map(|(_, it)| it.parse::<f64>().unwrap()).sum::<f64>() / TICKS_PER_SECOND
-    }
-
     pub fn since(mut self, earlier: &Self) -> Self {
         for (kind, seconds) in &mut self.0 {
             *seconds -= earlier.0.get(kind).unwrap_or(&0.0);
@@ -69,6 +61,20 @@ pub fn profiled(work: impl FnOnce()) {
     let before = Spent::so_far();
     work();
     Spent::so_far().since(&before).show(1);
+}
+
+/// The cpu seconds of all cores during `work`, which unlike the kinds stay right when pods end.
+pub fn with_machine_cpu<T>(work: impl FnOnce() -> T) -> (T, f64) {
+    let before = busy_seconds();
+    let result = work();
+    (result, busy_seconds() - before)
+}
+
+fn busy_seconds() -> f64 {
+    let stat = fs::read_to_string("/proc/stat").unwrap();
+    let ticks = stat.split_whitespace().skip(1).take(7).enumerate();
+    let busy = ticks.filter(|(column, _)| !IDLE_COLUMNS.contains(column));
+    busy.map(|(_, it)| it.parse::<f64>().unwrap()).sum::<f64>() / TICKS_PER_SECOND
 }
 
 /// The name in a `/proc/PID/stat`, with the seconds of the process and of its children that have ended.

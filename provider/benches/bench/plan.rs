@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use rediskube_acceptance::{Cli, Root, Testbed, paths, scenario};
 
-use crate::machine::Spent;
+use crate::machine::{Spent, with_machine_cpu};
 use crate::report::{at_most, figure, median};
 
 const CLUSTERS: usize = 20;
@@ -32,9 +32,9 @@ pub fn run() {
         figure("plan of 1 cluster, with no other running", alone, "s");
         figure("plan of 1 cluster, with all 20 running", small, "s");
         figure("plan of 20 clusters", large, "s");
-        let (before, machine) = (Spent::so_far(), Spent::by_the_machine());
-        (0..RUNS).for_each(|_| _ = time_plan(&twenty));
-        let cpu = (Spent::by_the_machine() - machine) / RUNS as f64;
+        let before = Spent::so_far();
+        let ((), cpu) = with_machine_cpu(|| (0..RUNS).for_each(|_| _ = time_plan(&twenty)));
+        let cpu = cpu / RUNS as f64;
         Spent::so_far().since(&before).show(RUNS);
         figure("cpu of the machine during the plan of 20", cpu, "s");
         at_most(
