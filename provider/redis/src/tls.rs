@@ -66,16 +66,20 @@ impl Trust {
         covers(&self.leaf, host)
     }
 
-    /// Whether a server that cannot be reached for this cause may just not have the Secret's
-    /// certificates yet. One that refuses ours does so only after the handshake.
-    pub fn is_ahead_of_server(&self, cause: &str, now: SystemTime) -> bool {
-        let signs = ["invalid peer certificate", "alert", "the connection broke"];
+    /// Whether the servers may still be taking up the Secret's certificates.
+    pub fn is_new(&self, now: SystemTime) -> bool {
         let apart = |time| {
             now.duration_since(time)
                 .unwrap_or_else(|ahead| ahead.duration())
         };
         self.changed.is_some_and(|time| apart(time) < TAKE_UP)
-            && signs.iter().any(|sign| cause.contains(sign))
+    }
+
+    /// Whether a server that cannot be reached for this cause may just have other certificates.
+    /// One that refuses ours does so only after the handshake.
+    pub fn may_be_the_cause(cause: &str) -> bool {
+        let signs = ["invalid peer certificate", "alert", "the connection broke"];
+        signs.iter().any(|sign| cause.contains(sign))
     }
 
     /// For original servers, whose names we cannot know. Their chain is verified, as they verify

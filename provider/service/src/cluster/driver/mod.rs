@@ -1,5 +1,6 @@
 //! The real side of the loops: it observes and executes through Kubernetes and Redis, and decides nothing.
 
+mod certificate_wait;
 mod cut;
 mod error;
 mod execute;

@@ -23,6 +23,7 @@ use rediskube_redis::{self as redis, Link, Sentinel};
 use rediskube_takeover::observe::{OriginalObjects, unify_hosts};
 use rediskube_takeover::{self as takeover, steps::misdirected_services};
 
+use super::certificate_wait::CertificateWait;
 use super::links::{Links, Pool, Purpose};
 use super::slot_sizes::SlotSizeCache;
 use super::syncs::SyncCounter;
@@ -42,6 +43,7 @@ pub struct Observer {
     shared: Mutex<Option<Arc<Shared>>>,
     slot_sizes: SlotSizeCache,
     syncs: SyncCounter,
+    certificate_wait: Mutex<CertificateWait>,
 }
 
 /// What the steps need of an observation, and `Observed` must not hold.
@@ -80,10 +82,11 @@ impl Observer {
             shared: Mutex::default(),
             slot_sizes: SlotSizeCache::default(),
             syncs: SyncCounter::default(),
+            certificate_wait: Mutex::default(),
         }
     }
 
-    /// Waits while servers have yet to take up a new CA, since we no longer have the one before it.
+    /// Waits while the servers take up a changed TLS Secret.
     pub async fn observe(
         &self,
         record: &Record,
@@ -91,13 +94,9 @@ impl Observer {
     ) -> Result<(Observed, Access), CallError> {
         loop {
             let (observed, access) = Box::pin(self.observe_once(record, original_logins)).await?;
-            let is_behind = |state: &MemberState| match (&state.presence, &access.logins.trust) {
-                (Presence::Unreachable(cause), Some(trust)) => {
-                    trust.is_ahead_of_server(cause, SystemTime::now())
-                }
-                _ => false,
-            };
-            if !observed.members.values().any(is_behind) {
+            let trust = access.logins.trust.as_ref();
+            let is_new = trust.is_some_and(|trust| trust.is_new(SystemTime::now()));
+            if !(is_new && lock(&self.certificate_wait).goes_on(&observed.members)) {
                 return Ok((observed, access));
             }
             tracing::info!("waiting for the servers to take up the changed TLS Secret");
